@@ -1,0 +1,4 @@
+add_subdirectory(schema)
+add_subdirectory(vm)
+add_subdirectory(compiler)
+add_subdirectory(tools)

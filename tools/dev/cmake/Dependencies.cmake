@@ -1,0 +1,22 @@
+# Finds the libraries that the project builds on. `tools/dev/setup` installs them.
+
+find_package(Threads REQUIRED)
+find_package(absl REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
+pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
+find_program(HVM_FLATC flatc REQUIRED)
+
+# Only the toolkit's headers are needed to build: the driver and NVRTC are loaded at run time.
+option(HVM_CUDA "Build the GPU targets if the CUDA toolkit's headers are found" ON)
+find_path(HVM_CUDA_INCLUDE_DIR nvrtc.h
+  HINTS ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda /opt/cuda PATH_SUFFIXES include)
+if(HVM_CUDA AND NOT HVM_CUDA_INCLUDE_DIR)
+  message(STATUS "No CUDA toolkit headers found: building the cpu target alone")
+  set(HVM_CUDA OFF)
+endif()
+
+if(HVM_BUILD_TESTS)
+  find_package(GTest REQUIRED)
+  find_package(benchmark REQUIRED)
+endif()
