@@ -1,0 +1,37 @@
+"""Random weights under which faults show and correct fp16 code still passes.
+
+Default initialisation hides faults: a BERT that skips its biases, or a ResNet that skips its batch
+norms, stays within 1e-2 of the right answer.
+"""
+
+import torch
+
+ATTENTION_GAIN = 2.5
+QUERY_AND_KEY_NAMES = ("query", "key", "q_proj", "k_proj")
+
+
+@torch.no_grad()
+def sharpen_transformer(model: torch.nn.Module) -> None:
+    """Gives the biases and norm gains weight, and moves attention far from uniform."""
+    for name, parameter in model.named_parameters():
+        if name.endswith("bias"):
+            parameter.normal_(0, 0.05)
+        elif "norm" in name.lower():
+            parameter.uniform_(0.7, 1.3)
+        elif any(part in name for part in QUERY_AND_KEY_NAMES):
+            parameter.mul_(ATTENTION_GAIN)
+    model.eval()
+
+
+@torch.no_grad()
+def calibrate_resnet(model: torch.nn.Module, images: torch.Tensor) -> None:
+    """Randomises the batch norms and takes their statistics from one batch of images."""
+    for name, module in model.named_modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            # Damping each block's last norm keeps the residual stream within fp16's range.
+            gain = 0.2 if name.endswith("bn3") else 1.0
+            module.momentum = 1.0
+            module.weight.uniform_(0.5 * gain, 1.5 * gain)
+            module.bias.normal_(0, 0.2)
+    model.train()(images)
+    model.eval()
