@@ -1,0 +1,210 @@
+// The C interface of libhvm, which runs compiled .hvm models. hvm.hpp wraps it for C++.
+//
+// Errors. A function that can fail returns NULL on success, or an error that the caller frees. Its
+// results are then unset and its handles remain usable. The library never aborts, prints or throws.
+//
+// Structs begin with their own size so that later versions can add fields. Zero a struct, set
+// `struct_size` to its sizeof, then fill in what you need; zero is every option's default.
+//
+// Handles may be freed in any order, and every hvm_*_free accepts NULL.
+//
+// An .hvm file holds native code: load only files that you would trust as a shared library.
+#ifndef HVM_HVM_H_
+#define HVM_HVM_H_
+
+// NOLINTBEGIN(modernize-*, readability-identifier-naming, performance-enum-size): this is C.
+#include <stddef.h>
+#include <stdint.h>
+
+#define HVM_API __attribute__((visibility("default")))
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// The library's version, as in "0.1.0".
+HVM_API const char* hvm_version(void);
+
+// ---- Errors
+
+typedef struct hvm_error hvm_error;
+
+typedef int32_t hvm_error_kind;
+enum {
+  HVM_ERROR_INVALID_ARGUMENT = 1,  // A tensor or an option does not suit the model.
+  HVM_ERROR_FILE = 2,              // The file is missing, unreadable, damaged or malformed.
+  HVM_ERROR_UNSUPPORTED = 3,       // This machine or library version lacks what is needed.
+  HVM_ERROR_OUT_OF_MEMORY = 4,
+  HVM_ERROR_DEVICE = 5,  // The driver or the system failed. A GPU may stay unusable afterwards.
+};
+
+HVM_API hvm_error_kind hvm_error_get_kind(const hvm_error* error);
+// Valid until the error is freed.
+HVM_API const char* hvm_error_get_message(const hvm_error* error);
+HVM_API void hvm_error_free(hvm_error* error);
+
+// ---- Tensors
+
+typedef int32_t hvm_dtype;
+enum {
+  HVM_BOOL = 0,  // One byte, 0 or 1.
+  HVM_I8 = 1,
+  HVM_I16 = 2,
+  HVM_I32 = 3,
+  HVM_I64 = 4,
+  HVM_U8 = 5,
+  HVM_U16 = 6,
+  HVM_U32 = 7,
+  HVM_U64 = 8,
+  HVM_F16 = 9,
+  HVM_BF16 = 10,
+  HVM_F32 = 11,
+  HVM_F64 = 12,
+};
+
+typedef int32_t hvm_memory;
+enum {
+  HVM_HOST = 0,
+  HVM_DEVICE = 1,  // The memory of the model's device. On the CPU that is host memory.
+};
+
+// A view of memory that someone else owns. Any strides and alignment are accepted. Dense tensors in
+// device memory at a multiple of 16 bytes are used in place; the others are copied.
+typedef struct hvm_tensor {
+  size_t struct_size;
+  const char* name;
+  void* data;  // The element whose indices are all zero. Inputs are never written.
+  hvm_dtype dtype;
+  hvm_memory memory;
+  size_t rank;
+  const int64_t* shape;
+  const int64_t* strides;  // In elements. NULL means dense and row-major.
+} hvm_tensor;
+
+// A list of dense tensors that owns their memory, names and shapes.
+typedef struct hvm_tensors hvm_tensors;
+
+HVM_API size_t hvm_tensors_count(const hvm_tensors* tensors);
+// NULL if `index` is out of range.
+HVM_API const hvm_tensor* hvm_tensors_get(const hvm_tensors* tensors, size_t index);
+// Wait for the runs that use the tensors first.
+HVM_API void hvm_tensors_free(hvm_tensors* tensors);
+
+// ---- Models
+
+// A loaded file, with one copy of its weights on one device. It never changes, and any number of
+// threads may use it at once.
+typedef struct hvm_model hvm_model;
+
+typedef struct hvm_model_options {
+  size_t struct_size;
+  // "cpu", "cuda", "cuda:N", or "auto" for GPU 0 if it can run the file and the CPU otherwise.
+  // NULL means "cuda" if the file has any GPU program, and "cpu" if it has none.
+  const char* device;
+} hvm_model_options;
+
+// An input or an output as the model declares it.
+typedef struct hvm_tensor_info {
+  size_t struct_size;
+  const char* name;
+  hvm_dtype dtype;
+  size_t rank;
+  const int64_t* shape;     // -1 where a dimension is not constant.
+  const char* const* dims;  // Each dimension as text: "768", "batch" or "past + length".
+} hvm_tensor_info;
+
+// A named dimension and the values that it may take, both ends included.
+typedef struct hvm_symbol_info {
+  size_t struct_size;
+  const char* name;
+  int64_t min;
+  int64_t max;
+  int64_t typical;
+} hvm_symbol_info;
+
+// `options` may be NULL. The file must not be overwritten in place while the model lives.
+HVM_API hvm_error* hvm_model_load(const char* path, const hvm_model_options* options,
+                                  hvm_model** model);
+HVM_API void hvm_model_free(hvm_model* model);
+
+// What these return lives as long as `model`. An index out of range gives NULL.
+HVM_API const char* hvm_model_device(const hvm_model* model);  // "cpu" or "cuda:N".
+HVM_API const char* hvm_model_target(const hvm_model* model);  // "cpu", "sm_90a" and so on.
+HVM_API size_t hvm_model_input_count(const hvm_model* model);
+HVM_API size_t hvm_model_output_count(const hvm_model* model);
+HVM_API size_t hvm_model_symbol_count(const hvm_model* model);
+HVM_API const hvm_tensor_info* hvm_model_input(const hvm_model* model, size_t index);
+HVM_API const hvm_tensor_info* hvm_model_output(const hvm_model* model, size_t index);
+HVM_API const hvm_symbol_info* hvm_model_symbol(const hvm_model* model, size_t index);
+
+// Makes dense copies of any tensors in new host or device memory, and returns when they are
+// complete. It does not wait for runs that are still writing `tensors`.
+HVM_API hvm_error* hvm_model_copy_tensors(const hvm_model* model, const hvm_tensor* tensors,
+                                          size_t count, hvm_memory memory, hvm_tensors** copies);
+
+// Writes the target that suits GPU number `index` best, such as "sm_90a", with its terminating
+// zero. 32 bytes are enough. Without a driver or such a GPU, the error is HVM_ERROR_UNSUPPORTED.
+HVM_API hvm_error* hvm_gpu_target(int32_t index, char* target, size_t capacity);
+
+// ---- Executors
+
+// Runs a model. It owns the working memory and the CUDA graphs or CPU threads of its runs. Use it
+// from one thread at a time, and make one for each thread that runs the model.
+typedef struct hvm_executor hvm_executor;
+
+typedef struct hvm_executor_options {
+  size_t struct_size;
+  // A CUstream or cudaStream_t of the device's primary context that outlives the executor. NULL
+  // makes a stream that waits for no other; the default stream is CU_STREAM_LEGACY.
+  void* stream;
+  // CPU threads in a run, the caller's included. 0 means one for each core that the process may use.
+  int32_t threads;
+  // If not 0, kernels are always launched one by one, never replayed from a CUDA graph.
+  int32_t disable_graphs;
+} hvm_executor_options;
+
+// `options` may be NULL. Options for another kind of device are ignored.
+HVM_API hvm_error* hvm_executor_create(const hvm_model* model, const hvm_executor_options* options,
+                                       hvm_executor** executor);
+// Waits for the executor's runs.
+HVM_API void hvm_executor_free(hvm_executor* executor);
+
+// Gives the outputs' names, types and shapes for inputs like these, without running the model. The
+// inputs' `data` is ignored and the outputs' is NULL. Fails if a shape depends on the data itself.
+HVM_API hvm_error* hvm_executor_output_shapes(hvm_executor* executor, const hvm_tensor* inputs,
+                                              size_t input_count, hvm_tensors** outputs);
+
+// Runs the model and waits for it. Inputs are matched by name. The outputs are new tensors in
+// `memory`, in the model's order, valid until the caller frees them.
+HVM_API hvm_error* hvm_executor_run(hvm_executor* executor, const hvm_tensor* inputs,
+                                    size_t input_count, hvm_memory memory, hvm_tensors** outputs);
+
+// Runs the model into the caller's tensors and waits for it. They are matched by name and must have
+// the outputs' types and shapes; outputs left out are dropped. An output may overlap an input.
+// From the third run at a shape on, this allocates nothing.
+HVM_API hvm_error* hvm_executor_run_into(hvm_executor* executor, const hvm_tensor* inputs,
+                                         size_t input_count, const hvm_tensor* outputs,
+                                         size_t output_count);
+
+// As the two above, but without waiting. Runs happen in order. Each tensor's memory must be left
+// alone until the run is over; the structs need not outlive the call. A call may still block: on
+// the CPU, for host or strided tensors, and where the model branches on its data.
+HVM_API hvm_error* hvm_executor_enqueue(hvm_executor* executor, const hvm_tensor* inputs,
+                                        size_t input_count, hvm_memory memory,
+                                        hvm_tensors** outputs);
+HVM_API hvm_error* hvm_executor_enqueue_into(hvm_executor* executor, const hvm_tensor* inputs,
+                                             size_t input_count, const hvm_tensor* outputs,
+                                             size_t output_count);
+
+// Waits for all enqueued runs. Returns, once, an error that their kernels found, such as an index
+// out of range; the outputs of those runs are then meaningless.
+HVM_API hvm_error* hvm_executor_wait(hvm_executor* executor);
+// Sets `*done` to 0 if runs are still going. Otherwise sets it to 1 and acts as hvm_executor_wait.
+HVM_API hvm_error* hvm_executor_poll(hvm_executor* executor, int32_t* done);
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif
+// NOLINTEND(modernize-*, readability-identifier-naming, performance-enum-size)
+
+#endif  // HVM_HVM_H_

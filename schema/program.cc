@@ -1,0 +1,16 @@
+#include "schema/program.h"
+
+namespace hvm::schema {
+
+std::string ToString(const Dim& dim) { return dim.size >= 0 ? std::to_string(dim.size) : dim.text; }
+
+std::string TypeString(const TensorSpec& spec) {
+  std::string text = std::string(Name(spec.dtype)) + "[";
+  for (const Dim& dim : spec.shape) {
+    if (&dim != spec.shape.data()) text += ", ";
+    text += ToString(dim);
+  }
+  return text + "]";
+}
+
+}  // namespace hvm::schema
