@@ -1,0 +1,68 @@
+// The commands of hidet-vm. Each prints its results to standard output and its remarks to standard
+// error. Failures of the runtime pass through them as hvm::Error.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "tools/cli/dims.h"
+
+namespace hvm::cli {
+
+struct CompileFlags {
+  std::string source;
+  std::string output;
+  std::vector<std::string> targets;  // Empty means this machine's GPU, or else the CPU.
+  std::string dtype;                 // Empty means the model's own.
+  std::vector<DimRange> dims;
+};
+absl::Status CompileCommand(const CompileFlags& flags);
+
+absl::Status CacheStatusCommand();
+absl::Status CacheClearCommand();
+
+// What run, bench and verify have in common.
+struct SessionFlags {
+  std::string model;
+  std::vector<std::string> inputs;  // FILE.npz or NAME=FILE.npy. Empty means samples at `dims`.
+  std::vector<DimRange> dims;
+  std::string device;
+  int threads = 0;
+  bool no_graphs = false;
+};
+
+struct RunFlags {
+  SessionFlags session;
+  std::string output;
+};
+absl::Status RunCommand(const RunFlags& flags);
+
+struct BenchFlags {
+  SessionFlags session;
+  double seconds = 1;
+  int queue = 1;  // Runs enqueued before each wait.
+  bool json = false;
+};
+absl::Status BenchCommand(const BenchFlags& flags);
+
+struct VerifyFlags {
+  SessionFlags session;
+  std::string expect;
+  double tolerance = 1e-4;
+  int runs = 3;
+  bool json = false;
+};
+absl::Status VerifyCommand(const VerifyFlags& flags);
+
+struct InspectFlags {
+  std::string model;
+  std::string target;  // Empty means the file's first.
+  bool graph = false;
+  bool bytecode = false;
+  bool launches = false;
+  bool json = false;
+};
+absl::Status InspectCommand(const InspectFlags& flags);
+
+}  // namespace hvm::cli

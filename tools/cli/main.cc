@@ -1,0 +1,207 @@
+// The command line of hidet-vm: its flags, and its exit codes.
+
+#include <CLI/CLI.hpp>
+#include <cerrno>
+#include <cmath>
+#include <cstdio>
+#include <cstring>
+#include <exception>
+#include <new>
+#include <string>
+#include <vector>
+
+#include "hvm/hvm.h"
+#include "tools/cli/commands.h"
+
+namespace hvm::cli {
+namespace {
+
+constexpr int kFailure = 1;
+constexpr int kBadUsage = 2;
+
+enum class DimForm { kSize, kRange };
+
+// CLI11's own checks let NaN through, and explain themselves with the limits of a double.
+CLI::Validator AtLeast(int least) {
+  const auto check = [least](const std::string& text) -> std::string {
+    const double value = std::strtod(text.c_str(), nullptr);
+    if (std::isfinite(value) && value >= least) return "";
+    return "found '" + text + "'; expected a number from " + std::to_string(least) + " up";
+  };
+  return {check, ""};
+}
+
+CLI::Option* AddDims(CLI::App& command, std::vector<DimRange>& dims, DimForm form) {
+  const auto store = [&dims, form](const std::vector<std::string>& texts) {
+    for (const std::string& text : texts) {
+      const absl::StatusOr<DimRange> dim = ParseDim(text);
+      if (!dim.ok()) throw CLI::ValidationError("--dim", std::string(dim.status().message()));
+      if (form == DimForm::kSize && dim->min != dim->max) {
+        throw CLI::ValidationError("--dim", "found the range '" + text + "'; expected NAME=N");
+      }
+      for (const DimRange& earlier : dims) {
+        if (earlier.name != dim->name) continue;
+        throw CLI::ValidationError("--dim", "'" + dim->name + "' is given twice");
+      }
+      dims.push_back(*dim);
+    }
+  };
+  return command.add_option_function<std::vector<std::string>>("--dim", store)
+      ->allow_extra_args(false)
+      ->option_text(form == DimForm::kSize ? "NAME=N" : "NAME=N|MIN:MAX[:TYPICAL]");
+}
+
+// Returns --input.
+CLI::Option* AddSession(CLI::App& command, SessionFlags& flags) {
+  command.add_option("model", flags.model, "An .hvm file")->required();
+  command.add_option("--device", flags.device, "cpu, cuda, cuda:N or auto; default: as compiled");
+  command.add_option("--threads", flags.threads, "CPU threads; default: one for each core")
+      ->check(AtLeast(1));
+  command.add_flag("--no-graphs", flags.no_graphs, "Launch kernels singly, with no CUDA graph");
+  return command.add_option("--input", flags.inputs, "The model's inputs; may be repeated")
+      ->allow_extra_args(false)
+      ->option_text("FILE.npz|NAME=FILE.npy");
+}
+
+void AddSessionWithSamples(CLI::App& command, SessionFlags& flags) {
+  CLI::Option* input = AddSession(command, flags);
+  AddDims(command, flags.dims, DimForm::kSize)
+      ->description("A size for the seeded samples that stand in when there is no --input")
+      ->excludes(input);
+}
+
+CLI::App& AddCompile(CLI::App& app, CompileFlags& flags) {
+  CLI::App& command = *app.add_subcommand("compile", "Compile a model into one .hvm file");
+  command.add_option("source", flags.source, "An .onnx file")->required();
+  command.add_option("-o,--output", flags.output, "The .hvm file to write")->required();
+  command
+      .add_option("--target", flags.targets,
+                  "cpu, sm_80, sm_90a and so on; default: this machine's GPU, else cpu")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->option_text("T[,T...]");
+  command.add_option("--dtype", flags.dtype, "The type to compute in; default: the model's own")
+      ->check(CLI::IsMember({"f32", "tf32", "f16", "bf16"}));
+  AddDims(command, flags.dims, DimForm::kRange)->description("Fix or bound a named dimension");
+  return command;
+}
+
+CLI::App& AddRun(CLI::App& app, RunFlags& flags) {
+  CLI::App& command = *app.add_subcommand("run", "Run a compiled model once");
+  AddSessionWithSamples(command, flags.session);
+  command.add_option("--output", flags.output, "An .npz file to write; default: print summaries");
+  return command;
+}
+
+CLI::App& AddBench(CLI::App& app, BenchFlags& flags) {
+  CLI::App& command = *app.add_subcommand("bench", "Time a model, with its tensors on the device");
+  AddSessionWithSamples(command, flags.session);
+  command.add_option("--seconds", flags.seconds, "How long to measure for")
+      ->check(AtLeast(0))
+      ->capture_default_str();
+  command.add_option("--queue", flags.queue, "Runs to enqueue before each wait")
+      ->check(AtLeast(1))
+      ->capture_default_str();
+  command.add_flag("--json", flags.json, "Print JSON");
+  return command;
+}
+
+CLI::App& AddVerify(CLI::App& app, VerifyFlags& flags) {
+  CLI::App& command =
+      *app.add_subcommand("verify", "Check a file, and compare its outputs with expected ones");
+  CLI::Option* input = AddSession(command, flags.session);
+  CLI::Option* expect = command.add_option("--expect", flags.expect, "An .npz file of outputs");
+  input->needs(expect);
+  expect->needs(input);
+  command.add_option("--tolerance", flags.tolerance, "The largest relative L2 error that passes")
+      ->check(AtLeast(0))
+      ->capture_default_str();
+  command.add_option("--runs", flags.runs, "Runs to check; the third replays a CUDA graph")
+      ->check(AtLeast(1))
+      ->capture_default_str();
+  command.add_flag("--json", flags.json, "Print JSON");
+  return command;
+}
+
+CLI::App& AddInspect(CLI::App& app, InspectFlags& flags) {
+  CLI::App& command = *app.add_subcommand("inspect", "Show what a compiled file holds");
+  command.add_option("model", flags.model, "An .hvm file")->required();
+  command.add_option("--target", flags.target, "The program to show; default: the file's first");
+  CLI::App& views = *command.add_option_group("Views", "In place of the summary");
+  views.add_flag("--graph", flags.graph, "The optimised graph");
+  views.add_flag("--launches", flags.launches, "Each launch, with its operators and inputs");
+  views.add_flag("--bytecode", flags.bytecode, "The VM's instructions");
+  views.add_flag("--json", flags.json, "The summary and the launches, as JSON");
+  views.require_option(0, 1);
+  return command;
+}
+
+// CLI11 would call a misspelt command a missing one, so this checks for the command last.
+void RequireCommand(const CLI::App& app, const std::string& choices) {
+  if (app.get_subcommands().empty()) throw CLI::RequiredError("A command (" + choices + ")");
+}
+
+int Fail(const std::string& message) {
+  std::fflush(stdout);
+  std::fprintf(stderr, "error: %s\n", message.c_str());
+  return kFailure;
+}
+
+int Main(int argc, char** argv) {
+  CLI::App app("Compiles ONNX models and runs them on NVIDIA GPUs and CPUs.", "hidet-vm");
+  app.set_version_flag("--version", std::string("hidet-vm ") + hvm_version());
+  app.require_subcommand(0, 1);
+  app.failure_message([](const CLI::App*, const CLI::Error& error) {
+    return "error: " + std::string(error.what()) + "\nRun with --help for the usage.\n";
+  });
+
+  CompileFlags compile_flags;
+  RunFlags run_flags;
+  BenchFlags bench_flags;
+  VerifyFlags verify_flags;
+  InspectFlags inspect_flags;
+  const CLI::App& compile = AddCompile(app, compile_flags);
+  const CLI::App& run = AddRun(app, run_flags);
+  const CLI::App& bench = AddBench(app, bench_flags);
+  const CLI::App& verify = AddVerify(app, verify_flags);
+  const CLI::App& inspect = AddInspect(app, inspect_flags);
+  CLI::App& cache = *app.add_subcommand("cache", "Manage the cache of compiled kernels");
+  cache.require_subcommand(0, 1);
+  const CLI::App& cache_status = *cache.add_subcommand("status", "Show its place and size");
+  const CLI::App& cache_clear = *cache.add_subcommand("clear", "Empty it");
+
+  try {
+    app.parse(argc, argv);
+    RequireCommand(app, "compile, run, bench, verify, inspect or cache");
+    if (cache) RequireCommand(cache, "status or clear");
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kBadUsage;
+  }
+
+  absl::Status status;
+  if (compile) status = CompileCommand(compile_flags);
+  if (run) status = RunCommand(run_flags);
+  if (bench) status = BenchCommand(bench_flags);
+  if (verify) status = VerifyCommand(verify_flags);
+  if (inspect) status = InspectCommand(inspect_flags);
+  if (cache_status) status = CacheStatusCommand();
+  if (cache_clear) status = CacheClearCommand();
+  if (!status.ok()) return Fail(std::string(status.message()));
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
+    return Fail(std::string("cannot write to standard output: ") + std::strerror(errno));
+  }
+  return 0;
+}
+
+}  // namespace
+}  // namespace hvm::cli
+
+int main(int argc, char** argv) {
+  try {
+    return hvm::cli::Main(argc, argv);
+  } catch (const std::bad_alloc&) {
+    return hvm::cli::Fail("out of memory");
+  } catch (const std::exception& error) {
+    return hvm::cli::Fail(error.what());
+  }
+}

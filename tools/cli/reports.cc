@@ -1,0 +1,84 @@
+#include "tools/cli/reports.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+namespace hvm::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// A model's names need not be UTF-8.
+std::string Text(const Json& json) {
+  return json.dump(2, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
+}
+
+template <typename Item, typename Describe>
+Json List(const std::vector<Item>& items, Describe describe) {
+  Json list = Json::array();
+  for (const Item& item : items) list.push_back(describe(item));
+  return list;
+}
+
+Json DimJson(const schema::Dim& dim) { return dim.size >= 0 ? Json(dim.size) : Json(dim.text); }
+
+Json TensorJson(const schema::TensorSpec& spec) {
+  return {{"name", spec.name}, {"dtype", Name(spec.dtype)}, {"shape", List(spec.shape, DimJson)}};
+}
+
+Json SymbolJson(const schema::Symbol& symbol) {
+  return {{"name", symbol.name},
+          {"min", symbol.min},
+          {"max", symbol.max == INT64_MAX ? Json() : Json(symbol.max)},
+          {"typical", symbol.typical}};
+}
+
+Json CheckJson(const OutputCheck& check) {
+  return {{"name", check.name},
+          {"relative_l2", check.difference.relative_l2},
+          {"max_error", check.difference.largest},
+          {"passed", check.passed}};
+}
+
+}  // namespace
+
+std::string ToJson(const Timing& timing) {
+  return Text({{"device", timing.device},
+               {"runs", timing.runs},
+               {"median_ms", timing.median_ms},
+               {"p99_ms", timing.p99_ms},
+               {"min_ms", timing.min_ms}});
+}
+
+std::string ToJson(const std::vector<OutputCheck>& checks) {
+  return Text({{"passed", std::ranges::all_of(checks, &OutputCheck::passed)},
+               {"outputs", List(checks, CheckJson)}});
+}
+
+std::string ToJson(const schema::Container& file, const schema::Program& program,
+                   const ProgramSize& size) {
+  const auto target = [](const schema::Program& each) { return each.target; };
+  const auto launch = [&](const schema::LaunchInfo& info) -> Json {
+    return {{"name", program.kernels[info.kernel].name},
+            {"ops", info.ops},
+            {"nodes", info.nodes},
+            {"schedule", info.schedule},
+            {"inputs", info.inputs},
+            {"outputs", List(info.outputs, TensorJson)}};
+  };
+  const schema::Signature& signature = program.functions.front().signature;
+  return Text({{"producer", file.manifest().producer},
+               {"file_bytes", file.file_bytes()},
+               {"targets", List(file.manifest().programs, target)},
+               {"target", program.target},
+               {"features", program.features},
+               {"inputs", List(signature.inputs, TensorJson)},
+               {"outputs", List(signature.outputs, TensorJson)},
+               {"symbols", List(signature.symbols, SymbolJson)},
+               {"weight_bytes", size.weight_bytes},
+               {"kernels", program.kernels.size()},
+               {"kernel_bytes", size.kernel_bytes},
+               {"launches", List(program.launches, launch)}});
+}
+
+}  // namespace hvm::cli

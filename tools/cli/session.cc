@@ -1,0 +1,34 @@
+#include "tools/cli/session.h"
+
+#include <utility>
+
+#include "schema/status.h"
+#include "tools/cli/inputs.h"
+
+namespace hvm::cli {
+
+absl::StatusOr<Session> OpenSession(const SessionFlags& flags) {
+  Model model(flags.model, {.device = flags.device});
+  HVM_ASSIGN_OR_RETURN(NamedArrays arrays, flags.inputs.empty() ? SampleInputs(model, flags.dims)
+                                                                : ReadInputs(model, flags.inputs));
+  std::vector<Tensor> views;
+  for (auto& [name, array] : arrays) {
+    views.push_back({name, static_cast<hvm_dtype>(array.dtype), array.shape, array.bytes.data()});
+  }
+  Tensors inputs = model.Copy(views, HVM_DEVICE);
+  Executor executor(model, {.threads = flags.threads, .graphs = !flags.no_graphs});
+  return Session{std::move(model), std::move(executor), std::move(inputs)};
+}
+
+absl::StatusOr<NamedArrays> Run(Session& session) {
+  NamedArrays outputs;
+  for (const Tensor& tensor : session.executor.Run(session.inputs.views(), HVM_HOST)) {
+    const auto dtype = static_cast<DType>(tensor.dtype);
+    HVM_ASSIGN_OR_RETURN(const int64_t count, ByteCount(dtype, tensor.shape));
+    const auto* bytes = static_cast<const char*>(tensor.data);
+    outputs.push_back({tensor.name, {dtype, tensor.shape, std::string(bytes, bytes + count)}});
+  }
+  return outputs;
+}
+
+}  // namespace hvm::cli
