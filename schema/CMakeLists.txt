@@ -2,6 +2,13 @@ hvm_library(hvm_base
   SOURCES dtype.cc
   DEPS absl::status absl::statusor absl::strings absl::str_format Threads::Threads)
 
+set(generated ${PROJECT_BINARY_DIR}/generated/schema)
+add_custom_command(OUTPUT ${generated}/hvm_generated.h
+  COMMAND ${HVM_FLATC} --cpp -o ${generated} ${CMAKE_CURRENT_SOURCE_DIR}/hvm.fbs
+  DEPENDS hvm.fbs VERBATIM)
+
 hvm_library(hvm_schema
-  SOURCES assembler.cc bytecode.cc cpu_features.cc program.cc
-  DEPS hvm_base)
+  SOURCES assembler.cc bytecode.cc container_reader.cc container_writer.cc cpu_features.cc
+    disassembler.cc manifest_codec.cc operands.cc program.cc verifier.cc
+    ${generated}/hvm_generated.h
+  DEPS hvm_base PkgConfig::zstd PkgConfig::xxhash)
