@@ -1,0 +1,5 @@
+add_subdirectory(ir)
+add_subdirectory(ops)
+add_subdirectory(passes)
+add_subdirectory(codegen)
+add_subdirectory(kernels)

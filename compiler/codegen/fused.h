@@ -1,0 +1,45 @@
+// A fused group as a template sees it: its anchor's operands and its epilogue, as expressions over
+// memory. In these, a load's `operand` is an index into `buffers()` and its position one offset.
+#pragma once
+
+#include <vector>
+
+#include "compiler/ir/expr.h"
+#include "compiler/passes/fuse.h"
+
+namespace hvm::codegen {
+
+// The load that stands for the anchor's result in an epilogue.
+inline constexpr int kAnchorResult = -1;
+
+struct Store {
+  int buffer;
+  ir::Dim offset;
+  ir::Expr value;
+};
+
+class Fused {
+ public:
+  explicit Fused(const passes::Group& group);
+
+  const passes::Group& group() const { return group_; }
+  const ir::Node& root() const { return *group_.root; }
+  // The group's inputs, then its outputs.
+  const std::vector<const ir::Value*>& buffers() const { return buffers_; }
+  const ir::Value& output() const { return *buffers_.back(); }
+
+  // The element of the root's operand `index` at `position`.
+  ir::Expr Operand(int index, const ir::Position& position) const;
+  // `expr`, a part of the root's definition, with the operands put in.
+  ir::Expr Inline(const ir::Expr& expr) const;
+  // What becomes of the element of the root's result at `position`.
+  Store Epilogue(const ir::Position& position) const;
+  // The output's element at `offset` in its storage, all by definition. For Anchor::kNone.
+  Store Element(const ir::Dim& offset) const;
+
+ private:
+  const passes::Group& group_;
+  std::vector<const ir::Value*> buffers_;
+};
+
+}  // namespace hvm::codegen

@@ -1,0 +1,93 @@
+// Writes the `struct Problem` that a kernel template is instantiated with: the kernel's arguments
+// as fields, and its sizes, operands and epilogue as methods. The text is the same C++ for both
+// targets, over the vocabulary of compiler/kernels/prelude.h.
+//
+//   struct Problem {
+//     using Index = i32;
+//     const f16* b0;  f16* b1;  Index s0;
+//     HVM_INLINE Index Rows() const { return 12 * s0; }
+//     HVM_INLINE Pack<f32, 8> Read(Index row, Index column) const { ... }
+//     HVM_INLINE auto Write(Index row, Index column) const { ...; return [=](x) { ... }; }
+//   };
+//
+// A method handles `lanes` adjacent values of its last parameter, the first of which is a multiple
+// of `lanes`. All must be in range: see Lanes. It moves them as one vector wherever it can prove
+// them adjacent and aligned.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "compiler/codegen/fused.h"
+#include "compiler/kernels/schedule.h"
+
+namespace hvm::codegen {
+
+// "f32", "i64", "bool": the type's name in kernels.
+std::string TypeName(DType dtype);
+
+// The largest power of two, at most `limit`, that is known to divide `extent`.
+int Lanes(const ir::Dim& extent, int limit);
+
+// The range of each of a method's parameters.
+struct Domain {
+  ir::Shape extents;
+  int lanes = 1;
+};
+using Reader = std::function<ir::Expr(const ir::Position&)>;
+using Writer = std::function<Store(const ir::Position&)>;
+
+// If each `lanes` elements that `read` gives are an aligned vector in memory, or else all zero, the
+// type that they are stored in.
+std::optional<DType> AddressableAs(const Fused& fused, const Domain& domain, const Reader& read);
+
+enum class IndexWidth : uint8_t {
+  kWide,
+  kNarrow,  // i32, under guards, unless the typical sizes need more.
+};
+
+class ProblemWriter {
+ public:
+  ProblemWriter(const Fused& fused, IndexWidth width);
+  ~ProblemWriter();
+
+  // static constexpr int name = value;
+  void AddConstant(const std::string& name, int64_t value);
+  // static constexpr double name = value;
+  void AddReal(const std::string& name, double value);
+  // using name = type;
+  void AddType(const std::string& name, const std::string& type);
+  // Index name() const;
+  void AddSize(const std::string& name, const ir::Dim& size);
+  // A field that points to a packed weight (const) or to scratch.
+  void AddPointer(const std::string& name, DType dtype, kernels::Argument argument);
+
+  // Pack<T, lanes> name(Index...) const; where T is the expression's type.
+  void AddReader(const std::string& name, const Domain& domain, const Reader& read);
+  // Address<T> name(Index...) const; for what is AddressableAs T.
+  void AddAddress(const std::string& name, const Domain& domain, const Reader& read);
+  // auto name(Index...) const; starts the loads that the store needs, and returns a function that
+  // finishes it, given the anchor's results as a Pack<T, lanes> (T is their compute type). A store
+  // that uses no anchor is done at once, and nothing is returned.
+  void AddWriter(const std::string& name, const Domain& domain, const Writer& write);
+
+  // The source: an include of `header`, the problem, and an entry point that makes a `problem` of
+  // its arguments and runs `call`, all in the namespace hvm::kernel. On the CPU, `call` can also
+  // use `x`, `y`, `z` and `scratch`; on a GPU, `launch_bounds` are the entry point's.
+  struct Entry {
+    std::string header;
+    std::string call;
+    std::string launch_bounds;  // Empty on the CPU.
+  };
+  // Fills in the source, the arguments and the kernel's name, and adds to the schedule's guards.
+  kernels::Launch Finish(const Entry& entry, kernels::Schedule& schedule);
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace hvm::codegen

@@ -1,0 +1,32 @@
+// The operators that kernels are built around. Each has a schedule of its own on every target, and
+// takes its neighbours into its kernel. Other operators need only their definitions.
+#pragma once
+
+#include "compiler/ir/graph.h"
+
+namespace hvm::ops {
+
+// "matmul": [..., M, K] x [K, N], or [B..., M, K] x [B..., K, N] with the same B. It has a
+// definition too, by which integers and f64 are multiplied.
+ir::Value* Matmul(ir::Value* a, ir::Value* b);
+
+// "softmax" and "log_softmax" along the last axis. A row that is all -inf gives NaN.
+ir::Value* Softmax(ir::Value* x);
+ir::Value* LogSoftmax(ir::Value* x);
+
+// "normalize" along the last axis: (x - mean) / sqrt(variance + epsilon) or, without `center`,
+// x / sqrt(mean(x * x) + epsilon). Attributes: "epsilon" (double) and "center" (int64_t).
+ir::Value* Normalize(ir::Value* x, double epsilon, bool center);
+
+// "attention": softmax(scale * q k' + bias) v, in f32, f16 or bf16. A row that is all -inf gives 0.
+//   q [B, H, Sq, D]   k [B, H, Sk, D]   v [B, H, Sk, Dv]   bias [B, H, Sq, Sk], or null
+// D and Dv are constants of at most kMaxHeadSize. Shared heads and broadcast masks are views. With
+// `causal`, query i sees the keys up to i + Sk - Sq. Attributes: "scale" and "causal".
+inline constexpr int kMaxHeadSize = 256;
+ir::Value* Attention(ir::Value* q, ir::Value* k, ir::Value* v, ir::Value* bias, double scale,
+                     bool causal);
+
+// "copy": x, stored. Nothing is fused across it, though what computes x may be fused into it.
+ir::Value* Copy(ir::Value* x);
+
+}  // namespace hvm::ops
