@@ -1,0 +1,79 @@
+// The C interface of libhvm_compiler, which compiles models into .hvm files. A program that only
+// runs them does not need it. Errors and structs follow the rules at the top of hvm.h.
+//
+// Any number of threads and processes may compile at once, and share a kernel cache.
+#ifndef HVM_COMPILER_H_
+#define HVM_COMPILER_H_
+
+// NOLINTBEGIN(modernize-*, readability-identifier-naming, performance-enum-size): this is C.
+#include "hvm/hvm.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// ---- Compiling
+
+// What floats are stored and multiplied in. Inputs and outputs keep their declared types.
+typedef int32_t hvm_precision;
+enum {
+  HVM_PRECISION_MODEL = 0,  // As the model declares.
+  HVM_PRECISION_F32 = 1,
+  HVM_PRECISION_TF32 = 2,  // f32, but a GPU may round the operands of a product to tf32.
+  HVM_PRECISION_F16 = 3,
+  HVM_PRECISION_BF16 = 4,
+};
+
+// The values that a named dimension may take, both ends included. Equal ends make it a constant.
+typedef struct hvm_dim_range {
+  size_t struct_size;
+  const char* name;
+  int64_t min;
+  int64_t max;
+  int64_t typical;  // What kernels and memory are laid out for. 0 leaves it to the compiler.
+} hvm_dim_range;
+
+// `done` of the `total` steps of `stage`, a phrase for people such as "compiling sm_90a kernels",
+// are finished. Calls may come from any thread, but one at a time.
+typedef void (*hvm_progress_callback)(void* context, const char* stage, size_t done, size_t total);
+
+typedef struct hvm_compile_options {
+  size_t struct_size;
+  // Separated by commas, as in "sm_90a,cpu". NULL means "cpu", which is this machine's instruction
+  // set. Compiling for a GPU needs NVRTC but no GPU; hvm_gpu_target names an installed one's.
+  const char* targets;
+  hvm_precision precision;
+  const hvm_dim_range* dims;
+  size_t dim_count;
+  // Where compiled kernels are kept. NULL means $XDG_CACHE_HOME/hidet-vm or ~/.cache/hidet-vm, and
+  // "" keeps none. A cache that cannot be written makes compiling slower, but does not fail it.
+  const char* cache_directory;
+  hvm_progress_callback progress;
+  void* progress_context;
+} hvm_compile_options;
+
+// Compiles the ONNX file at `source`. `options` may be NULL. The same source, options and toolchain
+// give the same bytes. On failure, whatever is at `output` stays as it was.
+HVM_API hvm_error* hvm_compile(const char* source, const char* output,
+                               const hvm_compile_options* options);
+
+// ---- The kernel cache. `directory` is as hvm_compile_options::cache_directory.
+
+typedef struct hvm_cache_info {
+  size_t struct_size;
+  uint64_t entries;
+  uint64_t bytes;
+  char directory[4096];  // NOLINT(*-c-arrays)
+} hvm_cache_info;
+
+// Fills in `*info`, whose `struct_size` the caller sets.
+HVM_API hvm_error* hvm_cache_status(const char* directory, hvm_cache_info* info);
+// Removes the cache's entries, and no other file.
+HVM_API hvm_error* hvm_cache_clear(const char* directory);
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif
+// NOLINTEND(modernize-*, readability-identifier-naming, performance-enum-size)
+
+#endif  // HVM_COMPILER_H_
