@@ -1,0 +1,26 @@
+// Reductions.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "compiler/ir/graph.h"
+
+namespace hvm::ops {
+
+// "reduce": one ir::Reduce over all of `axes`, which `keep` leaves in the shape as ones. Over no
+// axes it is x. Attributes: "combine" (string: "Add", "Mul", "Min" or "Max"), "axes"
+// (vector<int64_t>, ascending and not negative) and "keep" (int64_t).
+ir::Value* Reduce(ir::Fn combine, ir::Value* x, const std::vector<int64_t>& axes, bool keep);
+
+// A "reduce" by Add, then a "div" by the count. For two-byte floats both are in f32, between casts,
+// since the sum may overflow where the mean does not.
+ir::Value* Mean(ir::Value* x, const std::vector<int64_t>& axes, bool keep);
+
+// The i64 index of the first, or the last, element that is the kMin or the kMax along `axis`.
+ir::Value* ArgReduce(ir::Fn combine, ir::Value* x, int axis, bool keep, bool last);
+
+// "cumsum": running sums, without the element itself if `exclusive`, from the end if `reverse`.
+ir::Value* CumSum(ir::Value* x, int axis, bool exclusive, bool reverse);
+
+}  // namespace hvm::ops

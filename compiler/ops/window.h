@@ -1,0 +1,39 @@
+// Convolution and pooling: a window that slides over the spatial axes of x [N, C, spatial...].
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "compiler/ir/graph.h"
+
+namespace hvm::ops {
+
+// Each vector has an entry for each spatial axis. A node has these as its attributes, under the
+// same names, with `ceil_mode` as an int64_t.
+struct Window {
+  std::vector<int64_t> kernel;
+  std::vector<int64_t> strides;
+  std::vector<int64_t> dilations;
+  ir::Shape pads_before;
+  ir::Shape pads_after;
+  bool ceil_mode = false;  // Keeps a last window that overhangs the padding, if it starts in x.
+};
+Window WindowOf(const ir::Node& node);
+
+// "conv": x with w [M, C / groups, kernel...] gives [N, M, spatial...]. A bias is a separate "add"
+// of shape [M, 1...]. Attributes: the window's, and "groups" (int64_t).
+ir::Value* Conv(ir::Value* x, ir::Value* w, const Window& window, int64_t groups);
+
+// "conv_transpose": the gradient of Conv with respect to x, with w [C, M / groups, kernel...]. The
+// pads are cut from the full result; a negative one extends it with zeros. Attributes: as Conv's.
+ir::Value* ConvTranspose(ir::Value* x, ir::Value* w, const Window& window, int64_t groups);
+
+// "max_pool" and "sum_pool". Padding takes no part in either.
+ir::Value* MaxPool(ir::Value* x, const Window& window);
+ir::Value* SumPool(ir::Value* x, const Window& window);
+// "average_pool". The divisor counts the window's padded elements only if `count_padding`.
+ir::Value* AveragePool(ir::Value* x, const Window& window, bool count_padding);
+// The i64 index, in the flattened x, of each element of `maxima`, which is MaxPool(x, window).
+ir::Value* MaxPoolIndices(ir::Value* x, ir::Value* maxima, const Window& window, bool column_major);
+
+}  // namespace hvm::ops
