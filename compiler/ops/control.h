@@ -1,0 +1,65 @@
+// Sizes that come from data, and control flow. These operators become bytecode rather than kernels,
+// so their operands and results, and their regions' inputs and outputs, are stored as declared:
+// row-major and in their own types. A node's `defines` have values from that node on.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "compiler/ir/graph.h"
+
+namespace hvm::ops {
+
+// The row-major elements of a bool or integer tensor of static shape. Those that are not known at
+// compile time become new symbols, defined by a "read" node that waits for the device. The run
+// fails if one is outside `bounds`. `what` names the tensor in symbols and errors, as in "pads".
+std::vector<ir::Dim> Read(ir::Value* tensor, const std::string& what,
+                          ir::Bounds bounds = {-ir::kUnbounded, ir::kUnbounded},
+                          int64_t typical = 1);
+
+// A nested graph that is being built.
+class Region {
+ public:
+  Region(const ir::Graph& parent, const std::string& role);
+
+  ir::Graph& graph() const { return *graph_; }
+  // What stands here for a value of the enclosing graph. Known elements stay known.
+  ir::Value* Capture(ir::Value* outer);
+  // Adds the graph to the node's regions, and what it captured to the node's operands.
+  void AttachTo(ir::Node& node) const;
+
+ private:
+  std::shared_ptr<ir::Graph> graph_;
+  std::vector<ir::Value*> captured_;
+  std::map<const ir::Value*, ir::Value*> inner_;
+};
+
+// "if": the results of one of two branches, which must agree in types and ranks. A dimension in
+// which they differ becomes a new symbol.
+//   operands   the inputs of the first region, then those of the second
+//   attribute  "condition" (Shape of one): the first region runs unless it is 0
+using Branch = std::function<std::vector<ir::Value*>(Region& region)>;
+std::vector<ir::Value*> If(ir::Graph& graph, const ir::Dim& condition, const Branch& then_branch,
+                           const Branch& else_branch);
+
+// What one iteration of a loop gives.
+struct Iteration {
+  std::vector<ir::Value*> carried;  // For the next iteration, or else the loop's first results.
+  std::vector<ir::Value*> stacked;  // Its other results: these from every iteration, on a new axis.
+  ir::Dim proceed = 1;              // The loop ends if this is 0.
+};
+
+// "loop": runs `body` for each `index` below `limit`, or until it says to stop. A carried value may
+// change its dimensions; `body` is then called again, with symbols in their place.
+//   operands    the initial carried values, then what the body captured
+//   region      inputs as the operands; outputs are the carried values, then the stacked ones
+//   attributes  "limit", "index" and "proceed" (Shapes of one), and "carried" (their number)
+using Body = std::function<Iteration(Region& region, const ir::Dim& index,
+                                     const std::vector<ir::Value*>& carried)>;
+std::vector<ir::Value*> Loop(ir::Graph& graph, const ir::Dim& limit,
+                             const std::vector<ir::Value*>& initial, const Body& body);
+
+}  // namespace hvm::ops
