@@ -105,7 +105,8 @@ def resnet18() -> Network:
     return classifier(timm.create_model("resnet18.a1_in1k", pretrained=True), 224)
 
 
-def export(build: Callable[[], Network], exporter: str, path: Path) -> None:
+def export(build: Callable[[], Network], exporter: str, path: Path, fold: bool = True) -> Network:
+    """Without `fold`, TorchScript keeps the batch norms and every weight's own name."""
     torch.manual_seed(0)
     network = build()
     options: dict[str, Any]
@@ -115,6 +116,7 @@ def export(build: Callable[[], Network], exporter: str, path: Path) -> None:
         options = {"dynamic_shapes": (shapes,) if variadic else shapes, "verbose": False}
     else:
         options = {"dynamic_axes": dict.fromkeys(network.inputs, network.axes), "opset_version": 17}
+        options["do_constant_folding"] = fold
     torch.onnx.export(
         network.module,
         tuple(network.inputs.values()),
@@ -124,6 +126,7 @@ def export(build: Callable[[], Network], exporter: str, path: Path) -> None:
         dynamo=exporter == "dynamo",
         **options,
     )
+    return network
 
 
 def fetch_minilm(path: Path) -> None:
@@ -131,16 +134,18 @@ def fetch_minilm(path: Path) -> None:
     shutil.copyfile(cached, path)
 
 
-WRITERS: dict[str, Callable[[Path], None]] = {
+# Each writes an ONNX file, and returns the PyTorch network behind it if there is one.
+WRITERS: dict[str, Callable[[Path], Network | None]] = {
     "minilm": fetch_minilm,
     "resnet18": functools.partial(export, resnet18, "script"),
-} | {
-    f"{'full-' if full else ''}{build.__name__}-{exporter}": functools.partial(
-        export, functools.partial(build, full), exporter
-    )
-    for full in (False, True)
-    for build in (bert, vit, resnet50)
-    for exporter in ("script", "dynamo")
+    **{
+        f"{'full-' if full else ''}{build.__name__}-{exporter}": functools.partial(
+            export, functools.partial(build, full), exporter
+        )
+        for full in (False, True)
+        for build in (bert, vit, resnet50)
+        for exporter in ("script", "dynamo")
+    },
 }
 
 

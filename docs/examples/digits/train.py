@@ -33,7 +33,7 @@ STROKES = (
 
 def draw(digit: int) -> torch.Tensor:
     """One picture: u8[SIDE, SIDE], with ink at 255."""
-    points = torch.tensor([[int(x) - 2.0, int(y) - 4.0] for x, y in STROKES[digit].split()])
+    points = torch.tensor([[int(xy[0]) - 2.0, int(xy[1]) - 4.0] for xy in STROKES[digit].split()])
     points += 0.2 * torch.randn_like(points)
     warp = torch.diag(torch.tensor([2.0, 1.4])) + 0.15 * torch.randn(2, 2)
     points = points @ warp + (SIDE - 1) / 2 + 0.6 * torch.randn(2)

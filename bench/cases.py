@@ -1,0 +1,52 @@
+"""The shapes at which the reference models are checked, and the files that hold their answers."""
+
+import dataclasses
+from pathlib import Path
+
+Shape = tuple[int, ...]  # The batch and, for text, the sequence length.
+
+LARGE_BATCH = 32
+TEXT_SHAPES = ((1, 1), (1, 128), (3, 77), (LARGE_BATCH, 512))
+IMAGE_SHAPES = ((1,), (3,), (LARGE_BATCH,))
+
+
+def label(shape: Shape) -> str:
+    return "x".join(map(str, shape))
+
+
+@dataclasses.dataclass(frozen=True)
+class Model:
+    """One of the models of export_models.py, with its files in `folder`."""
+
+    folder: Path
+    name: str
+
+    @property
+    def architecture(self) -> str:
+        return self.name.removeprefix("full-").split("-")[0]
+
+    @property
+    def reads_text(self) -> bool:
+        return self.architecture in ("bert", "minilm")
+
+    @property
+    def onnx(self) -> Path:
+        return self.folder / f"{self.name}.onnx"
+
+    @property
+    def symbols_file(self) -> Path:
+        """The names of the dynamic axes, one a line, in the order of a Shape."""
+        return self.folder / f"{self.name}.symbols.txt"
+
+    def symbols(self) -> list[str]:
+        return self.symbols_file.read_text().splitlines()
+
+    def shapes(self, quick: bool) -> list[Shape]:
+        shapes = TEXT_SHAPES if self.reads_text else IMAGE_SHAPES
+        return [shape for shape in shapes if not quick or shape[0] < LARGE_BATCH]
+
+    def inputs(self, shape: Shape) -> Path:
+        return self.folder / f"{self.name}.{label(shape)}.input.npz"
+
+    def answers(self, shape: Shape) -> Path:
+        return self.folder / f"{self.name}.{label(shape)}.expect.npz"

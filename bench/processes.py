@@ -1,0 +1,70 @@
+"""Runs the programs that check_models.py drives, so that a crash or a hang costs only one row."""
+
+import json
+import select
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+MESSAGE_LENGTH = 800
+
+
+class StepError(Exception):
+    """A program failed. The message is the end of what it said."""
+
+
+def script(name: str) -> list[object]:
+    return [sys.executable, Path(__file__).with_name(name)]
+
+
+def call(
+    *command: object, timeout: float, env: Mapping[str, str] | None = None, check: bool = True
+) -> str:
+    """Returns standard output. With `check` off, a program that fails but prints counts as done."""
+    words = [str(word) for word in command]
+    try:
+        done = subprocess.run(
+            words, capture_output=True, text=True, errors="replace", timeout=timeout, env=env
+        )
+    except (subprocess.TimeoutExpired, OSError) as error:
+        raise StepError(str(error)) from error
+    if done.returncode < 0 or (done.returncode > 0 and (check or not done.stdout)):
+        said = done.stdout[:MESSAGE_LENGTH] + done.stderr[-MESSAGE_LENGTH:]
+        raise StepError(f"exit {done.returncode}: {said.strip()}")
+    return done.stdout
+
+
+class TorchPeer:
+    """torch_peer.py, which compiles from now on but is timed only when asked."""
+
+    def __init__(self, *arguments: object, timeout: float) -> None:
+        self._deadline = time.monotonic() + timeout
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the process)
+        self._result: dict[str, float] | None = None
+        self._process = subprocess.Popen(
+            [str(word) for word in (*script("torch_peer.py"), *arguments, "--wait")],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            text=True,
+        )
+
+    def wait_until_ready(self) -> None:
+        assert self._process.stdout is not None
+        left = max(0, self._deadline - time.monotonic())
+        if not select.select([self._process.stdout], [], [], left)[0]:
+            self._process.kill()
+
+    def figures(self) -> dict[str, float]:
+        if self._process.returncode is None:
+            output, _ = self._process.communicate("\n")
+            if self._process.returncode == 0:
+                self._result = json.loads(output.splitlines()[-1])
+        if self._result is None:
+            self._log.seek(0)
+            said = self._log.read().decode(errors="replace")[-MESSAGE_LENGTH:]
+            raise StepError(f"PyTorch failed or ran out of time: {said.strip()}")
+        return self._result
