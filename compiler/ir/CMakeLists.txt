@@ -1,13 +1,20 @@
 if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/graph.cc)
 hvm_library(hvm_ir
   SOURCES
+    block.cc
+    constant.cc
     dim.cc
     dim_division.cc
     dim_proof.cc
+    evaluate.cc
     expr.cc
     expr_call.cc
     expr_walk.cc
     graph.cc
+    half.cc
+    printer.cc
+    rewrite.cc
     shape.cc
+    validate.cc
   DEPS hvm_base)
 endif()
