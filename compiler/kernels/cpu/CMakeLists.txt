@@ -1,0 +1,9 @@
+hvm_library(hvm_kernels_cpu
+  SOURCES
+    attention.cc
+    elementwise.cc
+    matmul.cc
+    problem.cc
+    rows.cc
+    schedule.cc
+  DEPS hvm_codegen)

@@ -1,0 +1,100 @@
+// Matmul and, through its reader of A, convolution.
+//
+// B is cut into panels of columns, each as wide as the register tile. A task takes a block of rows
+// and a few panels. For each step along K it copies that much of A to scratch, and multiplies it by
+// each panel into sums that stay in scratch until the epilogue takes them.
+#pragma once
+
+#include "compiler/kernels/cpu/run.hpp"
+#include "compiler/kernels/cpu/tile_product.hpp"
+
+namespace hvm::kernel {
+
+template <typename P>
+class Matmul {
+ public:
+  static HVM_INLINE void Run(const P& problem, i64 row_block, i64 panel_block, i64 batch,
+                             void* memory) {
+    Scratch& scratch = *static_cast<Scratch*>(memory);
+    const i64 row = row_block * problem.BlockRows();
+    const int rows = StepSize(row, problem.BlockRows(), problem.M());
+    const i64 first_panel = panel_block * problem.BlockPanels();
+    const int panels = StepSize(first_panel, problem.BlockPanels(), problem.Panels());
+
+    // Where K is 0, one empty step clears the sums.
+    for (i64 k = 0; k == 0 || k < problem.K(); k += P::kDepth) {
+      const int depth = StepSize(k, P::kDepth, problem.K());
+      CopyA(problem, scratch, batch, row, rows, k, depth);
+      for (int j = 0; j < panels; ++j) {
+        const f32* const b = Panel(problem, scratch, batch, first_panel + j, k, depth);
+        const f32* upcoming = b;
+        if constexpr (kWeightIsReady) {
+          upcoming = j + 1 < panels ? Weight(problem, batch, first_panel + j + 1, k)
+                                    : Weight(problem, batch, first_panel, k + depth);
+        }
+        Product::Run(scratch.a[0], b, scratch.sums[j][0], rows, depth, k > 0, upcoming);
+      }
+    }
+
+    for (int i = 0; i < rows; ++i) {
+      for (int j = 0; j < panels; ++j) {
+        const i64 column = (first_panel + j) * kWidth;
+        const int columns = StepSize(column, kWidth, problem.N());
+        HVM_RUNS(P, C)::Write(problem, scratch.sums[j][i], column, columns, batch, row + i);
+      }
+    }
+  }
+
+ private:
+  // The padding keeps the rows of a strip out of each other's cache sets.
+  static constexpr int kRowStride = P::kDepth + kCacheLineFloats;
+  using Product = TileProduct<P::kLanes, P::kVectors, P::kTileRows, kRowStride, 1>;
+  static constexpr int kWidth = Product::kWidth;
+
+  static constexpr bool kHasWeight = requires(P problem) { problem.weight; };
+  static constexpr bool kWeightIsReady =
+      requires(P problem, const f32* floats) { floats = problem.weight; };
+
+  struct Scratch {
+    f32 a[P::kMaxRows][kRowStride];
+    f32 b[P::kDepth][kWidth];
+    f32 sums[P::kMaxPanels][P::kMaxRows][kWidth];
+  };
+  static_assert(sizeof(Scratch) == P::kScratchBytes);
+
+  static HVM_INLINE void CopyA(const P& problem, Scratch& scratch, i64 batch, i64 row, int rows,
+                               i64 k, int depth) {
+    for (int i = 0; i < rows; ++i) {
+      HVM_RUNS(P, A)::Read(problem, scratch.a[i], k, depth, batch, row + i);
+    }
+    if (rows % 2 != 0) HVM_LANES(P::kDepth) scratch.a[rows][l] = 0;
+  }
+
+  // The weight is stored as [batch, panel, k, column].
+  static HVM_INLINE auto* Weight(const P& problem, i64 batch, i64 panel, i64 k) {
+    const i64 index = P::kWeightIsBatched ? batch * problem.Panels() + panel : panel;
+    return problem.weight + (index * problem.K() + k) * kWidth;
+  }
+
+  // The rows [k, k + depth) of a panel, as dense floats.
+  static HVM_INLINE const f32* Panel(const P& problem, Scratch& scratch, i64 batch, i64 panel,
+                                     i64 k, int depth) {
+    if constexpr (kWeightIsReady) {
+      return Weight(problem, batch, panel, k);
+    } else if constexpr (kHasWeight) {
+      const auto* const narrow = Weight(problem, batch, panel, k);
+      for (i64 i = 0; i < depth; ++i) {
+        HVM_LANES(kWidth) scratch.b[i][l] = Widen(narrow[i * kWidth + l]);
+      }
+    } else {
+      const int columns = StepSize(panel * kWidth, kWidth, problem.N());
+      for (int i = 0; i < depth; ++i) {
+        if (columns < kWidth) HVM_LANES(kWidth) scratch.b[i][l] = 0;
+        HVM_RUNS(P, B)::Read(problem, scratch.b[i], panel * kWidth, columns, batch, k + i);
+      }
+    }
+    return scratch.b[0];
+  }
+};
+
+}  // namespace hvm::kernel

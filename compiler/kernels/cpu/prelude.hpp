@@ -1,0 +1,36 @@
+// The vocabulary of generated code on the CPU. See compiler/kernels/prelude.h.
+#pragma once
+
+#define HVM_INLINE inline __attribute__((always_inline))
+#define HVM_LAMBDA __attribute__((always_inline))
+#define HVM_NOINLINE __attribute__((noinline))
+// A loop over lanes must reach the vectoriser whole. It comes out as one or two instructions.
+#ifdef __clang__
+#define HVM_UNROLL _Pragma("clang loop unroll(disable)")
+#else
+#define HVM_UNROLL _Pragma("GCC unroll 1")
+#endif
+
+#include "compiler/kernels/prelude.h"
+
+#include "compiler/kernels/cpu/half.hpp"
+#include "compiler/kernels/cpu/math.hpp"
+
+namespace hvm::kernel {
+
+template <int N, typename T>
+HVM_INLINE Pack<T, N> LoadPack(const T* from) {
+  Pack<T, N> pack;
+  HVM_LANES(N) pack[l] = from[l];
+  return pack;
+}
+
+template <typename T, int N>
+HVM_INLINE void StorePack(T* to, const Pack<T, N>& pack) {
+  HVM_LANES(N) to[l] = pack[l];
+}
+
+// Of the `count` things that are taken `step` at a time, how many the step at `begin` gets.
+HVM_INLINE int StepSize(i64 begin, i64 step, i64 count) { return int(Min(step, count - begin)); }
+
+}  // namespace hvm::kernel

@@ -1,0 +1,55 @@
+// What the CPU's schedules share: the vector registers, and a problem that is moved in runs.
+#pragma once
+
+#include <array>
+#include <string>
+
+#include "compiler/codegen/problem_writer.h"
+
+namespace hvm::kernels::cpu {
+
+// A step along a run's axis must be a multiple of this.
+inline constexpr int kMaxLanes = 16;
+
+struct Registers {
+  explicit Registers(const Target& target);
+
+  int lanes;  // The floats in one.
+  int count;
+};
+
+class Problem : public codegen::ProblemWriter {
+ public:
+  // Each run starts at a multiple of `lanes`, which is a power of two.
+  explicit Problem(const codegen::Fused& fused, int lanes = kMaxLanes);
+
+  // Each adds what HVM_RUNS in run.hpp expects.
+  void AddRunReader(const std::string& name, const ir::Shape& extents, const codegen::Reader& read);
+  void AddRunWriter(const std::string& name, const ir::Shape& extents,
+                    const codegen::Writer& write);
+
+  struct Tasks {
+    std::string header;  // In this folder.
+    std::string call;
+    std::array<ir::Dim, 3> grid;
+    int64_t scratch_bytes = 0;
+    std::string description;
+  };
+  // A schedule of one launch.
+  Schedule Finish(const Tasks& tasks);
+
+ private:
+  int ChooseLanes(const ir::Dim& extent) const;
+  void AddRunConstants(const std::string& name, const ir::Dim& extent, int lanes);
+
+  const codegen::Fused& fused_;
+  int max_lanes_;
+};
+
+// One for each anchor.
+Schedule ScheduleElementwise(const codegen::Fused& fused);
+Schedule ScheduleRows(const codegen::Fused& fused);
+Schedule ScheduleMatmul(const codegen::Fused& fused, const Registers& registers);
+Schedule ScheduleAttention(const codegen::Fused& fused, const Registers& registers);
+
+}  // namespace hvm::kernels::cpu
