@@ -41,6 +41,17 @@ class Descriptor {
     return true;
   }
 
+  // Appends what is left to read, or returns false with errno set.
+  bool ReadToEnd(std::string& bytes) const {
+    std::string block(size_t{1} << 16, '\0');
+    while (true) {
+      const ssize_t count = read(number_, block.data(), block.size());
+      if (count < 0 && errno == EINTR) continue;
+      if (count <= 0) return count == 0;
+      bytes.append(block, 0, count);
+    }
+  }
+
  private:
   int number_;
 };

@@ -1,0 +1,94 @@
+#include "compiler/toolchain/build.h"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <atomic>
+#include <future>
+#include <mutex>
+#include <optional>
+
+#include "absl/strings/str_cat.h"
+#include "schema/status.h"
+
+namespace hvm::toolchain {
+namespace {
+
+size_t UsableCores() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
+
+// Starts no task after one has failed, and returns the error of the first in order.
+absl::Status RunInParallel(size_t count, const std::function<absl::Status(size_t)>& task) {
+  std::vector<absl::Status> statuses(count);
+  std::atomic<size_t> next = 0;
+  const auto work = [&] {
+    for (size_t i = next++; i < count; i = next++) {
+      statuses[i] = task(i);
+      if (!statuses[i].ok()) next = count;
+    }
+  };
+  std::vector<std::future<void>> workers(std::min(count, UsableCores()));
+  for (std::future<void>& worker : workers) worker = std::async(std::launch::async, work);
+  for (std::future<void>& worker : workers) worker.get();
+  for (const absl::Status& status : statuses) HVM_RETURN_IF_ERROR(status);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::string> Cached(const KernelCache& cache, const std::string& key,
+                                   const std::function<absl::StatusOr<std::string>()>& make) {
+  if (std::optional<std::string> found = cache.Find(key)) return *std::move(found);
+  HVM_ASSIGN_OR_RETURN(std::string made, make());
+  cache.Store(key, made);
+  return made;
+}
+
+absl::StatusOr<std::string> Compile(const Toolchain& toolchain, const Source& source,
+                                    const KernelCache& cache) {
+  const std::string identity = toolchain.identity();
+  const std::vector<Header> headers = IncludedBy(source.text);
+  std::vector<std::string_view> inputs = {"compile", identity, source.name, source.text};
+  for (const Header& header : headers) inputs.emplace_back(header.text);
+
+  absl::StatusOr<std::string> binary =
+      Cached(cache, Digest(inputs), [&] { return toolchain.Compile(source, headers); });
+  if (!absl::IsInternal(binary.status())) return binary;
+  return absl::InternalError(absl::StrCat("cannot compile the kernel ", source.name, ": ",
+                                          binary.status().message(), "\nIts source is:\n",
+                                          source.text));
+}
+
+absl::StatusOr<std::string> Link(const Toolchain& toolchain,
+                                 const std::vector<std::string>& objects,
+                                 const KernelCache& cache) {
+  const std::string identity = toolchain.identity();
+  std::vector<std::string_view> inputs = {"link", identity};
+  inputs.insert(inputs.end(), objects.begin(), objects.end());
+  return Cached(cache, Digest(inputs), [&] { return toolchain.Link(objects); });
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<std::string>> Build(const Toolchain& toolchain,
+                                               const std::vector<Source>& sources,
+                                               const KernelCache& cache, const Progress& progress) {
+  std::vector<std::string> binaries(sources.size());
+  if (sources.empty()) return binaries;
+
+  std::mutex reporting;
+  size_t done = 0;
+  if (progress) progress(done, sources.size());
+  HVM_RETURN_IF_ERROR(RunInParallel(sources.size(), [&](size_t i) -> absl::Status {
+    HVM_ASSIGN_OR_RETURN(binaries[i], Compile(toolchain, sources[i], cache));
+    const std::scoped_lock lock(reporting);
+    if (progress) progress(++done, sources.size());
+    return absl::OkStatus();
+  }));
+
+  if (!toolchain.needs_link()) return binaries;
+  HVM_ASSIGN_OR_RETURN(std::string linked, Link(toolchain, binaries, cache));
+  return std::vector{std::move(linked)};
+}
+
+}  // namespace hvm::toolchain

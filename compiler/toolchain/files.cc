@@ -1,0 +1,48 @@
+#include "compiler/toolchain/files.h"
+
+#include <fcntl.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "schema/descriptor.h"
+
+namespace hvm::toolchain {
+
+absl::StatusOr<std::string> ReadFile(const std::string& path) {
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  std::string bytes;
+  if (file.valid() && file.ReadToEnd(bytes)) return bytes;
+  return absl::NotFoundError(absl::StrCat("cannot read ", path, ": ", ErrnoText()));
+}
+
+absl::Status WriteFile(const std::string& path, std::string_view bytes) {
+  std::error_code reported_by_open;
+  std::filesystem::create_directories(std::filesystem::path(path).parent_path(), reported_by_open);
+  const Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+  if (file.valid() && file.WriteAt(0, std::as_bytes(std::span(bytes)))) return absl::OkStatus();
+  return absl::PermissionDeniedError(absl::StrCat("cannot write ", path, ": ", ErrnoText()));
+}
+
+absl::StatusOr<TemporaryFolder> TemporaryFolder::Create() {
+  const char* chosen = std::getenv("TMPDIR");
+  const std::string parent = chosen != nullptr && *chosen != '\0' ? chosen : "/tmp";
+  std::string path = parent + "/hidet-vm-XXXXXX";
+  if (mkdtemp(path.data()) != nullptr) return TemporaryFolder(std::move(path));
+  return absl::PermissionDeniedError(absl::StrCat("cannot make a folder in ", parent, ": ",
+                                                  ErrnoText(), "; set TMPDIR to a writable one"));
+}
+
+TemporaryFolder::TemporaryFolder(std::string path) : path_(std::move(path)) {}
+
+TemporaryFolder::TemporaryFolder(TemporaryFolder&& other) noexcept
+    : path_(std::exchange(other.path_, "")) {}
+
+TemporaryFolder::~TemporaryFolder() {
+  std::error_code ignored;
+  if (!path_.empty()) std::filesystem::remove_all(path_, ignored);
+}
+
+}  // namespace hvm::toolchain

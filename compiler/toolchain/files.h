@@ -1,0 +1,32 @@
+// Whole files, and a folder to hold them for a while.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+
+namespace hvm::toolchain {
+
+absl::StatusOr<std::string> ReadFile(const std::string& path);
+// Makes the file's folders too.
+absl::Status WriteFile(const std::string& path, std::string_view bytes);
+
+// A new folder under $TMPDIR or /tmp that only this user can enter. It is removed with its
+// contents.
+class TemporaryFolder {
+ public:
+  static absl::StatusOr<TemporaryFolder> Create();
+  TemporaryFolder(TemporaryFolder&& other) noexcept;
+  ~TemporaryFolder();
+
+  const std::string& path() const { return path_; }
+
+ private:
+  explicit TemporaryFolder(std::string path);
+
+  std::string path_;  // Empty once moved from.
+};
+
+}  // namespace hvm::toolchain

@@ -1,0 +1,46 @@
+// Compiled kernels on disk, one file each. An entry appears by rename and ends in a checksum, so
+// any number of threads and processes may share a cache, and a damaged entry is only a miss.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+
+namespace hvm::toolchain {
+
+// 32 hexadecimal digits that stand for this list of texts and no other.
+std::string Digest(const std::vector<std::string_view>& texts);
+
+class KernelCache {
+ public:
+  struct Usage {
+    uint64_t entries = 0;
+    uint64_t bytes = 0;
+  };
+
+  // $XDG_CACHE_HOME/hidet-vm or ~/.cache/hidet-vm, or empty for a user who has neither.
+  static std::string DefaultDirectory();
+  // With an empty `directory`, nothing is kept.
+  explicit KernelCache(std::string directory) : directory_(std::move(directory)) {}
+
+  const std::string& directory() const { return directory_; }
+
+  // A key is a Digest of all that the bytes depend on.
+  std::optional<std::string> Find(const std::string& key) const;
+  // Does nothing if the cache cannot be written.
+  void Store(const std::string& key, std::string_view bytes) const;
+
+  absl::StatusOr<Usage> Measure() const;
+  // Leaves alone the files that are not the cache's.
+  absl::Status Clear() const;
+
+ private:
+  std::string directory_;
+};
+
+}  // namespace hvm::toolchain

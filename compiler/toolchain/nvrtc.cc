@@ -1,0 +1,150 @@
+#include "compiler/toolchain/nvrtc.h"
+
+#include <dlfcn.h>
+#include <nvrtc.h>
+
+#include <cstdlib>
+#include <vector>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "schema/status.h"
+
+namespace hvm::toolchain {
+namespace {
+
+// clang-format off
+#define HVM_NVRTC_FUNCTIONS(X)                                                \
+  X(Version) X(GetErrorString)                                                \
+  X(CreateProgram) X(CompileProgram) X(DestroyProgram)                        \
+  X(GetProgramLogSize) X(GetProgramLog) X(GetCUBINSize) X(GetCUBIN) X(GetPTXSize) X(GetPTX)
+// clang-format on
+
+struct Functions {
+#define HVM_DECLARE(name) decltype(&nvrtc##name) name;  // NOLINT(bugprone-macro-parentheses)
+  HVM_NVRTC_FUNCTIONS(HVM_DECLARE)
+#undef HVM_DECLARE
+};
+
+// The library stays loaded: it is slow to load, and leaves destructors in the threads that used it.
+void* OpenLibrary() {
+  std::vector<std::string> folders = {""};
+  for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
+    if (const char* root = std::getenv(variable)) folders.push_back(absl::StrCat(root, "/lib64/"));
+  }
+  folders.insert(folders.end(), {"/usr/local/cuda/lib64/", "/opt/cuda/lib64/"});
+  for (const std::string& folder : folders) {
+    for (const char* name : {"libnvrtc.so.13", "libnvrtc.so.12"}) {
+      if (void* library = dlopen((folder + name).c_str(), RTLD_LAZY | RTLD_LOCAL)) return library;
+    }
+  }
+  return nullptr;
+}
+
+absl::StatusOr<Functions> LoadFunctions() {
+  void* library = OpenLibrary();
+  if (library == nullptr) {
+    return absl::FailedPreconditionError(
+        "compiling for a GPU needs NVRTC, but libnvrtc.so.13 or .12 is neither on the library path "
+        "nor under $CUDA_HOME or /usr/local/cuda. Install the CUDA toolkit, version 12 or later "
+        "(its cuda-nvrtc package is enough), or compile for the cpu target");
+  }
+  Functions functions = {};
+  const char* missing = nullptr;
+  const auto find = [&]<typename Pointer>(const char* name, Pointer& function) {
+    function = reinterpret_cast<Pointer>(dlsym(library, name));
+    if (function == nullptr) missing = name;
+  };
+#define HVM_FIND(name) find("nvrtc" #name, functions.name);
+  HVM_NVRTC_FUNCTIONS(HVM_FIND)
+#undef HVM_FIND
+  if (missing == nullptr) return functions;
+  return absl::FailedPreconditionError(
+      absl::StrCat("the NVRTC library has no ", missing, ": install CUDA 12 or later again"));
+}
+
+class Nvrtc : public Toolchain {
+ public:
+  Nvrtc(const Functions& functions, const std::string& architecture)
+      : nvrtc_(functions),
+        gives_ptx_(architecture.starts_with("compute_")),
+        flags_{"-arch=" + architecture, "-std=c++20", "-default-device", "-w"} {
+    int major = 0;
+    int minor = 0;
+    nvrtc_.Version(&major, &minor);
+    version_ = 1000 * major + 10 * minor;
+    // NVRTC's own cache would start the driver.
+    if (version_ >= 12090) flags_.emplace_back("--no-cache");
+  }
+
+  std::string identity() const override {
+    return absl::StrCat("nvrtc ", version_, " ", absl::StrJoin(flags_, " "));
+  }
+
+  // A cubin loads under any driver of its major version.
+  int32_t min_driver() const override { return gives_ptx_ ? version_ : version_ / 1000 * 1000; }
+
+  absl::StatusOr<std::string> Compile(const Source& source,
+                                      const std::vector<Header>& headers) const override {
+    std::vector<const char*> paths;
+    std::vector<const char*> texts;
+    for (const Header& header : headers) {
+      paths.push_back(header.path);
+      texts.push_back(header.text);
+    }
+    nvrtcProgram program = nullptr;
+    HVM_RETURN_IF_ERROR(
+        Check(nvrtc_.CreateProgram(&program, source.text.c_str(), "kernel.cu",
+                                   static_cast<int>(headers.size()), texts.data(), paths.data())));
+    const absl::Cleanup destroy = [&] { nvrtc_.DestroyProgram(&program); };
+
+    std::vector<const char*> flags;
+    for (const std::string& flag : flags_) flags.push_back(flag.c_str());
+    const nvrtcResult result =
+        nvrtc_.CompileProgram(program, static_cast<int>(flags.size()), flags.data());
+    if (result != NVRTC_SUCCESS) return Failure(result, program);
+    return gives_ptx_ ? Fetch(program, nvrtc_.GetPTXSize, nvrtc_.GetPTX)
+                      : Fetch(program, nvrtc_.GetCUBINSize, nvrtc_.GetCUBIN);
+  }
+
+ private:
+  absl::Status Check(nvrtcResult result) const {
+    if (result == NVRTC_SUCCESS) return absl::OkStatus();
+    return absl::InternalError(absl::StrCat("NVRTC failed with ", nvrtc_.GetErrorString(result)));
+  }
+
+  absl::Status Failure(nvrtcResult result, nvrtcProgram program) const {
+    HVM_ASSIGN_OR_RETURN(const std::string log,
+                         Fetch(program, nvrtc_.GetProgramLogSize, nvrtc_.GetProgramLog));
+    if (result == NVRTC_ERROR_INVALID_OPTION) {
+      return absl::FailedPreconditionError(
+          absl::StrCat("NVRTC ", version_ / 1000, ".", version_ % 1000 / 10, " does not accept ",
+                       flags_[0], "; choose another target or CUDA toolkit: ", log.c_str()));
+    }
+    return absl::InternalError(absl::StrCat(Check(result).message(), "\n", log.c_str()));
+  }
+
+  absl::StatusOr<std::string> Fetch(nvrtcProgram program, decltype(&nvrtcGetPTXSize) get_size,
+                                    decltype(&nvrtcGetPTX) get) const {
+    size_t size = 0;
+    HVM_RETURN_IF_ERROR(Check(get_size(program, &size)));
+    std::string bytes(size, '\0');
+    HVM_RETURN_IF_ERROR(Check(get(program, bytes.data())));
+    return bytes;
+  }
+
+  Functions nvrtc_;
+  bool gives_ptx_;
+  std::vector<std::string> flags_;
+  int32_t version_ = 0;  // As in 12090 for 12.9.
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Toolchain>> LoadNvrtc(const std::string& architecture) {
+  HVM_ASSIGN_OR_RETURN(const Functions functions, LoadFunctions());
+  return std::make_unique<Nvrtc>(functions, architecture);
+}
+
+}  // namespace hvm::toolchain
