@@ -1,4 +1,3 @@
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/graph.cc)
 hvm_library(hvm_ir
   SOURCES
     block.cc
@@ -17,4 +16,3 @@ hvm_library(hvm_ir
     shape.cc
     validate.cc
   DEPS hvm_base)
-endif()

@@ -1,7 +1,8 @@
 // Symbolic integers: the dimensions of tensors and the indices of kernels.
 //
 // A Dim is a polynomial over atoms, kept in a normal form, so that two Dims that compare equal are
-// equal for all values of their symbols. Division rounds down, and x / 0 and x % 0 are 0.
+// equal for all values of their symbols. Division rounds down. A divisor is taken not to be 0:
+// where it is, the result is some harmless value.
 #pragma once
 
 #include <compare>
@@ -65,6 +66,9 @@ struct Atom {
   int64_t typical = 0;  // Of a symbol.
 };
 
+// The operation applied, and simplified. `kind` is not a symbol or a variable.
+Dim Apply(Atom::Kind kind, const Dim& a, const Dim& b);
+
 // Structural: `a != b` does not say that the values differ.
 bool operator==(const Dim& a, const Dim& b);
 // An arbitrary order for containers. It can differ between runs where variables share a name.
@@ -85,6 +89,9 @@ Dim RoundUp(const Dim& a, int64_t multiple);
 Dim Min(const Dim& a, const Dim& b);
 Dim Max(const Dim& a, const Dim& b);
 
+// Puts the digits of an index back together: 64*(i/64) + i%64 is i.
+Dim Recombine(const Dim& dim);
+
 // These prove; false means "not known".
 Bounds BoundsOf(const Dim& dim);
 bool ProveLessEqual(const Dim& a, const Dim& b);
@@ -94,6 +101,12 @@ bool ProveMultiple(const Dim& dim, int64_t divisor);
 // Replaces each symbol or variable for which `replacement` gives a value, and simplifies.
 Dim Substitute(const Dim& dim, const std::function<std::optional<Dim>(const Atom&)>& replacement);
 Dim Substitute(const Dim& dim, const std::vector<Dim>& variables, const std::vector<Dim>& values);
+// `dim` is coefficient * atom + rest.
+struct Linear {
+  Dim coefficient;
+  Dim rest;
+};
+Linear Isolate(const Dim& dim, const Atom& atom);
 // Visits each symbol and variable that `dim` mentions, perhaps more than once.
 void ForEachLeaf(const Dim& dim, const std::function<void(const Dim&)>& visit);
 bool Mentions(const Dim& dim, const Dim& leaf);
