@@ -70,7 +70,7 @@ enum class ParameterKind : uint8_t { kPointer, kI32, kI64 };
 // with one slot for each argument, and `shared_bytes` of the thread's own scratch, aligned to 64.
 struct Kernel {
   std::string name;               // The entry point's symbol.
-  SegmentId binary = kNoSegment;  // A cubin or a shared object. Kernels may share one.
+  SegmentId binary = kNoSegment;  // A cubin, PTX or a shared object. Kernels may share one.
   SegmentId source = kNoSegment;  // Optional.
   std::vector<ParameterKind> parameters;
   int32_t threads = 1;  // In a block, all along x.
@@ -108,7 +108,7 @@ struct LaunchInfo {
 
 // A model compiled for one target.
 struct Program {
-  std::string target;  // "cpu", "sm_80", "sm_90a" and so on.
+  std::string target;  // "cpu", "sm_80", "sm_90a", or for PTX "compute_80", and so on.
   // What the machine must have besides. For the CPU: "x86_64" or "aarch64", and extensions such as
   // "avx2" (see cpu_features.h). A VM refuses a program with a feature that it does not know.
   std::vector<std::string> features;
