@@ -1,0 +1,34 @@
+hvm_library(hvm_vm
+  SOURCES api/executor_api.cc api/model_api.cc api/tensors_api.cc
+    device/cpu/cpu_device.cc device/cpu/shared_object.cc device/cpu/thread_pool.cc
+    device/transfer.cc executor/bindings.cc executor/executor.cc executor/matching.cc
+    interpreter/interpreter.cc interpreter/symbols.cc loader/model.cc tensor.cc
+  DEPS hvm_schema ${CMAKE_DL_LIBS})
+set_source_files_properties(api/model_api.cc
+  PROPERTIES COMPILE_DEFINITIONS HVM_VERSION_STRING="${PROJECT_VERSION}")
+
+if(HVM_CUDA)
+  target_sources(hvm_vm PRIVATE
+    device/cuda/cuda_device.cc device/cuda/driver.cc device/cuda/gpu.cc device/cuda/graph.cc
+    device/cuda/launcher.cc device/cuda/virtual_arena.cc)
+  target_include_directories(hvm_vm SYSTEM PRIVATE ${HVM_CUDA_INCLUDE_DIR})
+else()
+  target_sources(hvm_vm PRIVATE device/cuda/no_cuda.cc)
+endif()
+
+# libhvm.so and libhvm.a hold the same objects as the internal libraries.
+set(objects $<TARGET_OBJECTS:hvm_vm> $<TARGET_OBJECTS:hvm_schema> $<TARGET_OBJECTS:hvm_base>)
+add_library(hvm SHARED ${objects})
+add_library(hvm_static STATIC ${objects})
+foreach(library hvm hvm_static)
+  set_target_properties(${library} PROPERTIES OUTPUT_NAME hvm LINKER_LANGUAGE CXX)
+  target_include_directories(${library} INTERFACE $<INSTALL_INTERFACE:include>)
+  target_link_libraries(${library} PRIVATE
+    absl::status absl::statusor absl::strings absl::str_format
+    ${zstd_LINK_LIBRARIES} ${xxhash_LINK_LIBRARIES} Threads::Threads ${CMAKE_DL_LIBS})
+endforeach()
+
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)
+set_target_properties(hvm PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${exports})
+target_link_options(hvm PRIVATE LINKER:--version-script=${exports})

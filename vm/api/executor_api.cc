@@ -1,0 +1,128 @@
+#include <utility>
+
+#include "schema/c_abi.h"
+#include "schema/status.h"
+#include "vm/api/handles.h"
+#include "vm/errors.h"
+#include "vm/executor/executor.h"
+
+namespace vm = hvm::vm;
+using hvm::c_abi::CheckNotNull;
+using hvm::c_abi::Guarded;
+
+struct hvm_executor {
+  std::unique_ptr<vm::Executor> executor;
+  // Kept so that a run need not allocate them.
+  std::vector<vm::TensorView> inputs;
+  std::vector<vm::TensorView> outputs;
+};
+
+namespace {
+
+constexpr int kMaxThreads = 4096;
+
+enum class Waiting : bool { kNo, kYes };
+
+hvm_error* Run(hvm_executor* handle, const hvm_tensor* inputs, size_t input_count,
+               hvm_memory memory, hvm_tensors** outputs, Waiting waiting) {
+  return Guarded([&]() -> absl::Status {
+    HVM_RETURN_IF_ERROR(CheckNotNull(handle, "executor"));
+    HVM_RETURN_IF_ERROR(CheckNotNull(outputs, "outputs"));
+    HVM_RETURN_IF_ERROR(vm::ReadTensors(inputs, input_count, handle->inputs));
+    HVM_ASSIGN_OR_RETURN(const vm::MemoryKind kind, vm::ReadMemoryKind(memory));
+    std::vector<vm::OwnedTensor> created;
+    HVM_RETURN_IF_ERROR(
+        handle->executor->Enqueue(handle->inputs, {.created = &created, .memory = kind}));
+    if (waiting == Waiting::kYes) HVM_RETURN_IF_ERROR(handle->executor->Wait());
+    *outputs = vm::NewTensors(std::move(created));
+    return absl::OkStatus();
+  });
+}
+
+hvm_error* RunInto(hvm_executor* handle, const hvm_tensor* inputs, size_t input_count,
+                   const hvm_tensor* outputs, size_t output_count, Waiting waiting) {
+  return Guarded([&]() -> absl::Status {
+    HVM_RETURN_IF_ERROR(CheckNotNull(handle, "executor"));
+    HVM_RETURN_IF_ERROR(vm::ReadTensors(inputs, input_count, handle->inputs));
+    HVM_RETURN_IF_ERROR(vm::ReadTensors(outputs, output_count, handle->outputs));
+    HVM_RETURN_IF_ERROR(handle->executor->Enqueue(handle->inputs, {.given = handle->outputs}));
+    return waiting == Waiting::kYes ? handle->executor->Wait() : absl::OkStatus();
+  });
+}
+
+}  // namespace
+
+hvm_error* hvm_executor_create(const hvm_model* model, const hvm_executor_options* options,
+                               hvm_executor** executor) {
+  return Guarded([&]() -> absl::Status {
+    HVM_RETURN_IF_ERROR(CheckNotNull(model, "model"));
+    HVM_RETURN_IF_ERROR(CheckNotNull(executor, "executor"));
+    HVM_ASSIGN_OR_RETURN(const auto given, hvm::c_abi::ReadStruct(options, "hvm_executor_options"));
+    if (given.threads < 0 || given.threads > kMaxThreads) {
+      return vm::Invalid("`threads` is ", given.threads, "; give 1 to ", kMaxThreads,
+                         ", or 0 for one on each core");
+    }
+    auto handle = std::make_unique<hvm_executor>();
+    HVM_ASSIGN_OR_RETURN(handle->executor,
+                         vm::Executor::Create(model->model, {.queue = {given.stream, given.threads},
+                                                             .graphs = given.disable_graphs == 0}));
+    *executor = handle.release();
+    return absl::OkStatus();
+  });
+}
+
+void hvm_executor_free(hvm_executor* executor) { delete executor; }
+
+hvm_error* hvm_executor_output_shapes(hvm_executor* executor, const hvm_tensor* inputs,
+                                      size_t input_count, hvm_tensors** outputs) {
+  return Guarded([&]() -> absl::Status {
+    HVM_RETURN_IF_ERROR(CheckNotNull(executor, "executor"));
+    HVM_RETURN_IF_ERROR(CheckNotNull(outputs, "outputs"));
+    HVM_RETURN_IF_ERROR(vm::ReadTensors(inputs, input_count, executor->inputs));
+    HVM_ASSIGN_OR_RETURN(std::vector<vm::OwnedTensor> shapes,
+                         executor->executor->OutputShapes(executor->inputs));
+    *outputs = vm::NewTensors(std::move(shapes));
+    return absl::OkStatus();
+  });
+}
+
+hvm_error* hvm_executor_run(hvm_executor* executor, const hvm_tensor* inputs, size_t input_count,
+                            hvm_memory memory, hvm_tensors** outputs) {
+  return Run(executor, inputs, input_count, memory, outputs, Waiting::kYes);
+}
+
+hvm_error* hvm_executor_run_into(hvm_executor* executor, const hvm_tensor* inputs,
+                                 size_t input_count, const hvm_tensor* outputs,
+                                 size_t output_count) {
+  return RunInto(executor, inputs, input_count, outputs, output_count, Waiting::kYes);
+}
+
+hvm_error* hvm_executor_enqueue(hvm_executor* executor, const hvm_tensor* inputs,
+                                size_t input_count, hvm_memory memory, hvm_tensors** outputs) {
+  return Run(executor, inputs, input_count, memory, outputs, Waiting::kNo);
+}
+
+hvm_error* hvm_executor_enqueue_into(hvm_executor* executor, const hvm_tensor* inputs,
+                                     size_t input_count, const hvm_tensor* outputs,
+                                     size_t output_count) {
+  return RunInto(executor, inputs, input_count, outputs, output_count, Waiting::kNo);
+}
+
+hvm_error* hvm_executor_wait(hvm_executor* executor) {
+  return Guarded([&]() -> absl::Status {
+    HVM_RETURN_IF_ERROR(CheckNotNull(executor, "executor"));
+    return executor->executor->Wait();
+  });
+}
+
+hvm_error* hvm_executor_poll(hvm_executor* executor, int32_t* done) {
+  return Guarded([&]() -> absl::Status {
+    HVM_RETURN_IF_ERROR(CheckNotNull(executor, "executor"));
+    HVM_RETURN_IF_ERROR(CheckNotNull(done, "done"));
+    // A device that has failed has nothing left to wait for.
+    *done = 1;
+    HVM_ASSIGN_OR_RETURN(const bool idle, executor->executor->IsIdle());
+    *done = idle ? 1 : 0;
+    return idle ? executor->executor->TakeKernelError() : absl::OkStatus();
+  });
+}

@@ -1,0 +1,45 @@
+// What lies behind the opaque handles of hvm.h.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "hvm/hvm.h"
+#include "vm/loader/model.h"
+#include "vm/tensor.h"
+
+struct hvm_tensors {
+  std::vector<hvm::vm::OwnedTensor> owned;
+  std::vector<hvm_tensor> views;
+};
+
+struct hvm_model {
+  // What an hvm_tensor_info points to.
+  struct Shape {
+    std::vector<int64_t> sizes;
+    std::vector<std::string> texts;
+    std::vector<const char*> text_pointers;
+  };
+
+  std::shared_ptr<const hvm::vm::Model> model;
+  std::vector<std::unique_ptr<Shape>> shapes;
+  std::vector<hvm_tensor_info> inputs;
+  std::vector<hvm_tensor_info> outputs;
+  std::vector<hvm_symbol_info> symbols;
+};
+
+namespace hvm::vm {
+
+// hvm_model_load, with the choice of a driver.
+absl::StatusOr<hvm_model*> LoadModel(const std::string& path, const LoadOptions& options);
+
+hvm_tensors* NewTensors(std::vector<OwnedTensor> tensors);
+
+// These check what the caller gave.
+absl::StatusOr<MemoryKind> ReadMemoryKind(hvm_memory memory);
+absl::Status ReadTensors(const hvm_tensor* tensors, size_t count, std::vector<TensorView>& views);
+
+}  // namespace hvm::vm

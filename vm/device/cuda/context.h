@@ -1,0 +1,89 @@
+// A GPU's primary context, which the VM shares with the host program and so never resets.
+#pragma once
+
+#include <memory>
+#include <utility>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "vm/device/cuda/driver.h"
+#include "vm/device/cuda/gpu.h"
+
+namespace hvm::vm::cuda {
+
+class Context {
+ public:
+  static absl::StatusOr<std::shared_ptr<const Context>> Retain(const Gpu& gpu) {
+    CUcontext handle = nullptr;
+    absl::Status status =
+        HVM_DRIVER_CALL(gpu.driver, cuDevicePrimaryCtxRetain, &handle, gpu.handle);
+    if (!status.ok()) return status;
+    return std::shared_ptr<const Context>(new Context(gpu, handle));
+  }
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+  ~Context() { driver().cuDevicePrimaryCtxRelease(gpu_.handle); }
+
+  const Gpu& gpu() const { return gpu_; }
+  const Driver& driver() const { return gpu_.driver; }
+
+  // Calls `body`, which returns a Status or a StatusOr, with this context current. The thread then
+  // has its earlier context again.
+  template <typename Body>
+  auto Enter(const Body& body) const -> decltype(body()) {
+    absl::Status status = HVM_DRIVER_CALL(driver(), cuCtxPushCurrent, handle_);
+    if (!status.ok()) return status;
+    const Exit exit = {driver()};
+    return body();
+  }
+
+ private:
+  struct Exit {
+    const Driver& driver;
+
+    ~Exit() {
+      CUcontext popped = nullptr;
+      driver.cuCtxPopCurrent(&popped);
+    }
+  };
+
+  Context(const Gpu& gpu, CUcontext handle) : gpu_(gpu), handle_(handle) {}
+
+  Gpu gpu_;
+  CUcontext handle_;
+};
+
+// Owns a driver handle that the member kDestroy of Driver frees. The context must outlive it.
+template <typename Handle, auto kDestroy>
+class Owned {
+ public:
+  explicit Owned(const Context& context) : context_(&context) {}
+  Owned(Owned&& other) noexcept
+      : context_(other.context_), handle_(std::exchange(other.handle_, {})) {}
+  Owned& operator=(Owned&&) = delete;
+  ~Owned() {
+    if (handle_ == Handle{}) return;
+    const auto destroy = [&] {
+      (context_->driver().*kDestroy)(handle_);
+      return absl::OkStatus();
+    };
+    context_->Enter(destroy).IgnoreError();
+  }
+
+  Handle get() const { return handle_; }
+  // For the function that creates the handle to write to.
+  Handle* out() { return &handle_; }
+
+ private:
+  const Context* context_;
+  Handle handle_ = {};
+};
+
+using OwnedModule = Owned<CUmodule, &Driver::cuModuleUnload>;
+using OwnedStream = Owned<CUstream, &Driver::cuStreamDestroy>;
+using OwnedGraph = Owned<CUgraph, &Driver::cuGraphDestroy>;
+using OwnedGraphExec = Owned<CUgraphExec, &Driver::cuGraphExecDestroy>;
+using OwnedDeviceMemory = Owned<CUdeviceptr, &Driver::cuMemFree>;
+using OwnedPinnedMemory = Owned<void*, &Driver::cuMemFreeHost>;
+
+}  // namespace hvm::vm::cuda

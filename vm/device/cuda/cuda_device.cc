@@ -1,0 +1,254 @@
+#include "vm/device/cuda/cuda_device.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+#include <vector>
+
+#include "schema/status.h"
+#include "vm/device/cuda/context.h"
+#include "vm/device/cuda/gpu.h"
+#include "vm/device/cuda/graph.h"
+#include "vm/device/cuda/launcher.h"
+#include "vm/device/cuda/virtual_arena.h"
+#include "vm/errors.h"
+
+namespace hvm::vm::cuda {
+namespace {
+
+constexpr int kPortableClusterBlocks = 8;
+
+CUdeviceptr Address(const std::byte* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
+
+class CudaQueue final : public Queue {
+ public:
+  CudaQueue(const Context& context, std::span<const LoadedKernel> kernels)
+      : context_(context),
+        driver_(context.driver()),
+        launcher_(context.gpu(), kernels),
+        own_stream_(context) {}
+
+  absl::Status Open(CUstream callers_stream) {
+    HVM_RETURN_IF_ERROR(context_.Enter([&] {
+      return HVM_DRIVER_CALL(driver_, cuStreamCreate, own_stream_.out(), CU_STREAM_NON_BLOCKING);
+    }));
+    stream_ = callers_stream != nullptr ? callers_stream : own_stream_.get();
+    return absl::OkStatus();
+  }
+
+  absl::Status Run(const Region& region, Bases bases) override {
+    return context_.Enter([&]() -> absl::Status {
+      const Command* previous = nullptr;
+      for (const Command& command : region.commands) {
+        HVM_RETURN_IF_ERROR(launcher_.Enqueue(region, command, previous, bases, stream_));
+        previous = &command;
+      }
+      return absl::OkStatus();
+    });
+  }
+
+  absl::StatusOr<std::unique_ptr<Graph>> Capture(const Region& region, Bases bases) override {
+    auto graph = CaptureGraph(context_, launcher_, region, bases, own_stream_.get(), stream_);
+    // Another thread that synchronises the whole device breaks a capture. A later one may succeed.
+    if (absl::IsAborted(graph.status())) return nullptr;
+    return graph;
+  }
+
+  absl::Status Copy(const RowCopy& copy) override {
+    return context_.Enter([&] {
+      if (copy.count == 1) {
+        return HVM_DRIVER_CALL(driver_, cuMemcpyAsync, Address(copy.to), Address(copy.from),
+                               copy.bytes, stream_);
+      }
+      CUDA_MEMCPY2D rows = {};
+      rows.srcMemoryType = CU_MEMORYTYPE_UNIFIED;
+      rows.srcDevice = Address(copy.from);
+      rows.srcPitch = copy.from_pitch;
+      rows.dstMemoryType = CU_MEMORYTYPE_UNIFIED;
+      rows.dstDevice = Address(copy.to);
+      rows.dstPitch = copy.to_pitch;
+      rows.WidthInBytes = copy.bytes;
+      rows.Height = copy.count;
+      return HVM_DRIVER_CALL(driver_, cuMemcpy2DAsync, &rows, stream_);
+    });
+  }
+
+  absl::Status Synchronize() override {
+    return context_.Enter([&] { return HVM_DRIVER_CALL(driver_, cuStreamSynchronize, stream_); });
+  }
+
+  absl::StatusOr<bool> IsIdle() override {
+    return context_.Enter([&]() -> absl::StatusOr<bool> {
+      const CUresult result = driver_.cuStreamQuery(stream_);
+      if (result == CUDA_ERROR_NOT_READY) return false;
+      HVM_RETURN_IF_ERROR(driver_.Check(result, "cuStreamQuery"));
+      return true;
+    });
+  }
+
+ private:
+  const Context& context_;
+  const Driver& driver_;
+  Launcher launcher_;
+  // Graphs are always captured here: the caller's stream may be the legacy one, or shared.
+  OwnedStream own_stream_;
+  CUstream stream_ = nullptr;
+};
+
+// A handle together with the context that it needs, for memory that may outlive the device.
+template <typename OwnedHandle>
+struct Allocation {
+  explicit Allocation(std::shared_ptr<const Context> owner)
+      : context(std::move(owner)), handle(*context) {}
+
+  std::shared_ptr<const Context> context;
+  OwnedHandle handle;
+};
+
+class CudaDevice final : public Device {
+ public:
+  CudaDevice(std::shared_ptr<const Context> context, const schema::Program& program)
+      : context_(std::move(context)),
+        driver_(context_->driver()),
+        program_(program),
+        name_(absl::StrCat("cuda:", context_->gpu().index)) {}
+
+  absl::Status Load(const schema::Container& container) {
+    for (const schema::Kernel& kernel : program_.kernels) {
+      HVM_RETURN_IF_ERROR(context_->Enter([&] { return LoadKernel(container, kernel); }));
+    }
+    return UploadWeights(container);
+  }
+
+  const schema::Program& program() const override { return program_; }
+  const std::string& name() const override { return name_; }
+  bool is_host() const override { return false; }
+  std::span<const int64_t> weights() const override { return weights_; }
+
+  bool CanAddress(const std::byte* pointer) const override {
+    CUdeviceptr seen_by_kernels = 0;
+    const absl::Status status = context_->Enter([&] {
+      return HVM_DRIVER_CALL(driver_, cuPointerGetAttribute, &seen_by_kernels,
+                             CU_POINTER_ATTRIBUTE_DEVICE_POINTER, Address(pointer));
+    });
+    return status.ok();
+  }
+
+  absl::StatusOr<Memory> Allocate(int64_t bytes) const override {
+    auto owner = std::make_shared<Allocation<OwnedDeviceMemory>>(context_);
+    const absl::Status status = context_->Enter([&] {
+      return HVM_DRIVER_CALL(driver_, cuMemAlloc, owner->handle.out(), std::max<int64_t>(bytes, 1));
+    });
+    if (!status.ok()) return Prefixed(absl::StrCat("cannot allocate ", bytes, " bytes"), status);
+    return Memory(owner, reinterpret_cast<std::byte*>(owner->handle.get()));
+  }
+
+  // With unified addressing, which every 64-bit Linux driver has, mapped memory has one address.
+  absl::StatusOr<std::shared_ptr<int32_t>> NewStatusWord() const override {
+    auto owner = std::make_shared<Allocation<OwnedPinnedMemory>>(context_);
+    HVM_RETURN_IF_ERROR(context_->Enter([&] {
+      return HVM_DRIVER_CALL(driver_, cuMemHostAlloc, owner->handle.out(), sizeof(int32_t),
+                             CU_MEMHOSTALLOC_DEVICEMAP);
+    }));
+    return std::shared_ptr<int32_t>(owner, new (owner->handle.get()) int32_t(0));
+  }
+
+  absl::StatusOr<std::unique_ptr<Arena>> NewArena() const override {
+    return ReserveArena(*context_);
+  }
+
+  absl::StatusOr<std::unique_ptr<Queue>> NewQueue(const QueueOptions& options) const override {
+    auto queue = std::make_unique<CudaQueue>(*context_, kernels_);
+    HVM_RETURN_IF_ERROR(queue->Open(static_cast<CUstream>(options.stream)));
+    return queue;
+  }
+
+ private:
+  absl::Status LoadKernel(const schema::Container& container, const schema::Kernel& kernel) {
+    const auto located = [&](const absl::Status& status) {
+      return Prefixed(absl::StrCat("cannot load kernel '", kernel.name, "'"), status);
+    };
+    const auto [entry, is_new] = modules_.try_emplace(kernel.binary, *context_);
+    OwnedModule& module = entry->second;
+    if (is_new) {
+      HVM_ASSIGN_OR_RETURN(const std::string image, container.Read(kernel.binary));
+      HVM_RETURN_IF_ERROR(
+          located(HVM_DRIVER_CALL(driver_, cuModuleLoadData, module.out(), image.c_str())));
+    }
+    CUfunction function = nullptr;
+    HVM_RETURN_IF_ERROR(located(HVM_DRIVER_CALL(driver_, cuModuleGetFunction, &function,
+                                                module.get(), kernel.name.c_str())));
+    const auto allow = [&](CUfunction_attribute attribute, int64_t value) {
+      return located(HVM_DRIVER_CALL(driver_, cuFuncSetAttribute, function, attribute,
+                                     static_cast<int>(value)));
+    };
+    // Entries of the kernel table may share a function and differ in their shared memory.
+    int64_t shared_bytes = kernel.shared_bytes;
+    for (const LoadedKernel& other : kernels_) {
+      if (other.function != function) continue;
+      shared_bytes = std::max(shared_bytes, other.description->shared_bytes);
+    }
+    if (shared_bytes > 0) {
+      HVM_RETURN_IF_ERROR(allow(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, shared_bytes));
+    }
+    if (kernel.cluster_x * kernel.cluster_y * kernel.cluster_z > kPortableClusterBlocks) {
+      HVM_RETURN_IF_ERROR(allow(CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1));
+    }
+    kernels_.push_back({&kernel, function});
+    return absl::OkStatus();
+  }
+
+  absl::Status UploadWeights(const schema::Container& container) {
+    std::map<schema::SegmentId, int64_t> offsets;
+    int64_t total = 0;
+    for (const schema::Weight& weight : program_.weights) {
+      if (!offsets.try_emplace(weight.data, total).second) continue;
+      const auto bytes = static_cast<int64_t>(container.segments()[weight.data].bytes);
+      total += AlignUp(bytes, schema::kWeightAlignment);
+    }
+    HVM_ASSIGN_OR_RETURN(weight_memory_, Allocate(total));
+    HVM_ASSIGN_OR_RETURN(const std::unique_ptr<Queue> queue, NewQueue({}));
+    for (const auto& [segment, offset] : offsets) {
+      HVM_ASSIGN_OR_RETURN(const std::span<const std::byte> bytes, container.Map(segment));
+      if (bytes.empty()) continue;
+      HVM_RETURN_IF_ERROR(
+          queue->Copy({weight_memory_.get() + offset, bytes.data(), std::ssize(bytes)}));
+    }
+    for (const schema::Weight& weight : program_.weights) {
+      weights_.push_back(reinterpret_cast<int64_t>(weight_memory_.get() + offsets[weight.data]));
+    }
+    return queue->Synchronize();
+  }
+
+  std::shared_ptr<const Context> context_;
+  const Driver& driver_;
+  const schema::Program& program_;
+  std::string name_;
+  std::map<schema::SegmentId, OwnedModule> modules_;
+  std::vector<LoadedKernel> kernels_;
+  Memory weight_memory_;
+  std::vector<int64_t> weights_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::string> GpuTarget(const std::string& driver_library, int index) {
+  HVM_ASSIGN_OR_RETURN(const Gpu gpu, FindGpu(driver_library, index));
+  return BestTarget(gpu);
+}
+
+absl::StatusOr<std::unique_ptr<Device>> Load(const schema::Container& container,
+                                             const std::string& driver_library, int index) {
+  const absl::StatusOr<Gpu> gpu = FindGpu(driver_library, index);
+  if (absl::IsFailedPrecondition(gpu.status())) {
+    return Unsupported(gpu.status().message(), "; to run without a GPU, use the cpu target");
+  }
+  HVM_RETURN_IF_ERROR(gpu.status());
+  HVM_ASSIGN_OR_RETURN(const schema::Program* program, ChooseProgram(*gpu, container.manifest()));
+  HVM_ASSIGN_OR_RETURN(std::shared_ptr<const Context> context, Context::Retain(*gpu));
+  auto device = std::make_unique<CudaDevice>(std::move(context), *program);
+  HVM_RETURN_IF_ERROR(device->Load(container));
+  return device;
+}
+
+}  // namespace hvm::vm::cuda

@@ -1,0 +1,105 @@
+#include "vm/device/cuda/launcher.h"
+
+#include <array>
+
+#include "absl/strings/str_join.h"
+#include "schema/status.h"
+#include "vm/errors.h"
+
+namespace hvm::vm::cuda {
+namespace {
+
+constexpr std::array<int64_t, 3> kMaxGrid = {INT32_MAX, UINT16_MAX, UINT16_MAX};
+// Graphs can hold dependent launches from this driver on.
+constexpr int kDependentLaunchDriver = 12030;
+
+absl::Status CheckGrid(const schema::Kernel& kernel, const std::array<int64_t, 3>& grid) {
+  const std::array<int64_t, 3> cluster = {kernel.cluster_x, kernel.cluster_y, kernel.cluster_z};
+  for (size_t axis = 0; axis < grid.size(); ++axis) {
+    if (grid[axis] > kMaxGrid[axis]) {
+      return Invalid("kernel '", kernel.name, "' needs a grid of ", absl::StrJoin(grid, " x "),
+                     " blocks at this shape, but the GPU's limit is ",
+                     absl::StrJoin(kMaxGrid, " x "), "; use smaller inputs");
+    }
+    if (grid[axis] % cluster[axis] != 0) {
+      return Invalid("kernel '", kernel.name, "' has a grid of ", absl::StrJoin(grid, " x "),
+                     " blocks, which is not whole clusters of ", absl::StrJoin(cluster, " x "));
+    }
+  }
+  return absl::OkStatus();
+}
+
+// CUlaunchConfig and CUDA_KERNEL_NODE_PARAMS name these fields alike.
+template <typename Config>
+Config WithDimensions(const schema::Kernel& kernel, const std::array<int64_t, 3>& grid) {
+  Config config = {};
+  config.gridDimX = grid[0];
+  config.gridDimY = grid[1];
+  config.gridDimZ = grid[2];
+  config.blockDimX = kernel.threads;
+  config.blockDimY = 1;
+  config.blockDimZ = 1;
+  config.sharedMemBytes = kernel.shared_bytes;
+  return config;
+}
+
+}  // namespace
+
+Launcher::Launcher(const Gpu& gpu, std::span<const LoadedKernel> kernels)
+    : driver_(gpu.driver),
+      kernels_(kernels),
+      has_dependent_launch_(gpu.architecture >= 90 &&
+                            gpu.driver.version() >= kDependentLaunchDriver) {}
+
+absl::Status Launcher::Enqueue(const Region& region, const Command& command,
+                               const Command* previous, Bases bases, CUstream stream) {
+  void** arguments = Pack(region, command, bases);
+  if (command.is_copy()) {
+    return HVM_DRIVER_CALL(driver_, cuMemcpyAsync, values_[0], values_[1], values_[2], stream);
+  }
+  const schema::Kernel& kernel = *kernels_[command.kernel].description;
+  HVM_RETURN_IF_ERROR(CheckGrid(kernel, command.grid));
+
+  std::array<CUlaunchAttribute, 2> attributes = {};
+  auto config = WithDimensions<CUlaunchConfig>(kernel, command.grid);
+  config.hStream = stream;
+  config.attrs = attributes.data();
+  if (kernel.cluster_x * kernel.cluster_y * kernel.cluster_z > 1) {
+    CUlaunchAttribute& attribute = attributes[config.numAttrs++];
+    attribute.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+    attribute.value.clusterDim.x = kernel.cluster_x;
+    attribute.value.clusterDim.y = kernel.cluster_y;
+    attribute.value.clusterDim.z = kernel.cluster_z;
+  }
+  if (has_dependent_launch_ && kernel.dependent_launch && previous != nullptr &&
+      !previous->is_copy()) {
+    CUlaunchAttribute& attribute = attributes[config.numAttrs++];
+    attribute.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+    attribute.value.programmaticStreamSerializationAllowed = 1;
+  }
+  const absl::Status status = HVM_DRIVER_CALL(
+      driver_, cuLaunchKernelEx, &config, kernels_[command.kernel].function, arguments, nullptr);
+  return status.ok() ? status : Prefixed(absl::StrCat("kernel '", kernel.name, "'"), status);
+}
+
+absl::Status Launcher::Patch(const Region& region, const Command& command, Bases bases,
+                             CUgraphExec graph, CUgraphNode node) {
+  const LoadedKernel& kernel = kernels_[command.kernel];
+  auto parameters = WithDimensions<CUDA_KERNEL_NODE_PARAMS>(*kernel.description, command.grid);
+  parameters.func = kernel.function;
+  parameters.kernelParams = Pack(region, command, bases);
+  return HVM_DRIVER_CALL(driver_, cuGraphExecKernelNodeSetParams, graph, node, &parameters);
+}
+
+// The host is little-endian, so a pointer to an int64_t also serves for a 32-bit parameter.
+void** Launcher::Pack(const Region& region, const Command& command, Bases bases) {
+  values_.clear();
+  for (const Argument& argument : region.ArgumentsOf(command)) {
+    values_.push_back(argument.Resolve(bases));
+  }
+  pointers_.clear();
+  for (int64_t& value : values_) pointers_.push_back(&value);
+  return pointers_.data();
+}
+
+}  // namespace hvm::vm::cuda

@@ -1,0 +1,99 @@
+#include "vm/device/cuda/virtual_arena.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "schema/status.h"
+#include "vm/errors.h"
+
+namespace hvm::vm::cuda {
+namespace {
+
+class VirtualArena final : public Arena {
+ public:
+  explicit VirtualArena(const Context& context) : context_(context), driver_(context.driver()) {
+    properties_.type = CU_MEM_ALLOCATION_TYPE_PINNED;
+    properties_.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+    properties_.location.id = context.gpu().index;
+  }
+
+  ~VirtualArena() override {
+    if (base_ != 0) context_.Enter([&] { return Free(); }).IgnoreError();
+  }
+
+  absl::Status Reserve() {
+    size_t granularity = 0;
+    HVM_RETURN_IF_ERROR(HVM_DRIVER_CALL(driver_, cuMemGetAllocationGranularity, &granularity,
+                                        &properties_, CU_MEM_ALLOC_GRANULARITY_RECOMMENDED));
+    granularity_ = static_cast<int64_t>(granularity);
+    reserved_ = AlignUp(static_cast<int64_t>(context_.gpu().memory_bytes), granularity_);
+    return HVM_DRIVER_CALL(driver_, cuMemAddressReserve, &base_, reserved_, granularity, 0, 0);
+  }
+
+  std::byte* base() const override { return reinterpret_cast<std::byte*>(base_); }
+
+  absl::Status Grow(int64_t bytes) override {
+    if (bytes <= mapped_) return absl::OkStatus();
+    absl::Status status = OutOfMemory("the GPU has ", context_.gpu().memory_bytes);
+    if (bytes <= reserved_) {
+      // Growing by a quarter at least keeps the steps few when shapes creep upwards.
+      const int64_t generous = std::clamp(mapped_ + mapped_ / 4, bytes, reserved_);
+      status = context_.Enter([&] { return MapUpTo(generous); });
+      if (absl::IsResourceExhausted(status) && generous > bytes) {
+        status = context_.Enter([&] { return MapUpTo(bytes); });
+      }
+    }
+    return Prefixed(absl::StrCat("this run needs ", bytes, " bytes of working memory"), status);
+  }
+
+ private:
+  absl::Status MapUpTo(int64_t end) {
+    const int64_t bytes = AlignUp(end, granularity_) - mapped_;
+    const CUdeviceptr start = base_ + mapped_;
+    steps_.reserve(steps_.size() + 1);
+    CUmemGenericAllocationHandle memory = 0;
+    HVM_RETURN_IF_ERROR(HVM_DRIVER_CALL(driver_, cuMemCreate, &memory, bytes, &properties_, 0));
+    absl::Status status = HVM_DRIVER_CALL(driver_, cuMemMap, start, bytes, 0, memory, 0);
+    // From here the mapping alone keeps the memory alive.
+    driver_.cuMemRelease(memory);
+    HVM_RETURN_IF_ERROR(status);
+
+    const CUmemAccessDesc access = {properties_.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    status = HVM_DRIVER_CALL(driver_, cuMemSetAccess, start, bytes, &access, 1);
+    if (!status.ok()) {
+      driver_.cuMemUnmap(start, bytes);
+      return status;
+    }
+    steps_.push_back(bytes);
+    mapped_ += bytes;
+    return absl::OkStatus();
+  }
+
+  absl::Status Free() {
+    CUdeviceptr start = base_;
+    for (const int64_t bytes : steps_) {
+      driver_.cuMemUnmap(start, bytes);
+      start += bytes;
+    }
+    return HVM_DRIVER_CALL(driver_, cuMemAddressFree, base_, reserved_);
+  }
+
+  const Context& context_;
+  const Driver& driver_;
+  CUmemAllocationProp properties_ = {};
+  CUdeviceptr base_ = 0;
+  int64_t granularity_ = 0;
+  int64_t reserved_ = 0;
+  int64_t mapped_ = 0;
+  std::vector<int64_t> steps_;  // The size of each mapping, in order.
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Arena>> ReserveArena(const Context& context) {
+  auto arena = std::make_unique<VirtualArena>(context);
+  HVM_RETURN_IF_ERROR(context.Enter([&] { return arena->Reserve(); }));
+  return arena;
+}
+
+}  // namespace hvm::vm::cuda

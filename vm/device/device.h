@@ -1,0 +1,96 @@
+// What the VM needs from a CPU or a GPU. Whatever a Device makes must be destroyed before it,
+// except Memory, which may outlive it.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "schema/program.h"
+#include "vm/region.h"
+#include "vm/tensor.h"
+
+namespace hvm::vm {
+
+inline constexpr int64_t kArenaAlignment = 256;
+
+// Device memory that grows in place, so that addresses within it stay valid.
+class Arena {
+ public:
+  virtual ~Arena() = default;
+
+  virtual std::byte* base() const = 0;
+  // Makes at least the first `bytes` usable. On failure, what was usable stays so.
+  virtual absl::Status Grow(int64_t bytes) = 0;
+};
+
+// A region in a form that is cheaper to run again, on the queue that captured it.
+class Graph {
+ public:
+  virtual ~Graph() = default;
+
+  // Only the bases from kFirstCallerSlot on may differ from those at capture.
+  virtual absl::Status Launch(Bases bases) = 0;
+};
+
+// `count` runs of `bytes` bytes. If there are several, each pitch is from `bytes` to kMaxPitch.
+struct RowCopy {
+  static constexpr int64_t kMaxPitch = INT32_MAX;
+
+  std::byte* to = nullptr;
+  const std::byte* from = nullptr;
+  int64_t bytes = 0;
+  int64_t count = 1;
+  int64_t to_pitch = 0;
+  int64_t from_pitch = 0;
+};
+
+// Does work in the order given, perhaps after the call returns. For one thread at a time.
+class Queue {
+ public:
+  virtual ~Queue() = default;
+
+  virtual absl::Status Run(const Region& region, Bases bases) = 0;
+  // Runs nothing. Gives null if this region is better run directly, for now.
+  virtual absl::StatusOr<std::unique_ptr<Graph>> Capture(const Region& region, Bases bases) = 0;
+  // Either end may be in host or in device memory.
+  virtual absl::Status Copy(const RowCopy& copy) = 0;
+
+  virtual absl::Status Synchronize() = 0;
+  virtual absl::StatusOr<bool> IsIdle() = 0;
+};
+
+// As in hvm_executor_options.
+struct QueueOptions {
+  void* stream = nullptr;
+  int threads = 0;
+};
+
+// A processor with one program's kernels and weights loaded. Any number of threads may use it.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  virtual const schema::Program& program() const = 0;
+  // "cpu" or "cuda:N".
+  virtual const std::string& name() const = 0;
+  // Whether kernels can use host memory in place.
+  virtual bool is_host() const = 0;
+  // The address of each of the program's weights.
+  virtual std::span<const int64_t> weights() const = 0;
+  // False for a pointer that would make a kernel fault, as far as the device can tell.
+  virtual bool CanAddress(const std::byte* pointer) const = 0;
+
+  // Aligned to kArenaAlignment, and never null.
+  virtual absl::StatusOr<Memory> Allocate(int64_t bytes) const = 0;
+  // A zero that kernels and the host reach at the same address.
+  virtual absl::StatusOr<std::shared_ptr<int32_t>> NewStatusWord() const = 0;
+  virtual absl::StatusOr<std::unique_ptr<Arena>> NewArena() const = 0;
+  virtual absl::StatusOr<std::unique_ptr<Queue>> NewQueue(const QueueOptions& options) const = 0;
+};
+
+}  // namespace hvm::vm

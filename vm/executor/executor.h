@@ -1,0 +1,65 @@
+// Runs a model on one queue. A new shape is interpreted and launched directly; when it recurs its
+// region is captured; from then on a run is a look-up and a graph launch.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "vm/device/device.h"
+#include "vm/executor/bindings.h"
+#include "vm/executor/region_cache.h"
+#include "vm/interpreter/interpreter.h"
+#include "vm/loader/model.h"
+#include "vm/tensor.h"
+
+namespace hvm::vm {
+
+struct ExecutorOptions {
+  QueueOptions queue;
+  bool graphs = true;
+};
+
+// For one thread at a time. hvm.h gives the contracts.
+class Executor {
+ public:
+  static absl::StatusOr<std::unique_ptr<Executor>> Create(std::shared_ptr<const Model> model,
+                                                          const ExecutorOptions& options);
+  ~Executor();
+
+  // The tensors have no data.
+  absl::StatusOr<std::vector<OwnedTensor>> OutputShapes(std::span<const TensorView> inputs);
+  // After a failure, nothing of this run is still going.
+  absl::Status Enqueue(std::span<const TensorView> inputs, const Destination& destination);
+  absl::Status Wait();
+  absl::StatusOr<bool> IsIdle() { return resources_.queue->IsIdle(); }
+  // Reports and clears the status word. No run may be going.
+  absl::Status TakeKernelError();
+
+ private:
+  struct Resources {
+    std::unique_ptr<Queue> queue;
+    std::unique_ptr<Arena> arena;
+    std::unique_ptr<Arena> staging;
+    std::shared_ptr<int32_t> status;
+  };
+
+  Executor(std::shared_ptr<const Model> model, Resources resources, bool graphs);
+
+  absl::Status SubmitRegions();
+  absl::Status Submit(CachedRegion& cached);
+  absl::StatusOr<int64_t> Read(const Pause& pause);
+
+  std::shared_ptr<const Model> model_;
+  Resources resources_;
+  bool graphs_;
+  Bindings bindings_;
+  Interpreter interpreter_;
+  RegionCache cache_;
+  bool run_has_begun_ = false;  // Whether the current call has given the queue any work.
+};
+
+}  // namespace hvm::vm

@@ -1,0 +1,47 @@
+// A verified file with one of its programs loaded on a device. Immutable.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "schema/container.h"
+#include "schema/program.h"
+#include "vm/device/cuda/cuda_device.h"
+#include "vm/device/device.h"
+#include "vm/tensor.h"
+
+namespace hvm::vm {
+
+struct LoadOptions {
+  std::string device;  // As in hvm_model_options, with empty for NULL.
+  std::string driver = cuda::kDriverLibrary;
+};
+
+class Model {
+ public:
+  static absl::StatusOr<std::shared_ptr<const Model>> Load(const std::string& path,
+                                                           const LoadOptions& options);
+
+  const Device& device() const { return *device_; }
+  const schema::Program& program() const { return device_->program(); }
+  const schema::Signature& signature() const { return program().functions.front().signature; }
+
+  // Fails for data that is missing, or that is not in the memory that the tensor claims.
+  absl::Status CheckData(const TensorView& tensor) const;
+
+  // Dense copies in new memory, complete on return.
+  absl::StatusOr<std::vector<OwnedTensor>> Copy(std::span<const TensorView> tensors,
+                                                MemoryKind memory) const;
+
+ private:
+  explicit Model(schema::Container container) : container_(std::move(container)) {}
+
+  schema::Container container_;
+  std::unique_ptr<Device> device_;
+};
+
+}  // namespace hvm::vm
