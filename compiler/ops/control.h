@@ -3,6 +3,7 @@
 // row-major and in their own types. A node's `defines` have values from that node on.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <map>
 #include <memory>
@@ -39,8 +40,9 @@ class Region {
 
 // "if": the results of one of two branches, which must agree in types and ranks. A dimension in
 // which they differ becomes a new symbol.
-//   operands   the inputs of the first region, then those of the second
-//   attribute  "condition" (Shape of one): the first region runs unless it is 0
+//   operands    the inputs of the first region, then those of the second
+//   attributes  "condition" (a Shape of one): the first region runs unless it is 0
+//               "then", "else" (Shapes): the values of `defines` after each region
 using Branch = std::function<std::vector<ir::Value*>(Region& region)>;
 std::vector<ir::Value*> If(ir::Graph& graph, const ir::Dim& condition, const Branch& then_branch,
                            const Branch& else_branch);
@@ -56,7 +58,9 @@ struct Iteration {
 // change its dimensions; `body` is then called again, with symbols in their place.
 //   operands    the initial carried values, then what the body captured
 //   region      inputs as the operands; outputs are the carried values, then the stacked ones
-//   attributes  "limit", "index" and "proceed" (Shapes of one), and "carried" (their number)
+//   attributes  "limit", "proceed" (Shapes of one), and "carried": the number of carried values
+//               "initial", "next" (Shapes): the values of `defines`, of which the index is the
+//               first, before the loop and after each iteration
 using Body = std::function<Iteration(Region& region, const ir::Dim& index,
                                      const std::vector<ir::Value*>& carried)>;
 std::vector<ir::Value*> Loop(ir::Graph& graph, const ir::Dim& limit,

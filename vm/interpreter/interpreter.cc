@@ -5,10 +5,10 @@
 #include <utility>
 
 #include "absl/strings/str_join.h"
+#include "schema/arithmetic.h"
 #include "schema/status.h"
 #include "vm/device/device.h"
 #include "vm/errors.h"
-#include "vm/interpreter/arithmetic.h"
 
 namespace hvm::vm {
 namespace {

@@ -7,11 +7,11 @@
 
 #include "schema/bytecode.h"
 
-namespace hvm::vm {
+namespace hvm::schema {
 
 // `opcode` is one of kAdd to kLessEqual. Empty if the result does not fit.
-inline std::optional<int64_t> Compute(schema::Opcode opcode, int64_t a, int64_t b) {
-  using enum schema::Opcode;
+inline std::optional<int64_t> Compute(Opcode opcode, int64_t a, int64_t b) {
+  using enum Opcode;
   const auto rounds_up = [&] { return a % b != 0 && (a < 0) != (b < 0); };
   int64_t result = 0;
   switch (opcode) {
@@ -40,4 +40,4 @@ inline std::optional<int64_t> Compute(schema::Opcode opcode, int64_t a, int64_t 
   }
 }
 
-}  // namespace hvm::vm
+}  // namespace hvm::schema

@@ -1,0 +1,105 @@
+// Implements hvm/compiler.h.
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "compiler/frontend/onnx/import.h"
+#include "compiler/pipeline.h"
+#include "compiler/toolchain/kernel_cache.h"
+#include "hvm/compiler.h"
+#include "schema/c_abi.h"
+#include "schema/status.h"
+
+namespace hvm {
+namespace {
+
+using c_abi::CheckNotNull;
+using c_abi::ReadStruct;
+using toolchain::KernelCache;
+
+std::string CacheDirectory(const char* directory) {
+  return directory != nullptr ? directory : KernelCache::DefaultDirectory();
+}
+
+absl::StatusOr<std::optional<DType>> StorageType(hvm_precision precision) {
+  switch (precision) {
+    case HVM_PRECISION_MODEL:
+      return std::nullopt;
+    case HVM_PRECISION_F32:
+    case HVM_PRECISION_TF32:
+      return DType::kF32;
+    case HVM_PRECISION_F16:
+      return DType::kF16;
+    case HVM_PRECISION_BF16:
+      return DType::kBF16;
+    default:
+      return absl::InvalidArgumentError(
+          absl::StrCat("`precision` is ", precision, ", which is no HVM_PRECISION_ constant"));
+  }
+}
+
+absl::StatusOr<CompileOptions> ToCompileOptions(const hvm_compile_options& given) {
+  CompileOptions options{.tf32 = given.precision == HVM_PRECISION_TF32,
+                         .cache_directory = CacheDirectory(given.cache_directory)};
+  if (given.targets != nullptr) options.targets = given.targets;
+  HVM_ASSIGN_OR_RETURN(options.dtype, StorageType(given.precision));
+  if (given.progress != nullptr) {
+    options.progress = [given](const std::string& stage, size_t done, size_t total) {
+      given.progress(given.progress_context, stage.c_str(), done, total);
+    };
+  }
+  return options;
+}
+
+absl::StatusOr<onnx::ImportOptions> ToImportOptions(const hvm_compile_options& given) {
+  onnx::ImportOptions options;
+  for (size_t i = 0; i < given.dim_count; ++i) {
+    HVM_RETURN_IF_ERROR(CheckNotNull(given.dims, "dims"));
+    HVM_ASSIGN_OR_RETURN(const hvm_dim_range dim, ReadStruct(given.dims, "hvm_dim_range", i));
+    HVM_RETURN_IF_ERROR(CheckNotNull(dim.name, "hvm_dim_range::name"));
+    onnx::DimRange range{dim.min, dim.max};
+    if (dim.typical != 0) range.typical = dim.typical;
+    if (!options.dims.emplace(dim.name, range).second) {
+      return absl::InvalidArgumentError(absl::StrCat("dimension '", dim.name, "' is given twice"));
+    }
+  }
+  return options;
+}
+
+}  // namespace
+}  // namespace hvm
+
+hvm_error* hvm_compile(const char* source, const char* output, const hvm_compile_options* options) {
+  return hvm::c_abi::Guarded([&]() -> absl::Status {
+    HVM_RETURN_IF_ERROR(hvm::CheckNotNull(source, "source"));
+    HVM_RETURN_IF_ERROR(hvm::CheckNotNull(output, "output"));
+    if (std::error_code missing; std::filesystem::equivalent(source, output, missing)) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("the output ", output, " is the source model: choose another path"));
+    }
+    HVM_ASSIGN_OR_RETURN(const auto given, hvm::ReadStruct(options, "hvm_compile_options"));
+    HVM_ASSIGN_OR_RETURN(const auto compile_options, hvm::ToCompileOptions(given));
+    HVM_ASSIGN_OR_RETURN(const auto import_options, hvm::ToImportOptions(given));
+    HVM_ASSIGN_OR_RETURN(const auto module, hvm::onnx::ImportOnnx(source, import_options));
+    return hvm::Compile(module, output, compile_options);
+  });
+}
+
+hvm_error* hvm_cache_status(const char* directory, hvm_cache_info* info) {
+  return hvm::c_abi::Guarded([&]() -> absl::Status {
+    HVM_RETURN_IF_ERROR(hvm::CheckNotNull(info, "info"));
+    if (info->struct_size < sizeof(hvm_cache_info)) {
+      return absl::InvalidArgumentError("set `struct_size` to sizeof(hvm_cache_info)");
+    }
+    const hvm::KernelCache cache(hvm::CacheDirectory(directory));
+    HVM_ASSIGN_OR_RETURN(const hvm::KernelCache::Usage usage, cache.Measure());
+    *info = {.struct_size = info->struct_size, .entries = usage.entries, .bytes = usage.bytes};
+    cache.directory().copy(info->directory, sizeof(info->directory) - 1);
+    return absl::OkStatus();
+  });
+}
+
+hvm_error* hvm_cache_clear(const char* directory) {
+  return hvm::c_abi::Guarded(
+      [&] { return hvm::KernelCache(hvm::CacheDirectory(directory)).Clear(); });
+}

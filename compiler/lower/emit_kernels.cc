@@ -1,0 +1,122 @@
+#include <algorithm>
+#include <optional>
+
+#include "absl/strings/str_cat.h"
+#include "compiler/lower/emitter.h"
+#include "compiler/lower/signature.h"
+
+namespace hvm::lower {
+namespace {
+
+using schema::Register;
+
+void AddOnce(const std::string& text, std::vector<std::string>& list) {
+  if (!text.empty() && std::ranges::count(list, text) == 0) list.push_back(text);
+}
+
+schema::LaunchInfo Describe(const passes::Group& group) {
+  schema::LaunchInfo info;
+  for (const ir::Node* node : group.nodes()) {
+    info.ops.push_back(node->op);
+    for (const std::string& source : node->sources) AddOnce(source, info.nodes);
+  }
+  for (const ir::Value* output : group.outputs) {
+    info.outputs.push_back(SpecOf(output->name, {output->storage.dtype, output->shape()}));
+  }
+  return info;
+}
+
+// Visits a kernel's argument to give its register. Only tensors that were written have an origin.
+struct ArgumentEmitter {
+  Emitter& out;
+  const Tensors& tensors;
+  const std::vector<Register>& scratch;
+
+  Tensor operator()(const kernels::Stored& stored) const {
+    if (stored.value->constant) return EmitWeight(out, out.tables.AddWeight(*stored.value));
+    return tensors.at(stored.value);
+  }
+  Tensor operator()(const kernels::Packed& packed) const {
+    return EmitWeight(out, out.tables.AddWeight(packed));
+  }
+  Tensor operator()(const kernels::Scratch& buffer) const { return {scratch.at(buffer.index)}; }
+  Tensor operator()(const kernels::StatusWord& /*word*/) const { return {out.code.Status()}; }
+  Tensor operator()(const kernels::ErrorCode& error) const {
+    return {out.code.Const(1 + out.tables.AddMessage(error.message))};
+  }
+  Tensor operator()(const kernels::Size& size) const { return {out.dims.Emit(size.value)}; }
+};
+
+// Returns the origin of what the variant's last launch writes.
+std::string EmitVariant(const kernels::Variant& variant, const passes::Group& group,
+                        const ArgumentEmitter& emit_argument) {
+  Emitter& out = emit_argument.out;
+  std::string origin;
+  for (const kernels::Launch& launch : variant.launches) {
+    schema::LaunchInfo info = Describe(group);
+    info.schedule = launch.description;
+    info.kernel = out.tables.AddKernel(launch);
+    AddOnce(origin, info.inputs);
+    std::vector<Register> arguments;
+    for (const kernels::Argument& argument : launch.arguments) {
+      const Tensor tensor = std::visit(emit_argument, argument);
+      arguments.push_back(tensor.memory);
+      AddOnce(tensor.origin, info.inputs);
+    }
+    const auto& [x, y, z] = launch.grid;
+    const std::array<Register, 3> grid = {out.dims.Emit(x), out.dims.Emit(y), out.dims.Emit(z)};
+    const int index = out.tables.AddLaunch(info);
+    out.code.Launch(info.kernel, index, grid, arguments);
+    origin = absl::StrCat("@", index);
+  }
+  return origin;
+}
+
+// The variants that some shape in the symbols' ranges may choose. The others are never compiled.
+std::vector<const kernels::Variant*> Reachable(const std::vector<kernels::Variant>& variants) {
+  std::vector<const kernels::Variant*> reachable;
+  for (const kernels::Variant& variant : variants) {
+    if (&variant != &variants.back() && ir::ProveLess(variant.limit, variant.size)) continue;
+    reachable.push_back(&variant);
+    if (ir::ProveLessEqual(variant.size, variant.limit)) break;
+  }
+  return reachable;
+}
+
+}  // namespace
+
+Tensor EmitWeight(Emitter& out, int weight) {
+  return {out.code.Weight(weight), out.tables.program().weights[weight].name};
+}
+
+void EmitKernels(Emitter& out, const Step& step, const std::vector<Register>& scratch,
+                 Tensors& tensors) {
+  const std::vector<const kernels::Variant*> variants = Reachable(step.schedule.variants);
+  std::optional<std::string> typical_origin;
+  const schema::Label done = out.code.NewLabel();
+  for (const kernels::Variant* variant : variants) {
+    const bool is_last = variant == variants.back();
+    const schema::Label next = out.code.NewLabel();
+    if (!is_last) {
+      const schema::Label chosen = out.code.NewLabel();
+      const Register size = out.dims.Emit(variant->size);
+      const Register limit = out.code.Const(variant->limit);
+      out.code.Branch(out.dims.Emit(schema::Opcode::kLessEqual, size, limit), chosen, next);
+      out.code.Place(chosen);
+    }
+    Emitter branch = out;
+    const std::string origin =
+        EmitVariant(*variant, step.group, {variants.size() == 1 ? out : branch, tensors, scratch});
+    if (!typical_origin && (is_last || ir::Typical(variant->size) <= variant->limit)) {
+      typical_origin = origin;
+    }
+    if (!is_last) out.code.Jump(done);
+    out.code.Place(next);
+  }
+  out.code.Place(done);
+  for (const ir::Value* output : step.group.outputs) {
+    tensors.at(output).origin = typical_origin.value_or("");
+  }
+}
+
+}  // namespace hvm::lower

@@ -1,0 +1,44 @@
+// Lowering turns scheduled graphs into a program: the bytecode that binds symbols, checks guards,
+// lays out memory and launches kernels, and the tables that it refers to.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "compiler/ir/constant.h"
+#include "compiler/ir/graph.h"
+#include "compiler/kernels/schedule.h"
+#include "compiler/passes/fuse.h"
+#include "compiler/toolchain/toolchain.h"
+#include "schema/program.h"
+
+namespace hvm::lower {
+
+struct Step;
+
+struct ScheduledGraph {
+  const ir::Graph* graph;
+  std::vector<Step> steps;
+};
+
+// A group and its kernels or, if IsControl, the regions of its one node.
+struct Step {
+  passes::Group group;
+  kernels::Schedule schedule;
+  std::vector<ScheduledGraph> regions;
+};
+
+// Whether the node is one of compiler/ops/control.h, which become bytecode and need no schedule.
+bool IsControl(const ir::Node& node);
+
+// A program that has no segments yet, and what they are to be made from.
+struct Lowered {
+  schema::Program program;
+  std::vector<toolchain::Source> sources;  // Each named as the kernels that it defines.
+  std::vector<ir::ConstantPtr> weights;    // Of each of the program's weights, as it is stored.
+};
+
+// Each graph becomes an entry function. Throws GraphError.
+Lowered Lower(const std::vector<ScheduledGraph>& functions);
+
+}  // namespace hvm::lower

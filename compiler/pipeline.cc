@@ -1,0 +1,100 @@
+#include "compiler/pipeline.h"
+
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "compiler/ir/printer.h"
+#include "compiler/kernels/cpu/schedule.h"
+#include "compiler/kernels/cuda/schedule.h"
+#include "compiler/lower/lower.h"
+#include "compiler/passes/fuse.h"
+#include "compiler/passes/optimize.h"
+#include "compiler/toolchain/targets.h"
+#include "schema/status.h"
+#include "schema/verifier.h"
+
+namespace hvm {
+namespace {
+
+kernels::Schedule ScheduleGroup(const passes::Group& group, const kernels::Target& target) {
+  try {
+    return target.sm == 0 ? kernels::cpu::ScheduleGroup(group, target)
+                          : kernels::cuda::ScheduleGroup(group, target);
+  } catch (const ir::GraphError& error) {
+    if (group.root->sources.empty()) throw;
+    throw ir::GraphError(absl::StrCat("node '", group.root->sources.front(), "': ", error.what()));
+  }
+}
+
+lower::ScheduledGraph FuseAndSchedule(const ir::Graph& graph, const kernels::Target& target) {
+  lower::ScheduledGraph scheduled{&graph};
+  for (passes::Group& group : passes::Fuse(graph)) {
+    lower::Step step{.group = std::move(group)};
+    if (!lower::IsControl(*step.group.root)) step.schedule = ScheduleGroup(step.group, target);
+    for (const std::shared_ptr<ir::Graph>& region : step.group.root->regions) {
+      step.regions.push_back(FuseAndSchedule(*region, target));
+    }
+    scheduled.steps.push_back(std::move(step));
+  }
+  return scheduled;
+}
+
+absl::StatusOr<schema::Program> CompileFor(const kernels::Target& target,
+                                           const toolchain::Toolchain& toolchain,
+                                           const ir::Module& module, const CompileOptions& options,
+                                           schema::ContainerWriter& file) {
+  const lower::Progress progress =
+      options.progress ? options.progress : [](const std::string&, size_t, size_t) {};
+
+  ir::Module optimized;
+  for (const std::unique_ptr<ir::Graph>& function : module.functions) {
+    optimized.functions.push_back(
+        passes::Optimize(*function, {.dtype = options.dtype, .gpu = target.sm != 0}));
+  }
+
+  std::vector<lower::ScheduledGraph> scheduled;
+  for (const std::unique_ptr<ir::Graph>& function : optimized.functions) {
+    scheduled.push_back(FuseAndSchedule(*function, target));
+  }
+
+  lower::Lowered lowered = lower::Lower(scheduled);
+  lowered.program.target = target.name;
+  lowered.program.features = target.features;
+  lowered.program.min_driver = toolchain.min_driver();
+  HVM_RETURN_IF_ERROR(schema::Verify(lowered.program));
+
+  HVM_ASSIGN_OR_RETURN(lowered.program.graph, file.AddCompressed(ir::ToString(optimized)));
+  const toolchain::KernelCache cache(options.cache_directory);
+  return lower::WriteSegments(lowered, toolchain, cache, progress, file);
+}
+
+}  // namespace
+
+absl::Status Compile(const ir::Module& module, const std::string& output,
+                     const CompileOptions& options) {
+  // A wrong target, a missing toolchain and an unwritable output are found before any long work.
+  HVM_ASSIGN_OR_RETURN(std::vector<kernels::Target> targets,
+                       toolchain::ParseTargets(options.targets));
+  std::vector<std::unique_ptr<toolchain::Toolchain>> toolchains;
+  for (kernels::Target& target : targets) {
+    target.tf32 = options.tf32;
+    HVM_ASSIGN_OR_RETURN(toolchains.emplace_back(), toolchain::FindToolchain(target));
+  }
+  HVM_ASSIGN_OR_RETURN(schema::ContainerWriter file, schema::ContainerWriter::Create(output));
+
+  schema::Manifest manifest{.producer = "hidet-vm " HVM_VERSION};
+  for (size_t i = 0; i < targets.size(); ++i) {
+    try {
+      HVM_ASSIGN_OR_RETURN(manifest.programs.emplace_back(),
+                           CompileFor(targets[i], *toolchains[i], module, options, file));
+    } catch (const ir::GraphError& error) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("cannot compile for ", targets[i].name, ": ", error.what()));
+    }
+  }
+  return std::move(file).Finish(manifest);
+}
+
+}  // namespace hvm

@@ -1,0 +1,28 @@
+// The compiler from end to end. pipeline.cc lists its stages in order.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "absl/status/status.h"
+#include "compiler/ir/graph.h"
+#include "compiler/lower/segments.h"
+#include "schema/dtype.h"
+
+namespace hvm {
+
+struct CompileOptions {
+  std::string targets = "cpu";  // As in "sm_90a,cpu". "compute_80" and the like give PTX.
+  std::optional<DType> dtype;   // What to store floats in. By default, their own types.
+  bool tf32 = false;
+  // Where compiled kernels are kept. If empty, they are not.
+  std::string cache_directory = toolchain::KernelCache::DefaultDirectory();
+  lower::Progress progress;
+};
+
+// Writes an .hvm file with a program for each target. The same module, options and toolchains give
+// the same bytes. On failure, whatever is at `output` stays as it was.
+absl::Status Compile(const ir::Module& module, const std::string& output,
+                     const CompileOptions& options = {});
+
+}  // namespace hvm
