@@ -16,7 +16,7 @@ import os
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -48,6 +48,10 @@ class Build:
     @property
     def file(self) -> Path:
         return self.model.folder / f"{self.model.name}.{self.dtype}.{self.target}.hvm"
+
+    def dims(self, sizes: Sequence[object]) -> list[str]:
+        pairs = zip(self.model.symbols(), sizes, strict=False)
+        return [f"--dim={symbol}={size}" for symbol, size in pairs]
 
 
 class Checker:
@@ -85,10 +89,11 @@ class Checker:
                 list(pool.map(self.check_build, builds))
 
     def check_build(self, build: Build) -> None:
-        with self.row(f"{build} compile") as row:
+        with self.row(f"{build} compile"):
             self.compile(build)
             self.compiled.add(build)
-            self.say(row, self.count_launches(build))
+            for shape in build.model.shapes(quick=False):
+                self.describe_run(build, shape)
             modes = [[], ["--no-graphs"]] if self.on_gpu else [[]]
             checks = list(itertools.product(build.model.shapes(self.args.quick), modes))
             with ThreadPoolExecutor(4 if self.on_gpu else 1) as pool:
@@ -98,16 +103,19 @@ class Checker:
 
     def compile(self, build: Build, env: dict[str, str] | None = None) -> None:
         flags = [f"--target={build.target}", f"--dtype={build.dtype}"]
-        if not self.args.unbounded:
-            ranges = zip(build.model.symbols(), RANGES, strict=False)
-            flags += [f"--dim={symbol}={sizes}" for symbol, sizes in ranges]
+        flags += [] if self.args.unbounded else build.dims(RANGES)
         self.hvm("compile", build.model.onnx, "-o", build.file, *flags, env=env)
 
-    def count_launches(self, build: Build) -> str:
-        launches = json.loads(self.hvm("inspect", build.file, "--json"))["launches"]
-        attentions = [i for i, launch in enumerate(launches) if "attention" in launch["ops"]]
-        layers = [after - before for before, after in itertools.pairwise(attentions)]
-        return f"{len(launches)} launches" + (f", at most {max(layers)} a layer" if layers else "")
+    def describe_run(self, build: Build, shape: cases.Shape) -> None:
+        with self.row(f"{build} {cases.label(shape)} plan") as row:
+            report = json.loads(self.hvm("inspect", build.file, *build.dims(shape), "--json"))
+            run = report["run"]
+            ops = [report["launches"][index]["ops"] for index in run["launches"]]
+            attentions = [i for i, fused in enumerate(ops) if "attention" in fused]
+            layers = [after - before for before, after in itertools.pairwise(attentions)]
+            text = f"{len(ops)} launches" + (f", at most {max(layers)} a layer" if layers else "")
+            arena, peak = run["arena_bytes"], max(1, run["peak_live_bytes"])
+            self.say(row, f"{text}; arena {arena / 1e6:.2f} MB, {arena / peak:.3f} of live bytes")
 
     def verification(self, build: Build, shape: cases.Shape) -> list[object]:
         files = ["--input", build.model.inputs(shape), "--expect", build.model.answers(shape)]
@@ -144,8 +152,7 @@ class Checker:
 
     def time_runs(self, build: Build, batch: int) -> None:
         shape = (batch, TIMED_LENGTH) if build.model.reads_text else (batch,)
-        sizes = zip(build.model.symbols(), shape, strict=True)
-        flags = [f"--dim={symbol}={size}" for symbol, size in sizes]
+        flags = build.dims(shape)
         flags += [f"--queue={GPU_QUEUE}"] if self.on_gpu else [f"--threads={self.args.threads}"]
         with self.row(f"{build} {cases.label(shape)} time") as row:
             ours = self.bench(build, *flags, "--seconds=0.3")

@@ -1,0 +1,3 @@
+if(TARGET hvm_compiler)
+  add_subdirectory(cli)
+endif()

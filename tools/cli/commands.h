@@ -58,9 +58,11 @@ absl::Status VerifyCommand(const VerifyFlags& flags);
 struct InspectFlags {
   std::string model;
   std::string target;  // Empty means the file's first.
+  std::vector<DimRange> dims;
   bool graph = false;
   bool bytecode = false;
   bool launches = false;
+  bool memory = false;
   bool json = false;
 };
 absl::Status InspectCommand(const InspectFlags& flags);

@@ -1,12 +1,58 @@
 #include "tools/cli/dims.h"
 
-#include <vector>
+#include <algorithm>
+#include <map>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "schema/status.h"
 
 namespace hvm::cli {
+namespace {
+
+using Sizes = std::map<std::string, int64_t>;
+
+absl::StatusOr<Sizes> SymbolSizes(const std::vector<schema::Symbol>& symbols,
+                                  const std::vector<DimRange>& dims) {
+  Sizes sizes;
+  for (const schema::Symbol& symbol : symbols) sizes[symbol.name] = symbol.typical;
+  for (const DimRange& dim : dims) {
+    const auto symbol = std::ranges::find(symbols, dim.name, &schema::Symbol::name);
+    if (symbol == symbols.end()) {
+      const std::string known = absl::StrJoin(
+          symbols, ", ", [](std::string* text, const schema::Symbol& each) { *text += each.name; });
+      return absl::InvalidArgumentError(absl::StrFormat(
+          "the model has no dimension '%s'; it has %s", dim.name, known.empty() ? "none" : known));
+    }
+    if (dim.min < symbol->min || dim.min > symbol->max) {
+      return absl::InvalidArgumentError(
+          absl::StrFormat("dimension '%s' is %d, but the model was compiled for %d to %d", dim.name,
+                          dim.min, symbol->min, symbol->max));
+    }
+    sizes[dim.name] = dim.min;
+  }
+  return sizes;
+}
+
+// The value of a symbol, or of a sum of symbols and numbers such as "past + length".
+std::optional<int64_t> Evaluate(const std::string& dim, const Sizes& sizes) {
+  if (sizes.contains(dim)) return sizes.at(dim);
+  int64_t sum = 0;
+  for (const absl::string_view term : absl::StrSplit(dim, " + ")) {
+    int64_t value = 0;
+    if (const auto symbol = sizes.find(std::string(term)); symbol != sizes.end()) {
+      value = symbol->second;
+    } else if (!absl::SimpleAtoi(term, &value)) {
+      return std::nullopt;
+    }
+    if (__builtin_add_overflow(sum, value, &sum)) return std::nullopt;
+  }
+  return sum;
+}
+
+}  // namespace
 
 absl::StatusOr<DimRange> ParseDim(const std::string& text) {
   const auto refuse = [&](const char* expected) {
@@ -29,6 +75,25 @@ absl::StatusOr<DimRange> ParseDim(const std::string& text) {
     range.typical = sizes[2];
   }
   return range;
+}
+
+absl::StatusOr<std::vector<Shape>> InputShapes(const schema::Signature& signature,
+                                               const std::vector<DimRange>& dims) {
+  HVM_ASSIGN_OR_RETURN(const Sizes sizes, SymbolSizes(signature.symbols, dims));
+  std::vector<Shape> shapes;
+  for (const schema::TensorSpec& input : signature.inputs) {
+    Shape& shape = shapes.emplace_back();
+    for (const schema::Dim& dim : input.shape) {
+      const std::optional<int64_t> size = dim.size >= 0 ? dim.size : Evaluate(dim.text, sizes);
+      if (!size) {
+        return absl::UnimplementedError(absl::StrFormat(
+            "input '%s' has the dimension '%s', but --dim can only size symbols and their sums",
+            input.name, dim.text));
+      }
+      shape.push_back(*size);
+    }
+  }
+  return shapes;
 }
 
 }  // namespace hvm::cli

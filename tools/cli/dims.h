@@ -1,11 +1,13 @@
-// The values of --dim.
+// The values of --dim, and the shapes that they give a model's inputs.
 #pragma once
 
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
+#include "schema/program.h"
 
 namespace hvm::cli {
 
@@ -19,5 +21,11 @@ struct DimRange {
 
 // Takes NAME=N, NAME=MIN:MAX or NAME=MIN:MAX:TYPICAL. The name may itself contain '=' or ':'.
 absl::StatusOr<DimRange> ParseDim(const std::string& text);
+
+using Shape = std::vector<int64_t>;
+
+// Each of `dims` is one size. A symbol that they leave out takes its typical size.
+absl::StatusOr<std::vector<Shape>> InputShapes(const schema::Signature& signature,
+                                               const std::vector<DimRange>& dims);
 
 }  // namespace hvm::cli

@@ -4,24 +4,18 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <map>
 #include <optional>
 #include <random>
 #include <utility>
 
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
-#include "absl/strings/str_split.h"
 #include "schema/status.h"
 #include "tools/cli/array_files.h"
 #include "tools/cli/errors.h"
 
 namespace hvm::cli {
 namespace {
-
-using Sizes = std::map<std::string, int64_t>;
 
 // Names and paths may both contain '=', so the model's names and the file system decide.
 std::optional<std::string> NameIn(const std::string& argument,
@@ -56,55 +50,22 @@ absl::Status ConvertToDeclaredType(NamedArray& input, const std::vector<TensorIn
   return absl::OkStatus();
 }
 
-absl::StatusOr<Sizes> SymbolSizes(const Model& model, const std::vector<DimRange>& dims) {
-  const std::vector<SymbolInfo> symbols = model.symbols();
-  Sizes sizes;
-  for (const SymbolInfo& symbol : symbols) sizes[symbol.name] = symbol.typical;
-  for (const DimRange& dim : dims) {
-    const auto symbol = std::ranges::find(symbols, dim.name, &SymbolInfo::name);
-    if (symbol == symbols.end()) {
-      const std::string known = absl::StrJoin(
-          symbols, ", ", [](std::string* text, const SymbolInfo& each) { *text += each.name; });
-      return absl::InvalidArgumentError(absl::StrFormat(
-          "the model has no dimension '%s'; it has %s", dim.name, known.empty() ? "none" : known));
+schema::Signature InputSignature(const Model& model) {
+  schema::Signature signature;
+  for (const TensorInfo& input : model.inputs()) {
+    signature.inputs.push_back({input.name, static_cast<DType>(input.dtype)});
+    for (size_t axis = 0; axis < input.shape.size(); ++axis) {
+      signature.inputs.back().shape.push_back({input.shape[axis], input.dims[axis]});
     }
-    if (dim.min < symbol->min || dim.min > symbol->max) {
-      return absl::InvalidArgumentError(
-          absl::StrFormat("dimension '%s' is %d, but the model was compiled for %d to %d", dim.name,
-                          dim.min, symbol->min, symbol->max));
-    }
-    sizes[dim.name] = dim.min;
   }
-  return sizes;
+  for (const SymbolInfo& symbol : model.symbols()) {
+    signature.symbols.push_back({symbol.name, symbol.min, symbol.max, symbol.typical});
+  }
+  return signature;
 }
 
-// The value of a symbol, or of a sum of symbols and numbers such as "past + length".
-std::optional<int64_t> Evaluate(const std::string& dim, const Sizes& sizes) {
-  if (sizes.contains(dim)) return sizes.at(dim);
-  int64_t sum = 0;
-  for (const absl::string_view term : absl::StrSplit(dim, " + ")) {
-    int64_t value = 0;
-    if (const auto symbol = sizes.find(std::string(term)); symbol != sizes.end()) {
-      value = symbol->second;
-    } else if (!absl::SimpleAtoi(term, &value)) {
-      return std::nullopt;
-    }
-    if (__builtin_add_overflow(sum, value, &sum)) return std::nullopt;
-  }
-  return sum;
-}
-
-absl::StatusOr<Array> Sample(const TensorInfo& input, const Sizes& sizes, std::mt19937& random) {
-  std::vector<int64_t> shape;
-  for (const std::string& dim : input.dims) {
-    const std::optional<int64_t> size = Evaluate(dim, sizes);
-    if (!size) {
-      return absl::InvalidArgumentError(
-          absl::StrFormat("no sample can be made with the dimension '%s'; use --input", dim));
-    }
-    shape.push_back(*size);
-  }
-  HVM_ASSIGN_OR_RETURN(Array array, Zeros(static_cast<DType>(input.dtype), std::move(shape)));
+absl::StatusOr<Array> Sample(DType dtype, const Shape& shape, std::mt19937& random) {
+  HVM_ASSIGN_OR_RETURN(Array array, Zeros(dtype, shape));
   std::normal_distribution<float> real;
   std::uniform_int_distribution<int> whole(0, array.dtype == DType::kU8 ? UINT8_MAX : 1);
   for (int64_t i = 0; i < array.size(); ++i) {
@@ -134,12 +95,13 @@ absl::StatusOr<NamedArrays> ReadInputs(const Model& model,
 }
 
 absl::StatusOr<NamedArrays> SampleInputs(const Model& model, const std::vector<DimRange>& dims) {
-  HVM_ASSIGN_OR_RETURN(const Sizes sizes, SymbolSizes(model, dims));
+  const schema::Signature signature = InputSignature(model);
+  HVM_ASSIGN_OR_RETURN(const std::vector<Shape> shapes, InputShapes(signature, dims));
   std::mt19937 random;
   NamedArrays inputs;
-  for (const TensorInfo& input : model.inputs()) {
-    HVM_ASSIGN_OR_RETURN(Array array, InContext(absl::StrCat("input '", input.name, "'"),
-                                                Sample(input, sizes, random)));
+  for (size_t i = 0; i < shapes.size(); ++i) {
+    const schema::TensorSpec& input = signature.inputs[i];
+    HVM_ASSIGN_OR_RETURN(Array array, Sample(input.dtype, shapes[i], random));
     absl::FPrintF(stderr, "Input '%s' is a sample: %s.\n", input.name, TypeText(array));
     inputs.push_back({input.name, std::move(array)});
   }

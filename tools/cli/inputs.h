@@ -17,7 +17,7 @@ namespace hvm::cli {
 absl::StatusOr<NamedArrays> ReadInputs(const Model& model,
                                        const std::vector<std::string>& arguments);
 
-// The same values at every call. A symbol that `dims` leaves out takes its typical size. Floats are
+// The same values at every call. Floats are
 // standard normal, u8 covers its range as pixels do, and the other types are 0 or 1, which suits
 // masks and indices alike.
 absl::StatusOr<NamedArrays> SampleInputs(const Model& model, const std::vector<DimRange>& dims);

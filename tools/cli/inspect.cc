@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "compiler/lower/trace.h"
 #include "schema/container.h"
 #include "schema/disassembler.h"
 #include "schema/status.h"
@@ -85,6 +86,33 @@ void PrintLaunches(const Program& program) {
   }
 }
 
+absl::StatusOr<lower::Trace> TraceAt(const Program& program, const std::vector<DimRange>& dims) {
+  HVM_ASSIGN_OR_RETURN(const std::vector<Shape> shapes,
+                       InputShapes(program.functions.front().signature, dims));
+  return lower::TraceRun(program, shapes);
+}
+
+absl::Status PrintMemory(const Program& program, const std::vector<DimRange>& dims) {
+  HVM_ASSIGN_OR_RETURN(const lower::Trace run, TraceAt(program, dims));
+  absl::PrintF("%12s %12s  %s\n", "offset", "bytes", "lifetime");
+  for (const lower::Trace::Buffer& buffer : run.buffers) {
+    absl::PrintF("%12d %12d  @%d to @%d\n", buffer.offset, buffer.bytes, run.launches[buffer.first],
+                 run.launches[buffer.last]);
+  }
+  absl::PrintF("The arena takes %s; at most %s are live at once.\n", ByteText(run.arena_bytes),
+               ByteText(run.peak_live_bytes));
+  return absl::OkStatus();
+}
+
+// A run that cannot be followed is left out, unless the user asked about one.
+absl::Status PrintJson(const Container& file, const Program& program,
+                       const std::vector<DimRange>& dims) {
+  const absl::StatusOr<lower::Trace> run = TraceAt(program, dims);
+  if (!run.ok() && !dims.empty()) return run.status();
+  absl::PrintF("%s\n", ToJson(file, program, SizeOf(file, program), run.ok() ? &*run : nullptr));
+  return absl::OkStatus();
+}
+
 absl::Status PrintGraph(const Container& file, const Program& program) {
   if (program.graph == schema::kNoSegment) {
     return absl::NotFoundError(file.path() + " was written without its graph");
@@ -100,12 +128,12 @@ absl::Status InspectCommand(const InspectFlags& flags) {
   HVM_ASSIGN_OR_RETURN(const Container file, Container::Open(flags.model));
   HVM_ASSIGN_OR_RETURN(const Program* program, SelectProgram(file, flags.target));
   if (flags.graph) return PrintGraph(file, *program);
+  if (flags.memory) return PrintMemory(*program, flags.dims);
+  if (flags.json) return PrintJson(file, *program, flags.dims);
   if (flags.bytecode) {
     absl::PrintF("%s", Disassemble(*program));
   } else if (flags.launches) {
     PrintLaunches(*program);
-  } else if (flags.json) {
-    absl::PrintF("%s\n", ToJson(file, *program, SizeOf(file, *program)));
   } else {
     PrintSummary(file, *program);
   }

@@ -18,6 +18,7 @@ namespace {
 
 constexpr int kFailure = 1;
 constexpr int kBadUsage = 2;
+constexpr const char* kBuiltTargets = HVM_CUDA ? " (CUDA and CPU)" : " (CPU only)";
 
 enum class DimForm { kSize, kRange };
 
@@ -127,9 +128,11 @@ CLI::App& AddInspect(CLI::App& app, InspectFlags& flags) {
   CLI::App& command = *app.add_subcommand("inspect", "Show what a compiled file holds");
   command.add_option("model", flags.model, "An .hvm file")->required();
   command.add_option("--target", flags.target, "The program to show; default: the file's first");
+  AddDims(command, flags.dims, DimForm::kSize)->description("A size for --memory and --json");
   CLI::App& views = *command.add_option_group("Views", "In place of the summary");
   views.add_flag("--graph", flags.graph, "The optimised graph");
   views.add_flag("--launches", flags.launches, "Each launch, with its operators and inputs");
+  views.add_flag("--memory", flags.memory, "Each buffer's place and lifetime in the arena");
   views.add_flag("--bytecode", flags.bytecode, "The VM's instructions");
   views.add_flag("--json", flags.json, "The summary and the launches, as JSON");
   views.require_option(0, 1);
@@ -149,7 +152,7 @@ int Fail(const std::string& message) {
 
 int Main(int argc, char** argv) {
   CLI::App app("Compiles ONNX models and runs them on NVIDIA GPUs and CPUs.", "hidet-vm");
-  app.set_version_flag("--version", std::string("hidet-vm ") + hvm_version());
+  app.set_version_flag("--version", std::string("hidet-vm ") + hvm_version() + kBuiltTargets);
   app.require_subcommand(0, 1);
   app.failure_message([](const CLI::App*, const CLI::Error& error) {
     return "error: " + std::string(error.what()) + "\nRun with --help for the usage.\n";

@@ -33,6 +33,12 @@ Json SymbolJson(const schema::Symbol& symbol) {
           {"typical", symbol.typical}};
 }
 
+Json RunJson(const lower::Trace& run) {
+  return {{"launches", run.launches},
+          {"arena_bytes", run.arena_bytes},
+          {"peak_live_bytes", run.peak_live_bytes}};
+}
+
 Json CheckJson(const OutputCheck& check) {
   return {{"name", check.name},
           {"relative_l2", check.difference.relative_l2},
@@ -56,7 +62,7 @@ std::string ToJson(const std::vector<OutputCheck>& checks) {
 }
 
 std::string ToJson(const schema::Container& file, const schema::Program& program,
-                   const ProgramSize& size) {
+                   const ProgramSize& size, const lower::Trace* run) {
   const auto target = [](const schema::Program& each) { return each.target; };
   const auto launch = [&](const schema::LaunchInfo& info) -> Json {
     return {{"name", program.kernels[info.kernel].name},
@@ -78,6 +84,7 @@ std::string ToJson(const schema::Container& file, const schema::Program& program
                {"weight_bytes", size.weight_bytes},
                {"kernels", program.kernels.size()},
                {"kernel_bytes", size.kernel_bytes},
+               {"run", run != nullptr ? RunJson(*run) : Json()},
                {"launches", List(program.launches, launch)}});
 }
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "compiler/lower/trace.h"
 #include "schema/container.h"
 #include "tools/cli/array.h"
 
@@ -33,7 +34,8 @@ struct ProgramSize {
 
 std::string ToJson(const Timing& timing);
 std::string ToJson(const std::vector<OutputCheck>& checks);
+// `run` may be null.
 std::string ToJson(const schema::Container& file, const schema::Program& program,
-                   const ProgramSize& size);
+                   const ProgramSize& size, const lower::Trace* run);
 
 }  // namespace hvm::cli

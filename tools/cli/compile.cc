@@ -1,0 +1,101 @@
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <cstdio>
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "hvm/compiler.h"
+#include "hvm/hvm.hpp"
+#include "schema/status.h"
+#include "tools/cli/byte_text.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/errors.h"
+
+namespace hvm::cli {
+namespace {
+
+constexpr char kEraseLine[] = "\r\x1b[K";
+
+std::string DefaultTarget() {
+  try {
+    std::string target = GpuTarget();
+    absl::FPrintF(stderr, "Compiling for %s, this machine's GPU.\n", target);
+    return target;
+  } catch (const Error& error) {
+    absl::FPrintF(stderr, "Compiling for cpu, since no GPU can be used: %s\n", error.what());
+    return "cpu";
+  }
+}
+
+hvm_precision Precision(const std::string& dtype) {
+  if (dtype == "f32") return HVM_PRECISION_F32;
+  if (dtype == "tf32") return HVM_PRECISION_TF32;
+  if (dtype == "f16") return HVM_PRECISION_F16;
+  if (dtype == "bf16") return HVM_PRECISION_BF16;
+  return HVM_PRECISION_MODEL;
+}
+
+void ShowProgress(void* /*context*/, const char* stage, size_t done, size_t total) {
+  absl::FPrintF(stderr, "%s%s", kEraseLine, stage);
+  if (total > 1) absl::FPrintF(stderr, ": %d of %d", done, total);
+}
+
+bool IsSameFile(const std::string& first, const std::string& second) {
+  struct stat a;
+  struct stat b;
+  return stat(first.c_str(), &a) == 0 && stat(second.c_str(), &b) == 0 && a.st_dev == b.st_dev &&
+         a.st_ino == b.st_ino;
+}
+
+}  // namespace
+
+absl::Status CompileCommand(const CompileFlags& flags) {
+  if (IsSameFile(flags.source, flags.output)) {
+    return absl::InvalidArgumentError(
+        absl::StrFormat("the output %s is the source itself; name another file", flags.output));
+  }
+  const std::string targets =
+      flags.targets.empty() ? DefaultTarget() : absl::StrJoin(flags.targets, ",");
+  std::vector<hvm_dim_range> dims;
+  for (const DimRange& dim : flags.dims) {
+    dims.push_back(
+        {sizeof(hvm_dim_range), dim.name.c_str(), dim.min, dim.max, dim.typical.value_or(0)});
+  }
+  const bool on_terminal = isatty(STDERR_FILENO) != 0;
+  const hvm_compile_options options{.struct_size = sizeof(hvm_compile_options),
+                                    .targets = targets.c_str(),
+                                    .precision = Precision(flags.dtype),
+                                    .dims = dims.data(),
+                                    .dim_count = dims.size(),
+                                    .progress = on_terminal ? ShowProgress : nullptr};
+
+  const auto start = std::chrono::steady_clock::now();
+  hvm_error* error = hvm_compile(flags.source.c_str(), flags.output.c_str(), &options);
+  const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+  if (on_terminal) std::fputs(kEraseLine, stderr);
+  HVM_RETURN_IF_ERROR(TakeError(error));
+
+  if (struct stat file; stat(flags.output.c_str(), &file) == 0) {
+    absl::FPrintF(stderr, "Wrote %s (%s, %s) in %.1f s.\n", flags.output, targets,
+                  ByteText(file.st_size), time.count());
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CacheStatusCommand() {
+  hvm_cache_info cache{.struct_size = sizeof(hvm_cache_info)};
+  HVM_RETURN_IF_ERROR(TakeError(hvm_cache_status(nullptr, &cache)));
+  absl::PrintF("%s: %d entries, %s\n", cache.directory, cache.entries, ByteText(cache.bytes));
+  return absl::OkStatus();
+}
+
+absl::Status CacheClearCommand() {
+  HVM_RETURN_IF_ERROR(TakeError(hvm_cache_clear(nullptr)));
+  return CacheStatusCommand();
+}
+
+}  // namespace hvm::cli
