@@ -38,6 +38,8 @@ class Fused {
   Store Element(const ir::Dim& offset) const;
 
  private:
+  class Expansion;
+
   const passes::Group& group_;
   std::vector<const ir::Value*> buffers_;
 };

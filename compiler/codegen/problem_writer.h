@@ -18,6 +18,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -70,8 +71,8 @@ class ProblemWriter {
   // Address<T> name(Index...) const; for what is AddressableAs T.
   void AddAddress(const std::string& name, const Domain& domain, const Reader& read);
   // auto name(Index...) const; starts the loads that the store needs, and returns a function that
-  // finishes it, given the anchor's results as a Pack<T, lanes> (T is their compute type). A store
-  // that uses no anchor is done at once, and nothing is returned.
+  // finishes it, given the anchor's results as a Pack<T, lanes> (T is their compute type). In a
+  // group with no anchor it stores at once, and returns nothing.
   void AddWriter(const std::string& name, const Domain& domain, const Writer& write);
 
   // The source: an include of `header`, the problem, and an entry point that makes a `problem` of

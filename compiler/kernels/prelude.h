@@ -57,6 +57,11 @@ struct Address {
   bool present;
 };
 
+// Before a short reduction. A target that gains by unrolling one defines this.
+#ifndef HVM_UNROLL_REDUCTION
+#define HVM_UNROLL_REDUCTION
+#endif
+
 #define HVM_LANES(count) HVM_UNROLL for (int l = 0; l < (count); ++l)
 
 HVM_INLINE f32 Widen(f16 x);

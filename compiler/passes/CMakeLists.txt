@@ -1,0 +1,1 @@
+hvm_library(hvm_fuse SOURCES fuse.cc fuse_epilogue.cc DEPS hvm_ir)

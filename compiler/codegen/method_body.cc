@@ -1,0 +1,276 @@
+#include "compiler/codegen/method_body.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/substitute.h"
+#include "compiler/codegen/problem_writer.h"
+
+namespace hvm::codegen {
+namespace {
+
+using Kind = ir::ExprNode::Kind;
+using Code = MethodBody::Code;
+
+// A reduction this short is unrolled, so that its loads overlap.
+constexpr int64_t kUnrolledReduction = 64;
+
+std::string IntegerText(int64_t value) {
+  if (value > -ir::kUnbounded) return absl::StrCat(value);
+  return absl::StrCat("i64(", static_cast<uint64_t>(value), "ULL)");
+}
+
+Code CallText(const std::string& function, const std::vector<Code>& args) {
+  const auto format = [](std::string* text, const Code& arg) { *text += arg.text; };
+  return {absl::StrCat(function, "(", absl::StrJoin(args, ", ", format), ")"),
+          std::ranges::any_of(args, &Code::varying)};
+}
+
+}  // namespace
+
+std::string RealText(double value, DType dtype) {
+  std::string text = absl::StrFormat(dtype == DType::kF32 ? "%#.9gF" : "%#.17g", value);
+  if (std::isfinite(value)) return text;
+  return absl::StrCat(TypeName(dtype), value < 0 ? "(-" : "(",
+                      std::isnan(value) ? "NotANumber()" : "Infinity()", ")");
+}
+
+std::optional<ir::Dim> VectorStart(const ir::Dim& offset, const ir::Dim& lane, int lanes,
+                                   DType dtype) {
+  const ir::Dim start = offset - lane;
+  const bool aligned = ir::ProveMultiple(start, std::min(lanes, 16 / ByteSize(dtype)));
+  return aligned && !ir::Mentions(start, lane) ? std::optional(start) : std::nullopt;
+}
+
+MethodBody::MethodBody(Parameters& parameters, ir::Dim lane, int lanes)
+    : parameters_(parameters), lane_(std::move(lane)), lanes_(lanes), scopes_(1) {
+  Name(lane_, {"l", true});
+}
+
+void MethodBody::Name(const ir::Dim& variable, Code code) {
+  variables_[variable] = std::move(code);
+}
+
+std::string MethodBody::NewName() { return absl::StrCat("t", names_++); }
+
+void MethodBody::Line(const std::string& line) {
+  absl::StrAppend(&text_, std::string(2 * static_cast<size_t>(depth_), ' '), line, "\n");
+}
+
+void MethodBody::Open(const std::string& line) {
+  Line(line);
+  ++depth_;
+  scopes_.push_back({.predicate = scopes_.back().predicate});
+}
+
+void MethodBody::Close(const std::string& line) {
+  scopes_.pop_back();
+  --depth_;
+  Line(line);
+}
+
+Code MethodBody::Remember(const std::string& key, const std::function<Code()>& emit) {
+  for (const Scope& scope : scopes_) {
+    if (const auto it = scope.statements.find(key); it != scope.statements.end()) return it->second;
+  }
+  Code code = emit();
+  scopes_.back().statements.emplace(key, code);
+  return code;
+}
+
+Code MethodBody::Define(const std::string& type, const Code& code) {
+  return Remember(absl::StrCat(type, " ", code.text), [&]() -> Code {
+    const std::string name = NewName();
+    Line(absl::Substitute(
+        code.varying ? "Pack<$0, $3> $1; HVM_LANES($3) $1[l] = $2;" : "const $0 $1 = $2;", type,
+        name, code.text, lanes_));
+    return {code.varying ? name + "[l]" : name, code.varying};
+  });
+}
+
+std::string MethodBody::Pack(DType dtype, const std::string& code) {
+  const std::string lane = Define(TypeName(dtype), {code, true}).text;
+  return lane.substr(0, lane.find('['));
+}
+
+Code MethodBody::EmitAtom(const ir::AtomPtr& atom) {
+  using AtomKind = ir::Atom::Kind;
+  const ir::Dim self(atom);
+  if (IsSize(self)) return {parameters_.Size(self)};
+  if (atom->kind == AtomKind::kVariable) return variables_.at(self);
+  const bool natural = ir::BoundsOf(atom->a).min >= 0 && ir::BoundsOf(atom->b).min >= 0;
+  std::string function = atom->kind == AtomKind::kMin ? "Min" : "Max";
+  if (atom->kind == AtomKind::kFloorDiv) function = natural ? "Quotient" : "FloorDiv";
+  if (atom->kind == AtomKind::kMod) function = natural ? "Remainder" : "FloorMod";
+  return Define("Index", CallText(function + "<Index>", {Emit(atom->a), Emit(atom->b)}));
+}
+
+Code MethodBody::Emit(const ir::Dim& index) {
+  parameters_.NoteIndex(index);
+  if (index.constant()) return {IntegerText(index.offset())};
+  std::vector<std::string> terms;
+  bool varying = false;
+  for (const ir::Dim::Term& term : index.terms()) {
+    std::vector<std::string> factors;
+    if (term.coefficient != 1) factors.push_back("Index(" + IntegerText(term.coefficient) + ")");
+    for (const ir::AtomPtr& atom : term.factors) {
+      const Code factor = EmitAtom(atom);
+      factors.push_back(factor.text);
+      varying = varying || factor.varying;
+    }
+    terms.push_back(absl::StrJoin(factors, " * "));
+  }
+  if (index.offset() != 0) terms.push_back(IntegerText(index.offset()));
+  const Code sum{absl::StrJoin(terms, " + "), varying};
+  if (index.atom() != nullptr) return sum;
+  // Left in place, a varying index shows the compiler that the lanes are neighbours.
+  return varying ? Code{"(" + sum.text + ")", true} : Define("Index", sum);
+}
+
+Code MethodBody::Emit(const ir::Expr& expr) {
+  for (const Scope& scope : scopes_) {
+    if (const auto it = scope.exprs.find(expr.get()); it != scope.exprs.end()) {
+      return it->second.second;
+    }
+  }
+  Code code = EmitNew(expr);
+  scopes_.back().exprs.emplace(expr.get(), std::pair(expr, code));
+  return code;
+}
+
+Code MethodBody::EmitNew(const ir::Expr& expr) {
+  const std::string type = TypeName(expr->dtype);
+  switch (expr->kind) {
+    case Kind::kLiteral:
+      if (IsFloat(expr->dtype)) return {RealText(expr->real, expr->dtype)};
+      return CallText(type, {{IntegerText(expr->integer)}});
+    case Kind::kIndex:
+      if (expr->dim.constant()) return CallText(type, {{IntegerText(expr->dim.offset())}});
+      return CallText(type, {Emit(expr->dim)});
+    case Kind::kLoad:
+      return EmitLoad(*expr);
+    case Kind::kIf: {
+      const Code condition = Emit(expr->args[0]);
+      return Define(type,
+                    CallText("Select", {condition, EmitWhen(condition, expr->args[1]),
+                                        EmitWhen(CallText("Not", {condition}), expr->args[2])}));
+    }
+    case Kind::kReduce:
+      return EmitReduce(*expr);
+    case Kind::kBind:
+      return EmitBind(*expr);
+    case Kind::kCall:
+      break;
+  }
+  std::vector<Code> args;
+  args.reserve(expr->args.size());
+  for (const ir::Expr& arg : expr->args) args.push_back(Emit(arg));
+  const bool cast = expr->fn == ir::Fn::kCast;
+  return Define(type, CallText(cast ? "Cast<" + type + ">" : ir::Name(expr->fn), args));
+}
+
+Code MethodBody::EmitWhen(const Code& condition, const ir::Expr& expr) {
+  if (ir::AsNumber(expr)) return Emit(expr);
+  const Code outer = scopes_.back().predicate;
+  const Code both = outer.text.empty() ? condition : CallText("And", {outer, condition});
+  scopes_.push_back({.predicate = Define("bool", both)});
+  Code code = Emit(expr);
+  scopes_.pop_back();
+  return code;
+}
+
+std::optional<std::string> MethodBody::VectorAt(const ir::Dim& offset, DType dtype) {
+  const auto start = lanes_ > 1 ? VectorStart(offset, lane_, lanes_, dtype) : std::nullopt;
+  if (!start) return std::nullopt;
+  const Code code = Emit(*start);
+  return code.varying ? std::nullopt : std::optional(code.text);
+}
+
+// The elements stay as they were loaded until they are used, so that nothing waits for them early.
+Code MethodBody::EmitLoad(const ir::ExprNode& load) {
+  if (load.operand == kAnchorResult) return {lanes_ > 1 ? "result[l]" : "result[0]", lanes_ > 1};
+  const DType stored = parameters_.fused().buffers()[load.operand]->storage.dtype;
+  const std::string buffer = parameters_.Buffer(load.operand);
+  const Code predicate = scopes_.back().predicate;
+  const auto predicated = [&](const std::string& type, const Code& access) {
+    if (predicate.text.empty()) return Define(type, access);
+    return Define(type, {absl::Substitute("$0 ? $1 : $2{}", predicate.text, access.text, type),
+                         access.varying || predicate.varying});
+  };
+  Code element;
+  if (const auto start = predicate.varying ? std::nullopt : VectorAt(load.position[0], stored)) {
+    element = predicated(absl::Substitute("Pack<$0, $1>", TypeName(stored), lanes_),
+                         {absl::Substitute("LoadPack<$0>($1 + $2)", lanes_, buffer, *start)});
+    element = {element.text + "[l]", true};
+  } else {
+    const Code offset = Emit(load.position[0]);
+    element = predicated(TypeName(stored), {buffer + "[" + offset.text + "]", offset.varying});
+  }
+  return IsHalf(stored) ? CallText("Widen", {element}) : element;
+}
+
+Code MethodBody::EmitReduce(const ir::ExprNode& reduce) {
+  const ir::Dim& extent = reduce.dim.atom()->a;
+  const Code count = Emit(extent);
+  const std::string total = NewName();
+  const std::string step = NewName();
+  Line(absl::Substitute("Pack<$0, $1> $2; HVM_LANES($1) $2[l] = $3;", TypeName(reduce.dtype),
+                        lanes_, total, Emit(ir::Identity(reduce.fn, reduce.dtype)).text));
+  std::string steps = count.text;
+  if (count.varying) {
+    steps = NewName();
+    Line(absl::Substitute("Index $0 = 0; HVM_LANES($1) $0 = Max<Index>($0, $2);", steps, lanes_,
+                          count.text));
+  }
+  if (ir::BoundsOf(extent).max <= kUnrolledReduction && !count.varying &&
+      !ir::Contains(reduce.args[0], Kind::kReduce)) {
+    Line("HVM_UNROLL_REDUCTION");
+  }
+  Open(absl::Substitute("for (Index $0 = 0; $0 < $1; ++$0) {", step, steps));
+  Name(reduce.dim, {step});
+  const Code active{absl::Substitute("($0 < $1)", step, count.text), true};
+  const Code term = count.varying ? EmitWhen(active, reduce.args[0]) : Emit(reduce.args[0]);
+  const bool varying = term.varying || count.varying;
+  const Code sum{total + (varying ? "[l]" : "[0]"), varying};
+  Line(absl::StrCat(varying ? absl::StrCat("HVM_LANES(", lanes_, ") ") : "",
+                    count.varying ? "if " + active.text + " " : "", sum.text, " = ",
+                    CallText(ir::Name(reduce.fn), {sum, term}).text, ";"));
+  Close("}");
+  return sum;
+}
+
+Code MethodBody::EmitBind(const ir::ExprNode& bind) {
+  const ir::Dim& extent = bind.dim.atom()->a;
+  const Code index = Emit(bind.args[0]);
+  const Code count = CallText("Index", {Emit(extent)});
+  const Code predicate = scopes_.back().predicate;
+  const Code clamped =
+      bind.message.empty()
+          ? CallText("CheckIndex", {index, count, {"false, nullptr, 0"}})
+          : CallText("CheckIndex", {index,
+                                    count,
+                                    predicate.text.empty() ? Code{"true"} : predicate,
+                                    {parameters_.StatusWord()},
+                                    {parameters_.ErrorCode(bind.message)}});
+  Name(bind.dim, Define("Index", clamped));
+  if (ir::ProveLess(0, extent)) return Emit(bind.args[1]);
+  return EmitWhen(CallText("Less<Index>", {{"0"}, count}), bind.args[1]);
+}
+
+void MethodBody::Store(const codegen::Store& store) {
+  const DType stored = parameters_.fused().buffers()[store.buffer]->storage.dtype;
+  const std::string buffer = parameters_.Buffer(store.buffer);
+  const Code value = CallText("Narrow<" + TypeName(stored) + ">", {Emit(store.value)});
+  if (const std::optional<std::string> start = VectorAt(store.offset, stored)) {
+    Line(absl::Substitute("StorePack($0 + $1, $2);", buffer, *start, Pack(stored, value.text)));
+  } else {
+    Line(absl::Substitute("HVM_LANES($0) $1[$2] = $3;", lanes_, buffer, Emit(store.offset).text,
+                          value.text));
+  }
+}
+
+}  // namespace hvm::codegen

@@ -1,0 +1,79 @@
+#include "compiler/codegen/parameters.h"
+
+#include <cstdlib>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "compiler/codegen/problem_writer.h"
+
+namespace hvm::codegen {
+namespace {
+
+using Kind = ir::Atom::Kind;
+
+ir::Dim Magnitude(const ir::Dim& dim);
+
+ir::Dim Magnitude(const ir::AtomPtr& atom) {
+  ir::Dim self(atom);
+  if (IsSize(self)) return atom->bounds.min >= 0 ? self : ir::Max(self, -self);
+  if (atom->kind == Kind::kVariable) return Magnitude(atom->a);
+  if (atom->kind == Kind::kMod) return Magnitude(atom->b);
+  if (atom->kind != Kind::kFloorDiv) return Magnitude(atom->a) + Magnitude(atom->b);
+  const bool shrinks = IsSize(atom->b) && ir::BoundsOf(atom->b).min >= 0;
+  return shrinks ? Magnitude(atom->a) / atom->b + 1 : Magnitude(atom->a);
+}
+
+// A size that is at least the absolute value of `dim`, and of each of its partial sums.
+ir::Dim Magnitude(const ir::Dim& dim) {
+  constexpr int64_t kHuge = int64_t{1} << 40;
+  const auto absolute = [](int64_t x) { return x < -kHuge || x > kHuge ? kHuge : std::abs(x); };
+  ir::Dim sum = absolute(dim.offset());
+  for (const ir::Dim::Term& term : dim.terms()) {
+    if (absolute(term.coefficient) == kHuge) return kHuge;
+    ir::Dim product = absolute(term.coefficient);
+    for (const ir::AtomPtr& factor : term.factors) product = product * Magnitude(factor);
+    sum = sum + product;
+  }
+  return sum;
+}
+
+}  // namespace
+
+bool IsSize(const ir::Dim& dim) {
+  bool fixed = true;
+  ir::ForEachLeaf(
+      dim, [&](const ir::Dim& leaf) { fixed = fixed && leaf.atom()->kind == Kind::kSymbol; });
+  return fixed;
+}
+
+std::string Parameters::Intern(const std::string& key, Parameter parameter) {
+  absl::StrAppend(&parameter.name, list_.size());
+  const auto [entry, added] = names_.emplace(key, parameter.name);
+  if (added) Add(std::move(parameter));
+  return entry->second;
+}
+
+std::string Parameters::Buffer(int index) {
+  const ir::Value* value = fused_.buffers().at(index);
+  const bool input = index < std::ssize(fused_.group().inputs);
+  return Intern(absl::StrCat("buffer ", index),
+                {absl::StrCat(input ? "const " : "", TypeName(value->storage.dtype), "*"),
+                 input ? "in" : "out", kernels::Stored{value}});
+}
+
+std::string Parameters::Size(const ir::Dim& size) {
+  NoteIndex(size);
+  return Intern("size " + ir::ToString(size), {"Index", "size", kernels::Size{size, true}});
+}
+
+std::string Parameters::StatusWord() {
+  return Intern("status", {"i32*", "status", kernels::StatusWord{}});
+}
+
+std::string Parameters::ErrorCode(const std::string& message) {
+  return Intern("error " + message, {"i32", "error", kernels::ErrorCode{message}});
+}
+
+void Parameters::NoteIndex(const ir::Dim& index) { magnitudes_.insert(Magnitude(index)); }
+
+}  // namespace hvm::codegen

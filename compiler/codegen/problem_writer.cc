@@ -1,0 +1,266 @@
+#include "compiler/codegen/problem_writer.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/substitute.h"
+#include "compiler/codegen/method_body.h"
+#include "compiler/codegen/parameters.h"
+#include "compiler/passes/fuse_epilogue.h"
+
+namespace hvm::codegen {
+namespace {
+
+using Kind = ir::ExprNode::Kind;
+
+// Templates run a tile or a grid's stride past the end before they test an index.
+constexpr int64_t kNarrowLimit = (int64_t{1} << 31) - (int64_t{1} << 24);
+
+// A method's parameters as variables. The last one counts whole vectors.
+struct Coordinates {
+  explicit Coordinates(const Domain& domain) {
+    ir::Shape extents = domain.extents;
+    if (domain.lanes > 1) {
+      extents.back() = ir::CeilDiv(extents.back(), domain.lanes);
+      lane = ir::Dim::Variable("l", domain.lanes);
+    }
+    variables = position = ir::NewPosition(extents);
+    if (domain.lanes > 1) position.back() = variables.back() * domain.lanes + lane;
+  }
+
+  ir::Position variables;
+  ir::Dim lane;
+  ir::Position position;
+};
+
+// A load, and the condition without which it is zero.
+struct Access {
+  ir::Expr load;
+  ir::Expr present = ir::Bool(true);
+};
+
+Access Peel(const ir::Expr& expr) {
+  if (expr->kind != Kind::kIf || ir::AsNumber(expr->args[2]) != 0.0) return {expr};
+  const Access inner = Peel(expr->args[1]);
+  return {inner.load, expr->args[0] & inner.present};
+}
+
+bool UsesAnchor(const ir::Expr& expr) {
+  bool found = false;
+  ir::ForEachPart(expr, [&](const ir::Expr& part) {
+    found = found || (part->kind == Kind::kLoad && part->operand == kAnchorResult);
+  });
+  return found;
+}
+
+// Emits the reads that `expr` makes whatever the anchor's result.
+void EmitReads(const ir::Expr& expr, MethodBody& body, std::set<const ir::ExprNode*>& seen) {
+  if (!seen.insert(expr.get()).second) return;
+  if (expr->kind == Kind::kCall) {
+    for (const ir::Expr& arg : expr->args) EmitReads(arg, body, seen);
+  } else if (!UsesAnchor(expr)) {
+    body.Emit(expr);
+  }
+}
+
+std::string KernelName(const passes::Group& group) {
+  constexpr size_t kMaxOps = 4;
+  std::vector<std::string> ops = {group.root->op};
+  for (const ir::Node* node : group.epilogue) {
+    if (!passes::IsView(*node) && ops.size() < kMaxOps) ops.push_back(node->op);
+  }
+  return absl::StrJoin(ops, "_");
+}
+
+}  // namespace
+
+std::string TypeName(DType dtype) { return Name(dtype); }
+
+int Lanes(const ir::Dim& extent, int limit) {
+  int lanes = 1;
+  while (2 * lanes <= limit && ir::ProveMultiple(extent, int64_t{2} * lanes)) lanes *= 2;
+  return lanes;
+}
+
+std::optional<DType> AddressableAs(const Fused& fused, const Domain& domain, const Reader& read) {
+  if (!ir::ProveMultiple(domain.extents.back(), domain.lanes)) return std::nullopt;
+  const Coordinates at(domain);
+  const auto [load, present] = Peel(read(at.position));
+  if (load->kind != Kind::kLoad) return std::nullopt;
+  const DType stored = fused.buffers()[load->operand]->storage.dtype;
+  bool uniform = true;
+  ir::ForEachPart(present, [&](const ir::Expr& part) {
+    uniform = uniform && part->kind != Kind::kLoad && !ir::Mentions(part->dim, at.lane);
+  });
+  const bool vector = VectorStart(load->position[0], at.lane, domain.lanes, stored).has_value();
+  return uniform && vector ? std::optional(stored) : std::nullopt;
+}
+
+class ProblemWriter::State {
+ public:
+  State(const Fused& fused, IndexWidth width) : parameters(fused), width(width) {}
+
+  // Adds `result name(Index...) const`, whose statements `write` makes.
+  void AddMethod(const std::string& result, const std::string& name, const Domain& domain,
+                 const std::function<void(const Coordinates&, MethodBody&)>& write) {
+    const Coordinates at(domain);
+    MethodBody body(parameters, at.lane, domain.lanes);
+    std::vector<std::string> declarations;
+    for (size_t i = 0; i < at.variables.size(); ++i) {
+      parameters.NoteIndex(domain.extents[i]);
+      declarations.push_back(absl::StrCat("Index p", i));
+      if (at.variables[i] == 0) continue;
+      const bool vectors = i + 1 == at.variables.size() && domain.lanes > 1;
+      if (vectors) {
+        body.Line(absl::Substitute("const Index v = Quotient<Index>(p$0, $1);", i, domain.lanes));
+      }
+      body.Name(at.variables[i], {vectors ? "v" : absl::StrCat("p", i)});
+    }
+    write(at, body);
+    absl::SubstituteAndAppend(&methods, "  HVM_INLINE $0 $1($2) const {\n$3  }\n", result, name,
+                              absl::StrJoin(declarations, ", "), body.text());
+  }
+
+  // Narrow indices hold under a guard, unless the typical or the declared sizes are beyond them.
+  bool ChooseWide(std::vector<ir::Guard>& guards) const {
+    const auto& sizes = parameters.magnitudes();
+    const bool wide = width == IndexWidth::kWide || std::ranges::any_of(sizes, [](auto& size) {
+                        const int64_t most = ir::BoundsOf(size).max;
+                        return (most == ir::kUnbounded ? ir::Typical(size) : most) > kNarrowLimit;
+                      });
+    for (const ir::Dim& size : sizes) {
+      const auto covers = [&](const ir::Dim& other) {
+        return other != size && ir::BoundsOf(other - size).min >= 0;
+      };
+      if (wide || ir::ProveLessEqual(size, kNarrowLimit) || std::ranges::any_of(sizes, covers)) {
+        continue;
+      }
+      guards.push_back({size, ir::Guard::Relation::kLessEqual, kNarrowLimit,
+                        "a tensor is too large for 32-bit indices; compile with --dim NAME=MIN:MAX "
+                        "for each symbol to get 64-bit ones"});
+    }
+    return wide;
+  }
+
+  Parameters parameters;
+  IndexWidth width;
+  std::string constants;
+  std::string methods;
+};
+
+ProblemWriter::ProblemWriter(const Fused& fused, IndexWidth width)
+    : state_(std::make_unique<State>(fused, width)) {}
+
+ProblemWriter::~ProblemWriter() = default;
+
+void ProblemWriter::AddConstant(const std::string& name, int64_t value) {
+  absl::StrAppend(&state_->constants, "  static constexpr int ", name, " = ", value, ";\n");
+}
+
+void ProblemWriter::AddReal(const std::string& name, double value) {
+  absl::StrAppend(&state_->constants, "  static constexpr double ", name, " = ",
+                  RealText(value, DType::kF64), ";\n");
+}
+
+void ProblemWriter::AddType(const std::string& name, const std::string& type) {
+  absl::StrAppend(&state_->constants, "  using ", name, " = ", type, ";\n");
+}
+
+void ProblemWriter::AddSize(const std::string& name, const ir::Dim& size) {
+  state_->AddMethod("Index", name, {}, [&](const Coordinates&, MethodBody& body) {
+    body.Line("return " + body.Emit(size).text + ";");
+  });
+}
+
+void ProblemWriter::AddPointer(const std::string& name, DType dtype, kernels::Argument argument) {
+  const bool scratch = std::holds_alternative<kernels::Scratch>(argument);
+  state_->parameters.Add(
+      {absl::StrCat(scratch ? "" : "const ", TypeName(dtype), "*"), name, std::move(argument)});
+}
+
+void ProblemWriter::AddReader(const std::string& name, const Domain& domain, const Reader& read) {
+  state_->AddMethod("auto", name, domain, [&](const Coordinates& at, MethodBody& body) {
+    const ir::Expr value = read(at.position);
+    body.Line("return " + body.Pack(value->dtype, body.Emit(value).text) + ";");
+  });
+}
+
+void ProblemWriter::AddAddress(const std::string& name, const Domain& domain, const Reader& read) {
+  state_->AddMethod("auto", name, domain, [&](const Coordinates& at, MethodBody& body) {
+    const auto [load, present] = Peel(read(at.position));
+    const DType stored = state_->parameters.fused().buffers()[load->operand]->storage.dtype;
+    const std::string buffer = state_->parameters.Buffer(load->operand);
+    const std::string offset = body.Emit(load->position[0] - at.lane).text;
+    body.Line(absl::Substitute("return Address<$0>{$1 + $2, $3};", TypeName(stored), buffer, offset,
+                               body.Emit(present).text));
+  });
+}
+
+void ProblemWriter::AddWriter(const std::string& name, const Domain& domain, const Writer& write) {
+  state_->AddMethod("auto", name, domain, [&](const Coordinates& at, MethodBody& body) {
+    const Fused& fused = state_->parameters.fused();
+    const Store store = write(at.position);
+    if (fused.group().anchor == passes::Anchor::kNone) {
+      body.Store(store);
+      return;
+    }
+    std::set<const ir::ExprNode*> seen;
+    EmitReads(store.value, body, seen);
+    body.Open(absl::Substitute("return [=, this](const Pack<$0, $1>& result) HVM_LAMBDA {",
+                               TypeName(ir::ComputeType(fused.root().result()->dtype())),
+                               domain.lanes));
+    body.Store(store);
+    body.Close("};");
+  });
+}
+
+kernels::Launch ProblemWriter::Finish(const Entry& entry, kernels::Schedule& schedule) {
+  const bool wide = state_->ChooseWide(schedule.guards);
+  const bool gpu = !entry.launch_bounds.empty();
+  kernels::Launch launch;
+  launch.kernel.name = KernelName(state_->parameters.fused().group());
+  std::string fields;
+  std::vector<std::string> declarations;
+  std::vector<std::string> values;
+  for (auto [type, name, argument] : state_->parameters.list()) {
+    absl::StrAppend(&fields, "  ", type, " ", name, ";\n");
+    if (auto* size = std::get_if<kernels::Size>(&argument)) {
+      size->wide = wide;
+      type = wide ? "i64" : "i32";
+    }
+    declarations.push_back(absl::StrCat(type, " ", name));
+    values.push_back(gpu ? name : absl::Substitute("($0)args[$1]", type, values.size()));
+    launch.arguments.push_back(std::move(argument));
+  }
+  const std::string signature =
+      gpu ? absl::Substitute("__global__ void __launch_bounds__($0) HVM_ENTRY($1)",
+                             entry.launch_bounds, absl::StrJoin(declarations, ", "))
+          : "[[gnu::visibility(\"default\")]] void HVM_ENTRY(const i64* args, i64 x, i64 y, i64 z, "
+            "void* scratch)";
+  launch.source = absl::Substitute(
+      R"(#include "$0"
+
+namespace hvm::kernel::HVM_ENTRY {
+
+struct Problem {
+  using Index = $1;
+$2
+$3
+$4};
+
+extern "C" $5 {
+  const Problem problem = {$6};
+  $7;
+}
+
+}
+)",
+      entry.header, wide ? "i64" : "i32", state_->constants, fields, state_->methods, signature,
+      absl::StrJoin(values, ", "), entry.call);
+  return launch;
+}
+
+}  // namespace hvm::codegen

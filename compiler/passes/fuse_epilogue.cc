@@ -1,0 +1,94 @@
+#include "compiler/passes/fuse_epilogue.h"
+
+#include <algorithm>
+
+namespace hvm::passes {
+namespace {
+
+using Kind = ir::ExprNode::Kind;
+
+constexpr size_t kMaxEpilogue = 48;
+
+// Inverts a load whose indices are the result's axes in some order.
+std::optional<ir::Position> Invert(const ir::Node& node, const ir::ExprNode& load,
+                                   const ir::Position& from) {
+  const ir::Value& operand = *node.operands[load.operand];
+  const ir::Position& axes = node.compute->axes;
+  ir::Position to = axes;
+  int unmatched = static_cast<int>(std::ranges::count_if(axes, [](auto& i) { return i != 0; }));
+  for (int axis = 0; axis < operand.rank(); ++axis) {
+    if (operand.dim(axis) == 1) continue;
+    const auto match =
+        static_cast<int>(std::ranges::find(axes, load.position[axis]) - axes.begin());
+    if (match == std::ssize(axes) || to[match] != axes[match] ||
+        node.result()->dim(match) != operand.dim(axis)) {
+      return std::nullopt;
+    }
+    to[match] = from[axis];
+    --unmatched;
+  }
+  return unmatched == 0 ? std::optional(to) : std::nullopt;
+}
+
+// Whether neighbours along the root's last axis are stored side by side in `value`.
+bool KeepsRows(const ir::Value& value, const ir::Position& position, const ir::Position& origin) {
+  if (origin.empty() || origin.back() == 0) return true;
+  const std::vector<int>& order = value.storage.order;
+  const auto inner =
+      std::find_if(order.rbegin(), order.rend(), [&](int axis) { return value.dim(axis) != 1; });
+  return inner == order.rend() || ir::Mentions(position[*inner], origin.back());
+}
+
+}  // namespace
+
+bool IsView(const ir::Node& node) {
+  return node.compute && node.compute->body->kind == Kind::kLoad && node.op != "copy";
+}
+
+std::optional<ir::Position> Follow(const ir::Node& node, const Trace& trace) {
+  if (node.op == "reshape") {
+    const ir::Value* from = node.operands.front();
+    return ir::Reposition(trace.at(from), from->shape(), node.result()->shape());
+  }
+  std::optional<ir::Position> position;
+  bool consistent = true;
+  ir::ForEachPart(node.compute->body, [&](const ir::Expr& part) {
+    if (part->kind != Kind::kLoad) return;
+    const auto traced = trace.find(node.operands[part->operand]);
+    if (traced == trace.end()) return;
+    const std::optional<ir::Position> inverse = Invert(node, *part, traced->second);
+    consistent = consistent && inverse && (!position || position == inverse);
+    position = inverse;
+  });
+  return consistent ? position : std::nullopt;
+}
+
+std::vector<const ir::Node*> FindEpilogue(const ir::Node& root, const ir::Users& users,
+                                          const std::map<const ir::Node*, int>& order,
+                                          const std::set<const ir::Node*>& free) {
+  const ir::Position origin = ir::NewPosition(root.result()->shape());
+  Trace trace = {{root.result(), origin}};
+  std::map<int, const ir::Node*> waiting;  // The users of traced values that are not yet taken.
+  std::vector<const ir::Node*> run;
+  size_t length = 0;
+  for (const ir::Node* last = &root; run.size() < kMaxEpilogue;) {
+    if (last->op == "copy" || ir::IsOutput(*last->result())) break;
+    if (const auto found = users.find(last->result()); found != users.end()) {
+      for (const ir::Node* user : found->second) waiting.emplace(order.at(user), user);
+    }
+    if (waiting.empty()) break;
+    last = waiting.extract(waiting.begin()).mapped();
+    const auto position = free.contains(last) ? Follow(*last, trace) : std::nullopt;
+    if (!position) break;
+    trace.emplace(last->result(), *position);
+    run.push_back(last);
+    // A view that would scatter the stores is better left to whoever reads it.
+    const bool worthwhile = !IsView(*last) || ir::IsOutput(*last->result()) ||
+                            KeepsRows(*last->result(), *position, origin);
+    if (waiting.empty() && worthwhile) length = run.size();
+  }
+  run.resize(length);
+  return run;
+}
+
+}  // namespace hvm::passes

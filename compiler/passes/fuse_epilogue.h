@@ -1,0 +1,28 @@
+// Epilogues. An anchor's kernel holds each element of its result once, so it can take on the
+// operators that map one element to one element, wherever they move it.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "compiler/ir/graph.h"
+
+namespace hvm::passes {
+
+// Where one element of the anchor's result has got to in each value that is made from it.
+using Trace = std::map<const ir::Value*, ir::Position>;
+
+// Its position in the result of `node`, if that reads the traced values one to one.
+std::optional<ir::Position> Follow(const ir::Node& node, const Trace& trace);
+
+// The longest run of `free` nodes after `root` from which only the last result escapes.
+std::vector<const ir::Node*> FindEpilogue(const ir::Node& root, const ir::Users& users,
+                                          const std::map<const ir::Node*, int>& order,
+                                          const std::set<const ir::Node*>& free);
+
+// Whether it only moves the elements of its operand.
+bool IsView(const ir::Node& node);
+
+}  // namespace hvm::passes
