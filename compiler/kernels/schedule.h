@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
 #include <string>
 #include <variant>
 #include <vector>
@@ -18,6 +19,8 @@ struct Target {
   int sm = 0;                         // 90 for sm_90a; 0 for the CPU.
   bool tf32 = false;                  // Whether f32 products may be rounded to tf32.
   std::vector<std::string> features;  // Of the CPU, as schema::HostCpuFeatures names them.
+  // What tuning found: the name of the best candidate, by a problem's key. See cuda/space.h.
+  std::map<std::string, std::string> tuned;
 };
 
 // The kernel's arguments. Those that are not integers are pointers, aligned to 16 bytes.

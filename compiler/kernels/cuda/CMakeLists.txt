@@ -1,0 +1,11 @@
+hvm_library(hvm_kernels_cuda
+  SOURCES
+    attention.cc
+    elementwise.cc
+    gpu.cc
+    matmul.cc
+    matmul_tile.cc
+    rows.cc
+    schedule.cc
+    space.cc
+  DEPS hvm_codegen)

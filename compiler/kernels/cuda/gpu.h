@@ -1,0 +1,49 @@
+// What schedules need to know of a GPU, and what all their launches have in common.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "compiler/codegen/problem_writer.h"
+#include "compiler/kernels/schedule.h"
+
+namespace hvm::kernels::cuda {
+
+// The figures are those of an architecture's largest part. Only the limits affect correctness.
+struct Gpu {
+  explicit Gpu(const Target& target);
+
+  // How many such blocks one multiprocessor holds.
+  int Resident(int threads, int registers, int64_t shared_bytes) const;
+
+  int multiprocessors;
+  int64_t shared_limit;  // For one block.
+  bool mma;
+  bool tf32;  // Allowed, and there.
+  bool clusters;
+  bool dependent_launch;
+  bool warpgroup_mma;
+};
+
+struct Geometry {
+  ir::Dim blocks;
+  int threads;
+  int64_t shared_bytes = 0;
+  int resident = 1;  // The compiler leaves registers for this many blocks.
+  int cluster = 1;
+};
+
+// Finishes `writer` as a launch of `call`, from the template in `header`.
+Launch FinishLaunch(codegen::ProblemWriter& writer, const std::string& header,
+                    const std::string& call, const Geometry& geometry, const Gpu& gpu,
+                    Schedule& schedule);
+
+// Adds a method for Fill to read tiles of `element` through: by address if it can be.
+void AddTileReader(codegen::ProblemWriter& writer, const codegen::Fused& fused,
+                   const std::string& name, const ir::Shape& extents, const codegen::Reader& read,
+                   DType element);
+
+// The two-byte type that all of these are read from, or else f32.
+DType CommonElement(const codegen::Fused& fused, const std::vector<int>& operands);
+
+}  // namespace hvm::kernels::cuda

@@ -1,0 +1,280 @@
+// All that the CUDA templates need of the GPU and its compiler, and so all of their inline PTX. The
+// tests run the templates on the host by putting a twin of this one header in its place.
+#pragma once
+
+#define HVM_INLINE __forceinline__
+#define HVM_LAMBDA
+#define HVM_UNROLL _Pragma("unroll")
+#define HVM_UNROLL_REDUCTION _Pragma("unroll")
+#define HVM_NO_UNROLL _Pragma("unroll 1")
+
+#include "compiler/kernels/prelude.h"
+
+namespace hvm::kernel {
+
+// ---- Scalars
+
+HVM_INLINE f32 Widen(f16 x) {
+  f32 wide;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(x.bits));
+  return wide;
+}
+
+HVM_INLINE f32 Widen(bf16 x) { return __uint_as_float(u32(x.bits) << 16); }
+
+HVM_INLINE f16 ToF16(f32 x) {
+  f16 narrow;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(narrow.bits) : "f"(x));
+  return narrow;
+}
+
+HVM_INLINE bf16 ToBF16(f32 x) {
+  bf16 narrow;
+#if __CUDA_ARCH__ >= 800
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(narrow.bits) : "f"(x));
+#else
+  const u32 bits = __float_as_uint(x);
+  narrow.bits = x != x ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+#endif
+  return narrow;
+}
+
+// clang-format off
+#define HVM_MATH(Name, name)                          \
+  HVM_INLINE f32 Name(f32 x) { return ::name##f(x); } \
+  HVM_INLINE f64 Name(f64 x) { return ::name(x); }
+HVM_MATH(Abs, fabs) HVM_MATH(Floor, floor) HVM_MATH(Ceil, ceil) HVM_MATH(Rint, rint)
+HVM_MATH(Sqrt, sqrt) HVM_MATH(Exp, exp) HVM_MATH(Expm1, expm1) HVM_MATH(Log, log)
+HVM_MATH(Log1p, log1p) HVM_MATH(Erf, erf) HVM_MATH(Sin, sin) HVM_MATH(Cos, cos) HVM_MATH(Tan, tan)
+HVM_MATH(Asin, asin) HVM_MATH(Acos, acos) HVM_MATH(Atan, atan) HVM_MATH(Sinh, sinh)
+HVM_MATH(Cosh, cosh) HVM_MATH(Tanh, tanh) HVM_MATH(Asinh, asinh) HVM_MATH(Acosh, acosh)
+HVM_MATH(Atanh, atanh)
+#undef HVM_MATH
+HVM_INLINE f32 Rem(f32 a, f32 b) { return ::fmodf(a, b); }
+HVM_INLINE f64 Rem(f64 a, f64 b) { return ::fmod(a, b); }
+HVM_INLINE f32 Pow(f32 a, f32 b) { return ::powf(a, b); }
+HVM_INLINE f64 Pow(f64 a, f64 b) { return ::pow(a, b); }
+
+// The larger, ignoring a NaN.
+HVM_INLINE f32 MaxNumber(f32 a, f32 b) { return ::fmaxf(a, b); }
+HVM_INLINE f64 MaxNumber(f64 a, f64 b) { return ::fmax(a, b); }
+// Good to a few units in the last place, for a divisor of ordinary size.
+HVM_INLINE f32 FastDiv(f32 a, f32 b) { return __fdividef(a, b); }
+HVM_INLINE f64 FastDiv(f64 a, f64 b) { return a / b; }
+// clang-format on
+
+// For softmax, where x <= 0 and the error shrinks with the result.
+HVM_INLINE f32 FastExp(f32 x) {
+  f32 power;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x * 1.44269504F));
+  return power;
+}
+HVM_INLINE f64 FastExp(f64 x) { return ::exp(x); }
+
+#if __CUDA_ARCH__ >= 800
+HVM_INLINE f32 Max(f32 a, f32 b) {
+  f32 larger;
+  asm("max.NaN.f32 %0, %1, %2;" : "=f"(larger) : "f"(a), "f"(b));
+  return larger;
+}
+#endif
+
+// ---- Threads
+
+HVM_INLINE int ThreadIndex() { return threadIdx.x; }
+HVM_INLINE u32 BlockIndex() { return blockIdx.x; }
+HVM_INLINE void SyncBlock() { __syncthreads(); }
+
+// The whole warp takes part in each of these.
+HVM_INLINE u32 ShuffleXor(u32 x, int mask) { return __shfl_xor_sync(~0U, x, mask); }
+HVM_INLINE u32 Shuffle(u32 x, int lane) { return __shfl_sync(~0U, x, lane); }
+
+// Lets the next kernel start. It still waits for this one to end before it touches activations.
+HVM_INLINE void LaunchDependents() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+// Before this, a kernel may read weights and nothing else, and may write no global memory.
+HVM_INLINE void WaitForPredecessor() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+// ---- Memory
+
+template <int kBytes>
+struct Word;
+// clang-format off
+template <> struct Word<1> { using Type = u8; };
+template <> struct Word<2> { using Type = u16; };
+template <> struct Word<4> { using Type = u32; };
+template <> struct Word<8> { using Type = uint2; };
+template <> struct Word<16> { using Type = uint4; };
+// clang-format on
+
+// A pack as the widest words that its alignment allows.
+template <typename P>
+using Words = Pack<typename Word<alignof(P)>::Type, sizeof(P) / alignof(P)>;
+
+template <int N, typename T>
+HVM_INLINE Pack<T, N> LoadPack(const T* from) {
+  return BitCast<Pack<T, N>>(*reinterpret_cast<const Words<Pack<T, N>>*>(from));
+}
+
+template <typename T, int N>
+HVM_INLINE void StorePack(T* to, const Pack<T, N>& pack) {
+  *reinterpret_cast<Words<Pack<T, N>>*>(to) = BitCast<Words<Pack<T, N>>>(pack);
+}
+
+// The block's shared memory, aligned to 1024 bytes.
+HVM_INLINE char* SharedMemory() {
+  extern __shared__ __align__(1024) char shared[];
+  return shared;
+}
+
+HVM_INLINE u32 SharedAddress(const void* pointer) { return u32(__cvta_generic_to_shared(pointer)); }
+
+HVM_INLINE void PrefetchToL2(const void* line) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(line));
+}
+
+// Starts to copy 16 bytes to shared memory or, if they are not `present`, to write zeros there.
+HVM_INLINE void CopyAsync(void* to, const void* from, bool present) {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(SharedAddress(to)), "l"(from),
+               "r"(present ? 16 : 0)
+               : "memory");
+#else
+  *static_cast<uint4*>(to) = present ? *static_cast<const uint4*>(from) : uint4{};
+#endif
+}
+
+// Closes a group of this thread's copies.
+HVM_INLINE void CommitCopies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.commit_group;" ::: "memory");
+#endif
+}
+
+// Waits for all but the newest `kPending` groups.
+template <int kPending>
+HVM_INLINE void WaitForCopies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+#endif
+}
+
+// ---- Tensor cores, a warp at a time (sm_80)
+
+// Loads four 8 x 16-byte matrices. Lane i gives the address of row i % 8 of matrix i / 8.
+template <bool kTranspose>
+HVM_INLINE Pack<u32, 4> LoadMatrices(const void* row) {
+  Pack<u32, 4> m;
+#define HVM_LDMATRIX(transpose)                                                             \
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4" transpose ".shared.b16 {%0,%1,%2,%3}, [%4];" \
+               : "=r"(m[0]), "=r"(m[1]), "=r"(m[2]), "=r"(m[3])                             \
+               : "r"(SharedAddress(row))                                                    \
+               : "memory")
+  if constexpr (kTranspose) {
+    HVM_LDMATRIX(".trans");
+  } else {
+    HVM_LDMATRIX("");
+  }
+#undef HVM_LDMATRIX
+  return m;
+}
+
+// c[16 x 8] += a[16 x 32 bytes] * b[32 bytes x 8]. With f32, the products are in tf32.
+template <typename T>
+HVM_INLINE void Mma(f32 (&c)[4], const Pack<u32, 4>& a, u32 b0, u32 b1) {
+#define HVM_MMA(shape, type)                                       \
+  asm("mma.sync.aligned." shape ".row.col.f32." type "." type      \
+      ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \
+      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])             \
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
+  if constexpr (kSame<T, f16>) HVM_MMA("m16n8k16", "f16");
+  if constexpr (kSame<T, bf16>) HVM_MMA("m16n8k16", "bf16");
+  if constexpr (kSame<T, f32>) HVM_MMA("m16n8k8", "tf32");
+#undef HVM_MMA
+}
+
+// ---- Clusters (sm_90)
+
+// A barrier of all the cluster's threads, in two halves. It orders their shared memory.
+HVM_INLINE void ArriveAtCluster() { asm volatile("barrier.cluster.arrive.aligned;" ::: "memory"); }
+HVM_INLINE void WaitForCluster() { asm volatile("barrier.cluster.wait.aligned;" ::: "memory"); }
+
+// Stores at the same place as `local` in the shared memory of block `rank`, which must be running.
+HVM_INLINE void StoreToBlock(f32* local, int rank, f32 first, f32 second) {
+  u32 remote;
+  asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(remote) : "r"(SharedAddress(local)), "r"(rank));
+  asm volatile("st.shared::cluster.v2.f32 [%0], {%1, %2};" ::"r"(remote), "f"(first), "f"(second)
+               : "memory");
+}
+
+// ---- Tensor cores, four warps at a time (sm_90a)
+
+// Shows this thread's writes to shared memory to the products that start after the next barrier.
+HVM_INLINE void FenceForWarpgroupMma() {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+HVM_INLINE void BeginWarpgroupMmas() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+HVM_INLINE void CommitWarpgroupMmas() {
+  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+}
+
+template <int kPending>
+HVM_INLINE void WaitForWarpgroupMmas() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
+}
+
+// Keeps the compiler from moving a use of `x` across the statements around this.
+HVM_INLINE void Pin(f32& x) { asm volatile("" : "+f"(x)::"memory"); }
+
+// clang-format off
+#define HVM_LIST_32 "%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17"
+#define HVM_LIST_64 HVM_LIST_32 ",%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31,%32,%33"
+#define HVM_LIST_96 HVM_LIST_64 ",%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47,%48,%49"
+#define HVM_LIST_128 HVM_LIST_96 ",%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63,%64,%65"
+#define HVM_LIST_192 HVM_LIST_128 ",%66,%67,%68,%69,%70,%71,%72,%73,%74,%75,%76,%77,%78,%79,%80,%81" \
+                                  ",%82,%83,%84,%85,%86,%87,%88,%89,%90,%91,%92,%93,%94,%95,%96,%97"
+#define HVM_LIST_256 HVM_LIST_192 ",%98,%99,%100,%101,%102,%103,%104,%105,%106,%107,%108,%109,%110" \
+    ",%111,%112,%113,%114,%115,%116,%117,%118,%119,%120,%121,%122,%123,%124,%125,%126,%127,%128,%129"
+#define HVM_SUMS_8(j) "+f"(c[j][0]), "+f"(c[j][1]), "+f"(c[j][2]), "+f"(c[j][3])
+#define HVM_SUMS_32(j) HVM_SUMS_8(j), HVM_SUMS_8(j + 1), HVM_SUMS_8(j + 2), HVM_SUMS_8(j + 3)
+#define HVM_SUMS_64(j) HVM_SUMS_32(j), HVM_SUMS_32(j + 4)
+#define HVM_SUMS_96(j) HVM_SUMS_64(j), HVM_SUMS_32(j + 8)
+#define HVM_SUMS_128(j) HVM_SUMS_64(j), HVM_SUMS_64(j + 8)
+#define HVM_SUMS_192(j) HVM_SUMS_128(j), HVM_SUMS_64(j + 16)
+#define HVM_SUMS_256(j) HVM_SUMS_128(j), HVM_SUMS_128(j + 16)
+#define HVM_WGMMA(n, k, type, transposes)                                                    \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #n k ".f32." type "." type                \
+               " {" HVM_LIST_##n "}, %0, %1, 1, 1, 1" transposes ";"                         \
+               : "+l"(a_descriptor), "+l"(b_descriptor), HVM_SUMS_##n(0) :: "memory")
+#define HVM_WGMMA_OF_WIDTH(n)                                                     \
+  if constexpr (kColumns == n && kSame<T, f16>) HVM_WGMMA(n, "k16", "f16", ", 0, 0");   \
+  if constexpr (kColumns == n && kSame<T, bf16>) HVM_WGMMA(n, "k16", "bf16", ", 0, 0"); \
+  if constexpr (kColumns == n && kSame<T, f32>) HVM_WGMMA(n, "k8", "tf32", "")
+// clang-format on
+
+// Starts c[64 x kColumns] += a[64 x 32 bytes] * b[kColumns x 32 bytes]'. Warp i of the four holds
+// rows 16 i onward, as Mma would. `a` and `b` point, unswizzled, into the first of their rows,
+// which are 128 bytes long and start at a multiple of 1024; chunk j of row i lies at chunk j ^ (i %
+// 8).
+template <typename T, int kColumns>
+HVM_INLINE void WarpgroupMma(f32 (&c)[kColumns / 8][4], const T* a, const T* b) {
+  constexpr u64 kSwizzled = u64{1} << 62 | u64{1024 / 16} << 32 | u64{1} << 16;
+  u64 a_descriptor = kSwizzled | (SharedAddress(a) & 0x3ffff) / 16;
+  u64 b_descriptor = kSwizzled | (SharedAddress(b) & 0x3ffff) / 16;
+  HVM_WGMMA_OF_WIDTH(32);
+  HVM_WGMMA_OF_WIDTH(64);
+  HVM_WGMMA_OF_WIDTH(96);
+  HVM_WGMMA_OF_WIDTH(128);
+  HVM_WGMMA_OF_WIDTH(192);
+  HVM_WGMMA_OF_WIDTH(256);
+}
+
+}  // namespace hvm::kernel

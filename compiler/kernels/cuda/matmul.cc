@@ -1,0 +1,111 @@
+#include <algorithm>
+#include <bit>
+
+#include "absl/strings/str_cat.h"
+#include "compiler/codegen/anchor_views.h"
+#include "compiler/kernels/cuda/matmul_tile.h"
+#include "compiler/kernels/cuda/templates.h"
+
+namespace hvm::kernels::cuda {
+namespace {
+
+// [batch..., k, n] as [batch..., step, n, 128 bytes of k], so that a stage of any tile is one run.
+Packed PackSteps(const ir::Value& weight, DType element) {
+  const int step = kStepBytes / ByteSize(element);
+  ir::Shape shape(weight.shape().begin(), weight.shape().end() - 2);
+  shape.insert(shape.end(), {ir::CeilDiv(weight.dim(-2), step), weight.dim(-1), step});
+  const ir::Position at = ir::NewPosition(shape);
+  const auto inner = at.end() - 3;
+  const ir::Dim k = inner[0] * step + inner[2];
+  ir::Position from(at.begin(), inner);
+  from.insert(from.end(), {k, inner[1]});
+  const ir::Expr value =
+      ir::If(ir::InRange(k, weight.dim(-2)), ir::Load(0, weight.dtype(), from), ir::Float(0));
+  return {&weight, absl::StrCat("steps of ", Name(element)),
+          ir::Evaluate({element, shape}, {at, value}, {weight.constant})};
+}
+
+struct Matmul {
+  const codegen::Fused& fused;
+  Gpu gpu;
+  codegen::MatmulView view;
+  DType element;
+
+  int Step() const { return kStepBytes / ByteSize(element); }
+
+  MatmulSizes SizesAt(const Point& point) const {
+    return {element,
+            At(view.batches, point),
+            At(view.m, point),
+            At(view.n, point),
+            At(ir::CeilDiv(view.k, Step()), point),
+            view.k.constant().has_value()};
+  }
+
+  void AddB(codegen::ProblemWriter& writer) const {
+    writer.AddConstant("kPacked", view.weight != nullptr ? 1 : 0);
+    if (view.weight != nullptr) {
+      writer.AddPointer("weight", element, PackSteps(*view.weight, element));
+      return;
+    }
+    const ir::Shape extents = {view.batches, view.n, view.k};
+    const auto read = [&](const ir::Position& at) { return view.b({at[0], at[2], at[1]}); };
+    const bool along_k = codegen::AddressableAs(fused, {extents, Step() / 8}, read).has_value();
+    writer.AddConstant("kDownB", along_k ? 0 : 1);
+    AddTileReader(writer, fused, "ReadB", extents, read, element);
+  }
+
+  Launch Build(const MatmulTile& tile, Schedule& schedule) const {
+    // Narrower vectors, where whole ones would leave threads without a part in the epilogue.
+    const auto share = static_cast<unsigned>(tile.m * tile.n / tile.splits / tile.threads());
+    const int lanes =
+        codegen::Lanes(view.n, static_cast<int>(std::clamp(std::bit_ceil(share), 2U, 8U)));
+    codegen::ProblemWriter writer(fused, codegen::IndexWidth::kNarrow);
+    writer.AddType("Element", codegen::TypeName(element));
+    writer.AddConstant("kCore", static_cast<int>(tile.core));
+    writer.AddConstant("kTileM", tile.m);
+    writer.AddConstant("kTileN", tile.n);
+    writer.AddConstant("kWarpsM", tile.warps_m);
+    writer.AddConstant("kWarpsN", tile.warps_n);
+    writer.AddConstant("kWarpsK", tile.warps_k);
+    writer.AddConstant("kSplits", tile.splits);
+    writer.AddConstant("kStages", tile.stages);
+    writer.AddConstant("kLanes", lanes);
+    writer.AddConstant("kWholeM", ir::ProveMultiple(view.m, tile.m) ? 1 : 0);
+    writer.AddConstant("kWholeN", ir::ProveMultiple(view.n, tile.n) ? 1 : 0);
+    writer.AddConstant("kWholeK", ir::ProveMultiple(view.k, Step()) ? 1 : 0);
+    writer.AddSize("Batches", view.batches);
+    writer.AddSize("M", view.m);
+    writer.AddSize("N", view.n);
+    writer.AddSize("K", view.k);
+    AddTileReader(writer, fused, "ReadA", {view.batches, view.m, view.k}, view.a, element);
+    AddB(writer);
+    writer.AddWriter("Write", {{view.batches, view.m, view.n}, lanes}, view.c);
+    const ir::Dim tiles = view.batches * ir::CeilDiv(view.m, tile.m) * ir::CeilDiv(view.n, tile.n);
+    return FinishLaunch(
+        writer, "matmul.cuh", "Matmul(problem).Run()",
+        {tiles * tile.splits, tile.threads(), tile.SharedBytes(), tile.Resident(gpu), tile.splits},
+        gpu, schedule);
+  }
+};
+
+}  // namespace
+
+Space MatmulSpace(const codegen::Fused& fused, const Gpu& gpu) {
+  const DType element = gpu.mma ? CommonElement(fused, {0, 1}) : DType::kF32;
+  const auto problem =
+      std::make_shared<const Matmul>(Matmul{fused, gpu, codegen::MatmulView(fused), element});
+  const auto candidates = [problem](const Point& point) {
+    const MatmulSizes sizes = problem->SizesAt(point);
+    std::vector<Candidate> list;
+    for (const MatmulTile& tile : MatmulTiles(sizes, problem->gpu)) {
+      list.push_back({tile.Name(), EstimateCycles(tile, sizes, problem->gpu),
+                      [=](Schedule& schedule) { return problem->Build(tile, schedule); }});
+    }
+    return list;
+  };
+  const codegen::MatmulView& view = problem->view;
+  return {view.batches * view.m * view.n, int64_t{128} * 128 * 4 * gpu.multiprocessors, candidates};
+}
+
+}  // namespace hvm::kernels::cuda

@@ -1,0 +1,40 @@
+// The matmul template's search space, and the model that estimates a tile's time.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "compiler/kernels/cuda/gpu.h"
+
+namespace hvm::kernels::cuda {
+
+// As in warp_product.cuh.
+enum class Core : uint8_t { kFma, kMma, kWarpgroupMma };
+
+inline constexpr int kStepBytes = 128;
+
+struct MatmulTile {
+  Core core;
+  int m, n;
+  int warps_m, warps_n, warps_k;
+  int splits = 1;  // Of K, among the blocks of a cluster.
+  int stages = 2;
+
+  int threads() const { return 32 * warps_m * warps_n * warps_k; }
+  int64_t SharedBytes() const;
+  int Resident(const Gpu& gpu) const;
+  std::string Name() const;
+};
+
+struct MatmulSizes {
+  DType element;
+  int64_t batches, m, n;
+  int64_t steps;     // Of kStepBytes along K.
+  bool fixed_steps;  // Whether K is a constant.
+};
+
+std::vector<MatmulTile> MatmulTiles(const MatmulSizes& sizes, const Gpu& gpu);
+double EstimateCycles(const MatmulTile& tile, const MatmulSizes& sizes, const Gpu& gpu);
+
+}  // namespace hvm::kernels::cuda

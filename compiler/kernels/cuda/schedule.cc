@@ -1,0 +1,23 @@
+#include "compiler/kernels/cuda/schedule.h"
+
+#include "compiler/kernels/cuda/templates.h"
+
+namespace hvm::kernels::cuda {
+
+std::optional<Space> SpaceOf(const codegen::Fused& fused, const Target& target) {
+  const passes::Anchor anchor = fused.group().anchor;
+  if (anchor == passes::Anchor::kMatmul) return MatmulSpace(fused, Gpu(target));
+  if (anchor == passes::Anchor::kAttention) return AttentionSpace(fused, Gpu(target));
+  return std::nullopt;
+}
+
+Schedule ScheduleGroup(const passes::Group& group, const Target& target) {
+  const codegen::Fused fused(group);
+  if (const std::optional<Space> space = SpaceOf(fused, target))
+    return Choose(*space, fused, target);
+  if (group.anchor == passes::Anchor::kRow) return ScheduleRows(fused, Gpu(target));
+  if (group.anchor == passes::Anchor::kNone) return ScheduleElementwise(fused, Gpu(target));
+  throw ir::GraphError("there is no GPU kernel for the operator '" + group.root->op + "'");
+}
+
+}  // namespace hvm::kernels::cuda

@@ -1,0 +1,98 @@
+// A warp's part of a matrix product. Every core leaves its sums in the tensor cores' layout, so
+// what comes after a product is written once.
+#pragma once
+
+#include "compiler/kernels/cuda/shared_tile.cuh"
+
+namespace hvm::kernel {
+
+enum class Core { kFma, kMma, kWarpgroupMma };
+
+HVM_INLINE int Lane() { return ThreadIndex() & 31; }
+HVM_INLINE int Warp() { return ThreadIndex() >> 5; }
+
+// In each 16 x 8 block, a lane holds two adjacent columns of two rows that are 8 apart.
+template <int Rows, int Columns>
+struct Sums {
+  static constexpr int kDown = Rows / 16;
+  static constexpr int kAcross = Columns / 8;
+
+  f32 blocks[kDown][kAcross][4] = {};
+
+  // Calls visit(half, row, column, first, second) for each of this lane's pairs of columns. `half`
+  // is a constant that tells the two rows of a block apart.
+  template <typename Visit>
+  HVM_INLINE void ForEachPair(Visit visit) {
+    const auto pairs = repeat<kDown, kAcross>() * repeat<2, 1>() * spatial<8, 4>();
+    ForEachTask(pairs, Lane(), [&](int turn, int row, int pair) {
+      f32* values = blocks[turn / 2 / kAcross][turn / 2 % kAcross] + turn % 2 * 2;
+      visit(turn % 2, row, 2 * pair, values[0], values[1]);
+    });
+  }
+};
+
+// sums += a[a_row...][slice] * b[b_row...][slice]', where a slice is two chunks of each row.
+template <Core kCore, int Rows, int Columns, typename A, typename B>
+HVM_INLINE void MultiplySlice(Sums<Rows, Columns>& sums, A a, int a_row, B b, int b_row,
+                              int slice) {
+  const int lane = Lane();
+  if constexpr (kCore == Core::kMma) {
+    const auto left = MakeArray<Rows / 16>([&](int i) {
+      return LoadMatrices<false>(a.Chunk(a_row + 16 * i + lane % 16, 2 * slice + lane / 16));
+    });
+    const auto right = MakeArray<Columns / 16>([&](int j) {
+      const int row = b_row + 16 * j + lane / 16 * 8 + lane % 8;
+      return LoadMatrices<false>(b.Chunk(row, 2 * slice + lane / 8 % 2));
+    });
+    ForEachTask(repeat<Rows / 16, Columns / 8>(), 0, [&](int, int i, int j) {
+      Mma<typename A::Element>(sums.blocks[i][j], left[i], right[j / 2][j % 2 * 2],
+                               right[j / 2][j % 2 * 2 + 1]);
+    });
+  } else {
+    HVM_UNROLL
+    for (int chunk = 2 * slice; chunk < 2 * slice + 2; ++chunk) {
+      sums.ForEachPair([&](int, int row, int column, f32& first, f32& second) {
+        const auto left = LoadPack<4>(a.Chunk(a_row + row, chunk));
+        const auto right = LoadPack<4>(b.Chunk(b_row + column, chunk));
+        const auto next = LoadPack<4>(b.Chunk(b_row + column + 1, chunk));
+        HVM_LANES(4) first += left[l] * right[l];
+        HVM_LANES(4) second += left[l] * next[l];
+      });
+    }
+  }
+}
+
+// sums += p * b[b_row...], where p is an earlier product, still in registers.
+template <Core kCore, int Inner, int Columns, typename B>
+HVM_INLINE void MultiplyHeld(Sums<16, Columns>& sums, const Sums<16, Inner>& p, B b, int b_row) {
+  using T = typename B::Element;
+  const int lane = Lane();
+  if constexpr (kCore == Core::kMma) {
+    HVM_UNROLL
+    for (int k = 0; k < Inner / 16; ++k) {
+      Pack<T, 8> left;
+      HVM_LANES(8) left[l] = Narrow<T>(p.blocks[0][2 * k + l / 4][l % 4]);
+      HVM_UNROLL
+      for (int j = 0; j < Columns / 8; j += 2) {
+        const auto right = LoadMatrices<true>(b.Chunk(b_row + 16 * k + lane % 16, j + lane / 16));
+        Mma<T>(sums.blocks[0][j], BitCast<Pack<u32, 4>>(left), right[0], right[1]);
+        Mma<T>(sums.blocks[0][j + 1], BitCast<Pack<u32, 4>>(left), right[2], right[3]);
+      }
+    }
+  } else {
+    HVM_UNROLL
+    for (int k = 0; k < Inner; ++k) {
+      const auto left = MakeArray<2>([&](int half) {
+        const u32 mine = BitCast<u32>(p.blocks[0][k / 8][2 * half + k % 2]);
+        return BitCast<f32>(Shuffle(mine, lane / 4 * 4 + k % 8 / 2));
+      });
+      sums.ForEachPair([&](int half, int, int column, f32& first, f32& second) {
+        const auto right = LoadPack<2>(b.Chunk(b_row + k, column / 4) + column % 4);
+        first += left[half] * right[0];
+        second += left[half] * right[1];
+      });
+    }
+  }
+}
+
+}  // namespace hvm::kernel
