@@ -103,7 +103,7 @@ class Row {
     return count;
   }
 
-  static HVM_NOINLINE void Load(const P& problem, T* chunk, i64 index, i64 begin, int count) {
+  static HVM_NOINLINE void Load(P problem, T* chunk, i64 index, i64 begin, int count) {
     HVM_RUNS(P, X)::Read(problem, chunk, begin, count, index);
   }
 

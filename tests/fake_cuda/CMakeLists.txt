@@ -1,0 +1,7 @@
+add_library(fake_cuda SHARED driver.cc gpu.cc grid.cc kernels.cc memory.cc)
+set_target_properties(fake_cuda PROPERTIES
+  OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+target_compile_definitions(fake_cuda PRIVATE HVM_FAKE_CUDA_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
+target_include_directories(fake_cuda SYSTEM PUBLIC ${HVM_CUDA_INCLUDE_DIR})
+target_link_libraries(fake_cuda PRIVATE hvm_toolchain hvm_vm)
+target_link_options(fake_cuda PRIVATE LINKER:--exclude-libs,ALL)

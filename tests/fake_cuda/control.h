@@ -1,0 +1,30 @@
+// A libcuda.so.1 that runs kernels' CUDA source on the host. Any program that loads an .hvm file
+// uses it in place of the driver, given
+//
+//   LD_LIBRARY_PATH=build/tests/fake_cuda HVM_FAKE_SM=80      (90 by default)
+//
+// A test that links it can also do what follows.
+#pragma once
+
+#include <cuda.h>
+
+#include <cstdint>
+#include <string>
+
+#pragma GCC visibility push(default)
+
+namespace fake_cuda {
+
+// Makes one call fail: that after `skipped` more of the functions whose names start with `prefix`.
+// Those that only free something or change the current context never do.
+void FailCall(const std::string& prefix, int64_t skipped, CUresult result);
+// Returns whether the failure was still to come.
+bool CancelFailure();
+
+int64_t CallCount(const std::string& prefix);
+// Allocations, handles, references to the context, and contexts that are current.
+int64_t LiveObjects();
+
+}  // namespace fake_cuda
+
+#pragma GCC visibility pop

@@ -1,0 +1,256 @@
+// The Driver API's entry points: those in vm/device/cuda/driver.h, checked more strictly than a
+// driver would.
+#pragma GCC visibility push(default)
+#include <cuda.h>
+#pragma GCC visibility pop
+
+#include <algorithm>
+#include <mutex>
+#include <utility>
+
+#include "tests/fake_cuda/control.h"
+#include "tests/fake_cuda/gpu.h"
+
+namespace fake_cuda {
+namespace {
+
+using Flags = unsigned long long;
+using Physical = CUmemGenericAllocationHandle;
+
+constexpr size_t kMemoryBytes = size_t{8} << 30;
+
+struct Injection {
+  std::string prefix;
+  int64_t skipped;
+  CUresult result;
+};
+
+// A driver is one for its process.
+struct Driver {
+  std::mutex mutex;
+  Gpu gpu;
+  int retained = 0;
+  std::optional<Injection> injection;
+  std::map<std::string, int64_t> calls;
+} driver;
+thread_local int current_contexts = 0;
+thread_local std::string last_reason;
+
+enum class Kind : uint8_t {
+  kGlobal,     // Needs no context.
+  kInContext,  // Needs the context to be current.
+  kFree,       // The same, but never fails on demand.
+  kContext,    // Needs no context, and never fails on demand.
+};
+
+CUresult Call(const char* name, Kind kind, const std::function<void()>& body) {
+  const std::scoped_lock lock(driver.mutex);
+  ++driver.calls[name];
+  try {
+    auto& injection = driver.injection;
+    if ((kind == Kind::kGlobal || kind == Kind::kInContext) && injection &&
+        std::string_view(name).starts_with(injection->prefix) && injection->skipped-- == 0) {
+      throw Failure{std::exchange(injection, std::nullopt)->result, "it was made to fail"};
+    }
+    Require(kind == Kind::kGlobal || kind == Kind::kContext || current_contexts > 0,
+            "no context is current", CUDA_ERROR_INVALID_CONTEXT);
+    body();
+    return CUDA_SUCCESS;
+  } catch (const Failure& failure) {
+    last_reason = failure.reason;
+    return failure.result;
+  }
+}
+
+Gpu& gpu = driver.gpu;
+
+// Freeing waits for the GPU, but succeeds whatever became of the kernels.
+void Free(uintptr_t address) {
+  try {
+    gpu.Drain();
+  } catch (const Failure& failure) {
+    last_reason = failure.reason;
+  }
+  gpu.memory().Free(address);
+}
+
+void RequireNoCapture(CUstream stream) {
+  Require(gpu.CaptureOf(stream) == nullptr, "the stream is being captured",
+          CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+}
+
+}  // namespace
+
+void FailCall(const std::string& prefix, int64_t skipped, CUresult result) {
+  const std::scoped_lock lock(driver.mutex);
+  driver.injection = {prefix, skipped, result};
+}
+
+bool CancelFailure() {
+  const std::scoped_lock lock(driver.mutex);
+  return std::exchange(driver.injection, std::nullopt).has_value();
+}
+
+int64_t CallCount(const std::string& prefix) {
+  const std::scoped_lock lock(driver.mutex);
+  int64_t total = 0;
+  for (const auto& [name, count] : driver.calls) total += name.starts_with(prefix) ? count : 0;
+  return total;
+}
+
+int64_t LiveObjects() {
+  const std::scoped_lock lock(driver.mutex);
+  return static_cast<int64_t>(gpu.object_count()) + driver.retained + current_contexts;
+}
+
+// `HVM_ENTRY_POINT(kind, name, (parameters), statements)`
+#define HVM_ENTRY_POINT(kind, name, parameters, ...)          \
+  extern "C" [[gnu::visibility("default")]] CUresult name parameters { \
+    return Call(__func__, Kind::kind, [&] { __VA_ARGS__; });  \
+  }
+
+extern "C" CUresult cuGetErrorString(CUresult, const char** text) {
+  *text = last_reason.c_str();
+  return CUDA_SUCCESS;
+}
+
+// NOLINTBEGIN(readability-identifier-naming)
+// clang-format off
+
+// ---- The device and its context
+
+HVM_ENTRY_POINT(kGlobal, cuInit, (unsigned flags), Require(flags == 0, "flags"))
+HVM_ENTRY_POINT(kGlobal, cuDriverGetVersion, (int* version), *version = CUDA_VERSION)
+HVM_ENTRY_POINT(kGlobal, cuDeviceGetCount, (int* count), *count = 1)
+HVM_ENTRY_POINT(kGlobal, cuDeviceGet, (CUdevice* device, int index), *device = index)
+HVM_ENTRY_POINT(kGlobal, cuDeviceTotalMem, (size_t* bytes, CUdevice), *bytes = kMemoryBytes)
+HVM_ENTRY_POINT(kGlobal, cuDeviceGetAttribute, (int* value, CUdevice_attribute which, CUdevice),
+  const std::map<CUdevice_attribute, int> known = {
+      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, Architecture() / 10},
+      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, Architecture() % 10},
+      {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, MaxSharedBytes()}};
+  Require(known.contains(which), "an attribute that the fake does not know");
+  *value = known.at(which))
+
+HVM_ENTRY_POINT(kGlobal, cuDevicePrimaryCtxRetain, (CUcontext* context, CUdevice),
+  *context = reinterpret_cast<CUcontext>(&driver);
+  ++driver.retained)
+HVM_ENTRY_POINT(kContext, cuDevicePrimaryCtxRelease, (CUdevice),
+  if (--driver.retained == 0) gpu.ForgetFault())
+HVM_ENTRY_POINT(kContext, cuCtxPushCurrent, (CUcontext),
+  Require(driver.retained > 0, "the context was released", CUDA_ERROR_INVALID_CONTEXT);
+  ++current_contexts)
+HVM_ENTRY_POINT(kFree, cuCtxPopCurrent, (CUcontext*), --current_contexts)
+
+// ---- Kernels. A module holds one, which has the module's address.
+
+HVM_ENTRY_POINT(kInContext, cuModuleLoadData, (CUmodule* module, const void* image),
+  *module = gpu.Create(CUmod_st{{&gpu.kernels().Find(static_cast<const char*>(image))}}))
+HVM_ENTRY_POINT(kFree, cuModuleUnload, (CUmodule module), gpu.Destroy(module))
+HVM_ENTRY_POINT(kInContext, cuModuleGetFunction, (CUfunction* found, CUmodule in, const char* name),
+  *found = &gpu.Get(in).function;
+  Require((*found)->kernel->description().name == name, "no such kernel", CUDA_ERROR_NOT_FOUND))
+HVM_ENTRY_POINT(kInContext, cuFuncSetAttribute, (CUfunction of, CUfunction_attribute which, int to),
+  if (which == CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED) {
+    gpu.Get(of).max_cluster_blocks = 16;
+  } else {
+    Require(which == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES && to <= MaxSharedBytes(),
+            "an attribute that the GPU does not allow");
+    gpu.Get(of).max_shared_bytes = to;
+  })
+
+// ---- Memory
+
+HVM_ENTRY_POINT(kInContext, cuMemAlloc, (CUdeviceptr* address, size_t bytes),
+  Require(bytes <= kMemoryBytes, "out of memory", CUDA_ERROR_OUT_OF_MEMORY);
+  *address = gpu.memory().Allocate(bytes))
+HVM_ENTRY_POINT(kFree, cuMemFree, (CUdeviceptr address), Free(address))
+HVM_ENTRY_POINT(kInContext, cuMemHostAlloc, (void** address, size_t bytes, unsigned),
+  *address = reinterpret_cast<void*>(gpu.memory().Allocate(bytes)))
+HVM_ENTRY_POINT(kFree, cuMemFreeHost, (void* address), Free(reinterpret_cast<uintptr_t>(address)))
+HVM_ENTRY_POINT(kInContext, cuPointerGetAttribute, (void* to, CUpointer_attribute, CUdeviceptr of),
+  Require(gpu.memory().Knows(of), "not device memory");
+  *static_cast<CUdeviceptr*>(to) = of)
+
+HVM_ENTRY_POINT(kInContext, cuMemGetAllocationGranularity,
+                (size_t* bytes, const CUmemAllocationProp*, CUmemAllocationGranularity_flags),
+  *bytes = PageBytes())
+HVM_ENTRY_POINT(kInContext, cuMemAddressReserve,
+                (CUdeviceptr* address, size_t bytes, size_t, CUdeviceptr, Flags),
+  *address = gpu.memory().Reserve(bytes))
+HVM_ENTRY_POINT(kFree, cuMemAddressFree, (CUdeviceptr address, size_t),
+  gpu.memory().Unreserve(address))
+HVM_ENTRY_POINT(kInContext, cuMemCreate,
+                (Physical* memory, size_t bytes, const CUmemAllocationProp*, Flags),
+  Require(bytes % PageBytes() == 0, "not whole granules");
+  *memory = reinterpret_cast<Physical>(gpu.Create(bytes)))
+HVM_ENTRY_POINT(kFree, cuMemRelease, (Physical memory),
+  gpu.Destroy(reinterpret_cast<size_t*>(memory)))
+HVM_ENTRY_POINT(kInContext, cuMemMap, (CUdeviceptr at, size_t bytes, size_t, Physical memory, Flags),
+  Require(gpu.Get(reinterpret_cast<size_t*>(memory)) == bytes, "not the whole allocation");
+  gpu.memory().Map(at, bytes))
+HVM_ENTRY_POINT(kFree, cuMemUnmap, (CUdeviceptr at, size_t bytes), gpu.memory().Unmap(at, bytes))
+HVM_ENTRY_POINT(kInContext, cuMemSetAccess, (CUdeviceptr at, size_t, const CUmemAccessDesc*, size_t),
+  Require(gpu.memory().Knows(at), "not device memory"))
+
+// ---- Streams
+
+HVM_ENTRY_POINT(kInContext, cuStreamCreate, (CUstream* stream, unsigned),
+  *stream = gpu.Create(CUstream_st{}))
+HVM_ENTRY_POINT(kFree, cuStreamDestroy, (CUstream stream),
+  RequireNoCapture(stream);
+  gpu.Destroy(stream))
+HVM_ENTRY_POINT(kInContext, cuStreamSynchronize, (CUstream stream),
+  RequireNoCapture(stream);
+  gpu.Drain())
+HVM_ENTRY_POINT(kInContext, cuStreamQuery, (CUstream stream),
+  RequireNoCapture(stream);
+  const bool was_idle = gpu.idle();
+  gpu.Drain();
+  Require(was_idle, "still running", CUDA_ERROR_NOT_READY))
+
+HVM_ENTRY_POINT(kInContext, cuMemcpy2DAsync, (const CUDA_MEMCPY2D* rows, CUstream stream),
+  gpu.Copy(*rows, stream))
+HVM_ENTRY_POINT(kInContext, cuMemcpyAsync, (CUdeviceptr to, CUdeviceptr from, size_t n, CUstream on),
+  gpu.Copy({.srcDevice = from, .srcPitch = n, .dstDevice = to, .dstPitch = n, .WidthInBytes = n,
+            .Height = 1}, on))
+HVM_ENTRY_POINT(kInContext, cuLaunchKernelEx,
+                (const CUlaunchConfig* config, CUfunction function, void** arguments, void**),
+  gpu.Launch(*config, function, arguments))
+
+// ---- Graphs
+
+HVM_ENTRY_POINT(kInContext, cuStreamBeginCapture, (CUstream stream, CUstreamCaptureMode mode),
+  RequireNoCapture(stream);
+  Require(mode == CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, "a capture that hinders other threads");
+  gpu.Get(stream) = {gpu.Create(CUgraph_st{})})
+HVM_ENTRY_POINT(kInContext, cuStreamGetCaptureInfo_v3,
+                (CUstream stream, CUstreamCaptureStatus* status, cuuint64_t*, CUgraph*,
+                 const CUgraphNode** last, const CUgraphEdgeData**, size_t* count),
+  *status = gpu.CaptureOf(stream) ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
+  *last = &stream->last_captured;
+  *count = stream->last_captured == nullptr ? 0 : 1)
+HVM_ENTRY_POINT(kFree, cuStreamEndCapture, (CUstream stream, CUgraph* graph),
+  Require(gpu.CaptureOf(stream) != nullptr, "no capture", CUDA_ERROR_ILLEGAL_STATE);
+  *graph = std::exchange(*stream, {}).capture)
+HVM_ENTRY_POINT(kFree, cuGraphDestroy, (CUgraph graph), gpu.Destroy(graph))
+
+HVM_ENTRY_POINT(kInContext, cuGraphInstantiateWithFlags, (CUgraphExec* made, CUgraph graph, Flags),
+  *made = gpu.Create(CUgraphExec_st{graph});
+  for (CUgraphNode_st& node : gpu.Get(graph).nodes) (*made)->nodes.emplace_back(&node, node.work))
+HVM_ENTRY_POINT(kFree, cuGraphExecDestroy, (CUgraphExec graph), gpu.Destroy(graph))
+HVM_ENTRY_POINT(kInContext, cuGraphLaunch, (CUgraphExec graph, CUstream stream),
+  for (const auto& [node, work] : gpu.Get(graph).nodes) gpu.Enqueue(work, stream))
+HVM_ENTRY_POINT(kInContext, cuGraphExecKernelNodeSetParams,
+                (CUgraphExec graph, CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS* to),
+  gpu.Get(gpu.Get(graph).source);
+  const auto found = std::ranges::find(graph->nodes, node, &std::pair<CUgraphNode, Work>::first);
+  Require(found != graph->nodes.end() && found->second.kernel == gpu.Get(to->func).kernel,
+          "not that kernel's node");
+  found->second.grid.blocks = to->gridDimX;
+  found->second.grid.arguments = gpu.Freeze(*found->second.kernel, to->kernelParams))
+
+// clang-format on
+// NOLINTEND(readability-identifier-naming)
+
+}  // namespace fake_cuda

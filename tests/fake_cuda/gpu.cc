@@ -1,0 +1,126 @@
+#include "tests/fake_cuda/gpu.h"
+
+#include <cstdlib>
+#include <cstring>
+#include <span>
+#include <string>
+
+namespace fake_cuda {
+
+using hvm::schema::ParameterKind;
+
+int Architecture() {
+  const char* chosen = std::getenv("HVM_FAKE_SM");
+  return chosen == nullptr ? 90 : std::atoi(chosen);
+}
+
+int MaxSharedBytes() {
+  const int sm = Architecture();
+  return 1024 * (sm >= 90 ? 227 : sm == 80 ? 163 : sm > 80 ? 99 : 64);
+}
+
+CUgraph Gpu::CaptureOf(CUstream stream) const {
+  const bool builtin = stream == nullptr || stream == CU_STREAM_LEGACY;
+  return builtin ? nullptr : Get(stream).capture;
+}
+
+void Gpu::Launch(const CUlaunchConfig& config, CUfunction function, void** arguments) {
+  Work work = {.kernel = Get(function).kernel};
+  Require(config.gridDimY * config.gridDimZ * config.blockDimY * config.blockDimZ == 1,
+          "the fake's grids and blocks have one axis", CUDA_ERROR_NOT_SUPPORTED);
+  Require(config.gridDimX > 0, "an empty grid");
+  Require(config.blockDimX > 0 && config.blockDimX <= 1024, "too many threads in a block");
+  Require(config.sharedMemBytes <= function->max_shared_bytes, "more shared memory than allowed");
+  work.grid = {.arguments = Freeze(*work.kernel, arguments),
+               .blocks = config.gridDimX,
+               .threads = static_cast<int>(config.blockDimX),
+               .shared_bytes = config.sharedMemBytes};
+  for (const CUlaunchAttribute& attribute : std::span(config.attrs, config.numAttrs)) {
+    Require(Architecture() >= 90, "a launch attribute before sm_90", CUDA_ERROR_NOT_SUPPORTED);
+    if (attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) {
+      const unsigned blocks = attribute.value.clusterDim.x;
+      Require(blocks <= function->max_cluster_blocks && config.gridDimX % blocks == 0,
+              "a cluster that does not suit the grid", CUDA_ERROR_INVALID_CLUSTER_SIZE);
+      work.grid.cluster_blocks = static_cast<int>(blocks);
+    } else {
+      Require(attribute.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+              "a launch attribute that the fake does not know", CUDA_ERROR_NOT_SUPPORTED);
+      work.starts_early = true;
+    }
+  }
+  Enqueue(std::move(work), config.hStream);
+}
+
+std::vector<long> Gpu::Freeze(const Kernel& kernel, void** arguments) const {
+  std::vector<long> values;
+  for (const ParameterKind kind : kernel.description().parameters) {
+    const void* argument = arguments[values.size()];
+    values.push_back(kind == ParameterKind::kI32 ? *static_cast<const int32_t*>(argument)
+                                                 : *static_cast<const long*>(argument));
+  }
+  return values;
+}
+
+// As on a GPU, pageable memory has been read, or written, by the time that the call returns.
+void Gpu::Copy(const CUDA_MEMCPY2D& rows, CUstream stream) {
+  Require(rows.WidthInBytes <= rows.srcPitch && rows.WidthInBytes <= rows.dstPitch,
+          "rows that overlap");
+  const auto copy = [rows] {
+    for (size_t row = 0; row < rows.Height; ++row) {
+      std::memcpy(reinterpret_cast<char*>(rows.dstDevice) + row * rows.dstPitch,
+                  reinterpret_cast<char*>(rows.srcDevice) + row * rows.srcPitch, rows.WidthInBytes);
+    }
+  };
+  if (memory_.Knows(rows.srcDevice) && memory_.Knows(rows.dstDevice)) {
+    Enqueue({.copy = copy}, stream);
+  } else {
+    Require(CaptureOf(stream) == nullptr, "a captured copy of pageable memory");
+    Enqueue({.copy = copy}, stream);
+    Drain();
+  }
+}
+
+void Gpu::Enqueue(Work work, CUstream stream) {
+  if (CUgraph graph = CaptureOf(stream)) {
+    stream->last_captured = &graph->nodes.emplace_back(CUgraphNode_st{std::move(work)});
+  } else {
+    queue_.push_back(std::move(work));
+  }
+}
+
+void Gpu::Drain() {
+  for (Work& work : std::exchange(queue_, {})) {
+    try {
+      if (!fault_) Execute(work);
+    } catch (const Failure& failure) {
+      memory_.HideMapped(false);
+      const std::string culprit = work.copy ? "a copy" : work.kernel->description().name;
+      fault_ = {failure.result, culprit + ": " + failure.reason};
+    }
+  }
+  if (fault_) throw *fault_;
+}
+
+void Gpu::Execute(Work& work) {
+  if (work.copy) {
+    work.copy();
+  } else {
+    const auto& kinds = work.kernel->description().parameters;
+    for (size_t i = 0; i < kinds.size(); ++i) {
+      const long value = work.grid.arguments[i];
+      Require(kinds[i] != ParameterKind::kPointer || value == 0 || memory_.Knows(value),
+              "an argument that is not in device memory", CUDA_ERROR_ILLEGAL_ADDRESS);
+    }
+    work.grid.entry = work.kernel->entry();
+    // Until the kernel waits, the one before may still be using the arena.
+    bool hidden = work.starts_early;
+    if (hidden) memory_.HideMapped(true);
+    Run(work.grid, [&] {
+      if (std::exchange(hidden, false)) memory_.HideMapped(false);
+    });
+    Require(!hidden, "it starts early and never waits", CUDA_ERROR_ILLEGAL_STATE);
+  }
+  Require(memory_.IsIntact(), "a write just outside a buffer", CUDA_ERROR_ILLEGAL_ADDRESS);
+}
+
+}  // namespace fake_cuda

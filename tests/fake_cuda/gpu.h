@@ -1,0 +1,106 @@
+// The state of the fake GPU. Work is only queued until the host waits, so a missing wait shows.
+#pragma once
+
+#include <cuda.h>
+
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "tests/fake_cuda/failure.h"
+#include "tests/fake_cuda/grid.h"
+#include "tests/fake_cuda/kernels.h"
+#include "tests/fake_cuda/memory.h"
+
+namespace fake_cuda {
+
+// A launch or a copy, with its arguments frozen.
+struct Work {
+  Kernel* kernel = nullptr;
+  Grid grid;
+  bool starts_early = false;
+  std::function<void()> copy;
+};
+
+}  // namespace fake_cuda
+
+// NOLINTBEGIN(readability-identifier-naming): cuda.h declares these.
+struct CUfunc_st {
+  fake_cuda::Kernel* kernel;
+  int64_t max_shared_bytes = 48 << 10;
+  unsigned max_cluster_blocks = 8;
+};
+struct CUmod_st {
+  CUfunc_st function;
+};
+struct CUgraphNode_st {
+  fake_cuda::Work work;
+};
+struct CUgraph_st {
+  std::deque<CUgraphNode_st> nodes;
+};
+struct CUgraphExec_st {
+  CUgraph source;
+  std::vector<std::pair<CUgraphNode, fake_cuda::Work>> nodes;
+};
+struct CUstream_st {
+  CUgraph capture = nullptr;
+  CUgraphNode last_captured = nullptr;
+};
+// NOLINTEND(readability-identifier-naming)
+
+namespace fake_cuda {
+
+// From $HVM_FAKE_SM, as in 80. By default, 90.
+int Architecture();
+int MaxSharedBytes();
+
+class Gpu {
+ public:
+  Memory& memory() { return memory_; }
+  Kernels& kernels() { return kernels_; }
+  size_t object_count() const { return objects_.size() + memory_.object_count(); }
+
+  template <typename T>
+  T* Create(T object) {
+    auto owner = std::make_shared<T>(std::move(object));
+    objects_[owner.get()] = owner;
+    return owner.get();
+  }
+  template <typename T>
+  T& Get(T* handle) const {
+    Require(objects_.contains(handle), "a handle that is not live", CUDA_ERROR_INVALID_HANDLE);
+    return *handle;
+  }
+  template <typename T>
+  void Destroy(T* handle) {
+    objects_.erase(&Get(handle));
+  }
+
+  // The graph that `stream` is being captured into, or null.
+  CUgraph CaptureOf(CUstream stream) const;
+
+  void Launch(const CUlaunchConfig& config, CUfunction function, void** arguments);
+  std::vector<long> Freeze(const Kernel& kernel, void** arguments) const;
+  void Copy(const CUDA_MEMCPY2D& rows, CUstream stream);
+  void Enqueue(Work work, CUstream stream);
+
+  bool idle() const { return queue_.empty(); }
+  // Does all that is queued. After a kernel has faulted, this fails until the context is released.
+  void Drain();
+  void ForgetFault() { fault_.reset(); }
+
+ private:
+  void Execute(Work& work);
+
+  Memory memory_;
+  Kernels kernels_;
+  std::map<const void*, std::shared_ptr<void>> objects_;
+  std::deque<Work> queue_;  // One for all streams.
+  std::optional<Failure> fault_;
+};
+
+}  // namespace fake_cuda
