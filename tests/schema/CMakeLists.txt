@@ -1,0 +1,1 @@
+hvm_test(schema_test SOURCES bytecode_test.cc container_test.cc dtype_test.cc DEPS hvm_schema)

@@ -1,0 +1,162 @@
+#include "tests/vm/programs.h"
+
+#include <array>
+#include <filesystem>
+#include <utility>
+
+#include "schema/assembler.h"
+#include "schema/c_abi.h"
+#include "schema/container.h"
+#include "tests/schema/scratch_file.h"
+#include "vm/api/handles.h"
+
+namespace hvm::vm {
+namespace {
+
+using enum DType;
+using schema::Register;
+
+enum KernelIndex : uint8_t { kAffine, kLookup, kCountLeadingPositives, kNumber };
+
+schema::TensorSpec Spec(const char* name, DType dtype, const std::vector<const char*>& dims) {
+  schema::TensorSpec spec = {name, dtype};
+  for (const char* text : dims) spec.shape.push_back({.text = text});
+  return spec;
+}
+
+class Code : public schema::Assembler {
+ public:
+  explicit Code(schema::Signature signature) : Assembler("main", std::move(signature)) {}
+
+  Register Times(Register a, Register b) { return Binary(schema::Opcode::kMul, a, b); }
+  Register FloatBytes(Register count) { return Times(count, Const(sizeof(float))); }
+
+  void Launch1D(KernelIndex kernel, Register count, const std::vector<Register>& arguments) {
+    Launch(kernel, 0, {count, Const(1), Const(1)}, arguments);
+  }
+
+  schema::Program ToProgram() && {
+    constexpr auto kPointer = schema::ParameterKind::kPointer;
+    constexpr auto kInt = schema::ParameterKind::kI32;
+    constexpr auto kLong = schema::ParameterKind::kI64;
+    Return();
+    return {
+        .functions = {std::move(*this).Finish()},
+        .kernels = {{.name = "RunAffine", .parameters = {kPointer, kPointer, kPointer}},
+                    {.name = "RunLookup",
+                     .parameters = {kPointer, kPointer, kPointer, kPointer, kInt, kInt}},
+                    {.name = "RunCountLeadingPositives", .parameters = {kPointer, kPointer, kInt}},
+                    {.name = "RunNumber", .parameters = {kPointer, kInt, kInt, kLong}}},
+        .weights = {{"scale_and_shift", kF32, {2}}},
+        .launches = {{}},
+        .messages = {"unused", "an index is out of range"}};
+  }
+};
+
+// Found from this program's own place, so that the build can be moved.
+std::string LibraryPath(const char* name) {
+  return std::filesystem::canonical("/proc/self/exe").parent_path() / ".." / "lib" / name;
+}
+
+}  // namespace
+
+schema::Program TwoAffines() {
+  const std::vector<const char*> dims = {"rows", "columns"};
+  Code code({{Spec("x", kF32, dims)}, {Spec("y", kF32, dims), Spec("same", kF32, dims)}});
+  const std::vector<Register> shape = {code.Dim(0, 0), code.Dim(0, 1)};
+  const Register count = code.Times(shape[0], shape[1]);
+  const Register bytes = code.FloatBytes(count);
+  const Register between = code.Arena(bytes);
+  code.Launch1D(kAffine, count, {between, code.Input(0), code.Weight(0)});
+  code.Launch1D(kAffine, count, {code.Output(0, shape), between, code.Weight(0)});
+  code.Copy(code.Output(1, shape), code.Input(0), bytes);
+  return std::move(code).ToProgram();
+}
+
+schema::Program TableLookup() {
+  Code code({{Spec("table", kF32, {"size"}), Spec("indices", kI32, {"count"})},
+             {Spec("found", kF32, {"count"})}});
+  const Register count = code.Dim(1, 0);
+  code.Launch1D(kLookup, count,
+                {code.Output(0, {count}), code.Input(0), code.Input(1), code.Status(),
+                 code.Const(2), code.Dim(0, 0)});
+  return std::move(code).ToProgram();
+}
+
+schema::Program PositivePrefix() {
+  Code code({{Spec("x", kF32, {"n"})}, {Spec("y", kF32, {"found"})}});
+  const Register word = code.Arena(code.Const(sizeof(int32_t)));
+  code.Launch1D(kCountLeadingPositives, code.Const(1), {word, code.Input(0), code.Dim(0, 0)});
+  const Register count = code.Read(word, kI32);
+  const Register bytes = code.FloatBytes(count);
+  const Register first = code.Alloc(bytes);
+  const Register second = code.Alloc(bytes);
+  code.Copy(first, code.Input(0), bytes);
+  code.Copy(second, first, bytes);
+  code.Launch1D(kAffine, count, {code.Output(0, {count}), second, code.Weight(0)});
+  return std::move(code).ToProgram();
+}
+
+schema::Program Numbering() {
+  const std::vector<const char*> dims = {"depth", "height", "width"};
+  Code code({{Spec("like", kU8, dims)}, {Spec("y", kI64, dims)}});
+  const Register depth = code.Dim(0, 0);
+  const Register height = code.Dim(0, 1);
+  const Register width = code.Dim(0, 2);
+  code.Launch(kNumber, 0, {width, height, depth},
+              {code.Output(0, {depth, height, width}), width, height, code.Const(kFirstNumber)});
+  return std::move(code).ToProgram();
+}
+
+schema::Program RelatedShapes() {
+  const schema::TensorSpec pair = {"pair", kF32, {{.text = "2 * n"}, {.size = 3}}};
+  Code code({{Spec("a", kF32, {"n"}), Spec("b", kF32, {"n"}), pair}, {}, {{"n", 1, 8, 4}}});
+  const Register n = code.Dim(0, 0);
+  code.Bind(0, n, 0, 0);
+  code.Bind(0, code.Dim(1, 0), 1, 0);
+  code.CheckDim(2, 0, code.Times(n, code.Const(2)));
+  return std::move(code).ToProgram();
+}
+
+Platform CpuPlatform() {
+  Platform platform = {.target = "cpu"};
+  const std::string binary = ScratchFile::ReadFile(LibraryPath("libvm_test_kernels.so"));
+  for (const schema::Kernel& kernel : TwoAffines().kernels) platform.binaries[kernel.name] = binary;
+  return platform;
+}
+
+void WriteModel(const std::string& path, const Platform& platform,
+                std::vector<schema::Program> programs) {
+  constexpr std::array<float, 2> kWeight = {2, 1};
+  const Platform cpu = CpuPlatform();
+  schema::ContainerWriter writer = schema::ContainerWriter::Create(path).value();
+  for (schema::Program& program : programs) {
+    if (program.target.empty()) program.target = platform.target;
+    const auto& binaries = (program.target == "cpu" ? cpu : platform).binaries;
+    for (schema::Kernel& kernel : program.kernels) {
+      kernel.binary = writer.AddCompressed(binaries.at(kernel.name)).value();
+    }
+    program.weights[0].data = writer.AddMapped(std::as_bytes(std::span(kWeight))).value();
+  }
+  ASSERT_EQ(std::move(writer).Finish({"tests", std::move(programs)}), absl::OkStatus());
+}
+
+hvm::Model OpenModel(const std::string& path, const Platform& platform, const std::string& device) {
+  const absl::StatusOr<hvm_model*> handle = LoadModel(path, {device, platform.driver});
+  detail::Check(c_abi::Guarded([&] { return handle.status(); }));
+  return hvm::Model(*handle);
+}
+
+hvm::Model MakeModel(const Platform& platform, const schema::Program& program) {
+  const ScratchFile file;
+  WriteModel(file.path(), platform, {program});
+  return OpenModel(file.path(), platform);
+}
+
+std::vector<float> Ramp(size_t count, float scale, float shift) {
+  std::vector<float> values(count);
+  for (size_t i = 0; i < count; ++i) values[i] = static_cast<float>(i + 1) * scale + shift;
+  return values;
+}
+
+}  // namespace hvm::vm
