@@ -27,4 +27,7 @@ add_subdirectory(tools)
 if(HVM_BUILD_TESTS)
   add_subdirectory(tests)
   add_subdirectory(bench)
+  add_subdirectory(docs/examples)
 endif()
+
+include(Install)

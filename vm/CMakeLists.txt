@@ -20,9 +20,10 @@ endif()
 set(objects $<TARGET_OBJECTS:hvm_vm> $<TARGET_OBJECTS:hvm_schema> $<TARGET_OBJECTS:hvm_base>)
 add_library(hvm SHARED ${objects})
 add_library(hvm_static STATIC ${objects})
+add_library(hvm::hvm ALIAS hvm)
+add_library(hvm::static ALIAS hvm_static)
 foreach(library hvm hvm_static)
   set_target_properties(${library} PROPERTIES OUTPUT_NAME hvm LINKER_LANGUAGE CXX)
-  target_include_directories(${library} INTERFACE $<INSTALL_INTERFACE:include>)
   target_link_libraries(${library} PRIVATE
     absl::status absl::statusor absl::strings absl::str_format
     ${zstd_LINK_LIBRARIES} ${xxhash_LINK_LIBRARIES} Threads::Threads ${CMAKE_DL_LIBS})

@@ -1,0 +1,25 @@
+# What `cmake --install` installs, with the files behind find_package(hvm).
+
+include(GNUInstallDirs)
+include(CMakePackageConfigHelpers)
+
+set(libraries hvm hvm_static)
+set_target_properties(hvm_static PROPERTIES EXPORT_NAME static)
+if(TARGET hvm_compiler)
+  list(APPEND libraries hvm_compiler)
+  set_target_properties(hvm_compiler PROPERTIES EXPORT_NAME compiler INSTALL_RPATH $ORIGIN)
+endif()
+install(TARGETS ${libraries} EXPORT hvm INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(DIRECTORY include/hvm TYPE INCLUDE)
+
+if(TARGET hidet-vm)
+  file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+  set_target_properties(hidet-vm PROPERTIES INSTALL_RPATH $ORIGIN/${bin_to_lib})
+  install(TARGETS hidet-vm)
+endif()
+
+set(package ${CMAKE_INSTALL_LIBDIR}/cmake/hvm)
+install(EXPORT hvm NAMESPACE hvm:: FILE hvm-targets.cmake DESTINATION ${package})
+write_basic_package_version_file(hvm-config-version.cmake COMPATIBILITY SameMajorVersion)
+install(FILES ${CMAKE_CURRENT_LIST_DIR}/hvm-config.cmake
+  ${PROJECT_BINARY_DIR}/hvm-config-version.cmake DESTINATION ${package})
