@@ -152,6 +152,7 @@ class Fibre final : public Thread {
       self.cluster_->grid.entry(&running, self.cluster_->grid.arguments.data());
       self.done_ = true;
       self.home_->barrier.Leave();
+      if (self.cluster_phase_ == self.cluster_->barrier.phase) --self.cluster_->barrier.arrived;
       self.cluster_->barrier.Leave();
     }
   }

@@ -1,0 +1,98 @@
+// Runs the table on the CPU, and on whichever GPU the driver offers: a real one or the fake.
+#include "tests/cases/cases.h"
+
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+
+#include "tests/cases/trial.h"
+
+namespace hvm::cases {
+namespace {
+
+struct Subject {
+  std::string name;
+  DType dtype;
+};
+
+void PrintTo(const Subject& subject, std::ostream* out) {
+  *out << subject.name << "_" << Name(subject.dtype);
+}
+
+std::vector<Subject> AllSubjects() {
+  std::vector<Subject> subjects;
+  for (const Case& one : AllCases()) {
+    for (const DType dtype : one.dtypes) subjects.push_back({one.name, dtype});
+  }
+  return subjects;
+}
+
+class OnDevice : public testing::Test {
+ protected:
+  explicit OnDevice(bool gpu) : gpu_(gpu) {}
+
+  void SetUp() override {
+    try {
+      if (gpu_) options_.targets = GpuTarget();
+    } catch (const Error& error) {
+      if (std::getenv("HVM_FAKE_SM") != nullptr) throw;
+      GTEST_SKIP() << error.what();
+    }
+  }
+
+  void ExpectBadIndexToFailOneRun() const {
+    Trial trial(FindCase("gather"), DType::kF32, options_);
+    const Model model(trial.path());
+    Executor executor(model);
+    for (int64_t index : {int64_t{50}, int64_t{-51}, int64_t{1} << 40}) {
+      try {
+        executor.Run({{"x1", HVM_I64, {1}, &index}});
+        ADD_FAILURE() << index << " was accepted";
+      } catch (const Error& error) {
+        EXPECT_EQ(error.kind(), HVM_ERROR_INVALID_ARGUMENT) << error.what();
+      }
+      EXPECT_EQ(trial.Run(model, executor, {{"m", 1}}), "");
+    }
+  }
+
+  std::string RunAll(const Subject& subject) const {
+    return Trial(FindCase(subject.name), subject.dtype, options_).RunAll();
+  }
+
+  bool gpu_;
+  CompileOptions options_;
+};
+
+struct Cpu : OnDevice, testing::WithParamInterface<Subject> {
+  Cpu() : OnDevice(false) {}
+};
+
+struct Gpu : OnDevice, testing::WithParamInterface<Subject> {
+  Gpu() : OnDevice(true) {}
+};
+
+TEST_P(Cpu, MatchesOracle) { EXPECT_EQ(RunAll(GetParam()), ""); }
+TEST_P(Gpu, MatchesOracle) { EXPECT_EQ(RunAll(GetParam()), ""); }
+INSTANTIATE_TEST_SUITE_P(, Cpu, testing::ValuesIn(AllSubjects()), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(, Gpu, testing::ValuesIn(AllSubjects()), testing::PrintToStringParamName());
+
+TEST_F(Cpu, BadIndexFailsOneRun) { ExpectBadIndexToFailOneRun(); }
+TEST_F(Gpu, BadIndexFailsOneRun) { ExpectBadIndexToFailOneRun(); }
+
+TEST_F(Cpu, StoresF32ModelsInF16) {
+  options_.dtype = DType::kF16;
+  EXPECT_EQ(RunAll({"linear_gelu", DType::kF32}), "");
+}
+
+TEST_F(Gpu, StoresF32ModelsInF16) {
+  options_.dtype = DType::kF16;
+  EXPECT_EQ(RunAll({"residual_convs", DType::kF32}), "");
+}
+
+TEST_F(Gpu, MultipliesInTf32) {
+  options_.tf32 = true;
+  EXPECT_EQ(RunAll({"linear_gelu", DType::kF32}), "");
+}
+
+}  // namespace
+}  // namespace hvm::cases

@@ -1,0 +1,43 @@
+// A case in one type: compiled to a file, and then run against its oracle.
+#pragma once
+
+#include <random>
+#include <string>
+#include <vector>
+
+#include "compiler/pipeline.h"
+#include "compiler/toolchain/files.h"
+#include "hvm/hvm.hpp"
+#include "tests/cases/cases.h"
+
+namespace hvm::cases {
+
+class Trial {
+ public:
+  // Throws if the case does not compile.
+  Trial(Case subject, DType dtype, const CompileOptions& options);
+
+  const std::string& path() const { return path_; }
+
+  // Runs it on new random inputs, and describes the first wrong element of its output, if there is
+  // one. The buffers are new too, and outlive the run, so no two runs have the same addresses.
+  std::string Run(const Model& model, Executor& executor, const Sizes& sizes,
+                  hvm_memory memory = HVM_DEVICE);
+  // The same for each of the case's sizes, in an order that runs, captures and replays graphs.
+  std::string RunAll();
+
+ private:
+  oracle::Array Draw(const Operand& operand, const Sizes& sizes);
+  DType TypeOf(const Operand& operand) const { return operand.dtype.value_or(dtype_); }
+
+  Case case_;
+  DType dtype_;
+  double tolerance_;
+  toolchain::TemporaryFolder folder_;
+  std::string path_;
+  std::mt19937 random_;
+  Arrays operands_;
+  std::vector<Tensors> buffers_;
+};
+
+}  // namespace hvm::cases
