@@ -14,6 +14,8 @@ endfunction()
 
 add_cases_test(cases_on_cpu Cpu)
 if(HVM_CUDA)
+  target_sources(cases_test PRIVATE cubins_test.cc)
+  add_cases_test(cubins Cubins)
   add_cases_test(cases_on_gpu Gpu)
   set_tests_properties(cases_on_gpu PROPERTIES SKIP_REGULAR_EXPRESSION "PASSED +\\] 0 tests")
   add_dependencies(cases_test fake_cuda)

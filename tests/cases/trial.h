@@ -25,6 +25,7 @@ class Trial {
                   hvm_memory memory = HVM_DEVICE);
   // The same for each of the case's sizes, in an order that runs, captures and replays graphs.
   std::string RunAll();
+  void FreeBuffers() { buffers_.clear(); }
 
  private:
   oracle::Array Draw(const Operand& operand, const Sizes& sizes);

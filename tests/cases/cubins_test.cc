@@ -1,0 +1,44 @@
+// Every CUDA template compiles for every supported GPU. This needs NVRTC and no driver.
+#include <gtest/gtest.h>
+
+#include <set>
+
+#include "compiler/toolchain/headers.h"
+#include "schema/container.h"
+#include "tests/cases/trial.h"
+
+namespace hvm::cases {
+namespace {
+
+class Cubins : public testing::TestWithParam<const char*> {};
+
+TEST_P(Cubins, CoverEveryTemplate) {
+  std::set<std::string> unused;
+  for (const toolchain::Header& header : toolchain::KernelHeaders()) {
+    if (std::string(header.path).ends_with(".cuh")) unused.insert(header.path);
+  }
+  ASSERT_FALSE(unused.empty());
+
+  const std::vector<std::pair<const char*, DType>> subjects = {
+      {"broadcast_gelu", DType::kF16},       {"layer_norm_far_mean", DType::kF32},
+      {"log_softmax", DType::kBF16},         {"odd_linear", DType::kF32},
+      {"deep_linear_residual", DType::kBF16}, {"residual_convs", DType::kF16},
+      {"padded_attention", DType::kF16}};
+  for (const auto& [name, dtype] : subjects) {
+    const Trial trial(FindCase(name), dtype, {.targets = GetParam()});
+    const auto file = schema::Container::Open(trial.path()).value();
+    for (const schema::Kernel& kernel : file.manifest().programs.at(0).kernels) {
+      EXPECT_TRUE(file.Read(kernel.binary).value().starts_with("\177ELF")) << kernel.name;
+      for (const auto& header : toolchain::IncludedBy(file.Read(kernel.source).value())) {
+        unused.erase(header.path);
+      }
+    }
+  }
+  EXPECT_EQ(unused, std::set<std::string>());
+}
+
+INSTANTIATE_TEST_SUITE_P(, Cubins, testing::Values("sm_75", "sm_80", "sm_86", "sm_89", "sm_90a"),
+                         [](const auto& info) { return info.param; });
+
+}  // namespace
+}  // namespace hvm::cases
