@@ -80,6 +80,7 @@ absl::Status Compile(const ir::Module& module, const std::string& output,
   std::vector<std::unique_ptr<toolchain::Toolchain>> toolchains;
   for (kernels::Target& target : targets) {
     target.tf32 = options.tf32;
+    if (target.sm == 0 && !options.cpu_features.empty()) target.features = options.cpu_features;
     HVM_ASSIGN_OR_RETURN(toolchains.emplace_back(), toolchain::FindToolchain(target));
   }
   HVM_ASSIGN_OR_RETURN(schema::ContainerWriter file, schema::ContainerWriter::Create(output));

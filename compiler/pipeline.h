@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "compiler/ir/graph.h"
@@ -15,6 +16,7 @@ struct CompileOptions {
   std::string targets = "cpu";  // As in "sm_90a,cpu". "compute_80" and the like give PTX.
   std::optional<DType> dtype;   // What to store floats in. By default, their own types.
   bool tf32 = false;
+  std::vector<std::string> cpu_features;  // As in kernels::Target. By default, this machine's.
   // Where compiled kernels are kept. If empty, they are not.
   std::string cache_directory = toolchain::KernelCache::DefaultDirectory();
   lower::Progress progress;

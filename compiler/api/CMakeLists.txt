@@ -1,0 +1,8 @@
+# libhvm_compiler.so. The errors that it returns are read and freed through libhvm.
+add_library(hvm_compiler SHARED compiler_api.cc)
+target_link_libraries(hvm_compiler PUBLIC hvm PRIVATE hvm_onnx hvm_pipeline)
+
+set(exports ${PROJECT_SOURCE_DIR}/vm/api/exports.map)
+set_target_properties(hvm_compiler PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${exports})
+target_link_options(hvm_compiler PRIVATE LINKER:--version-script=${exports})
