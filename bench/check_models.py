@@ -13,6 +13,7 @@ import dataclasses
 import itertools
 import json
 import os
+import shlex
 import sys
 import tempfile
 import time
@@ -103,6 +104,7 @@ class Checker:
 
     def compile(self, build: Build, env: dict[str, str] | None = None) -> None:
         flags = [f"--target={build.target}", f"--dtype={build.dtype}"]
+        flags += shlex.split(self.args.compile_flags)
         flags += [] if self.args.unbounded else build.dims(RANGES)
         self.hvm("compile", build.model.onnx, "-o", build.file, *flags, env=env)
 
@@ -219,6 +221,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--dtype", nargs="+", choices=TOLERANCES, help="default: f16 f32; on the CPU, f32")
     add("--batch", nargs="+", type=int, default=[1], help="the batch sizes to time")
     add("--threads", type=int, default=CORES, help="for timing on the CPU")
+    add("--compile-flags", default="", help="more flags for compile, as --compile-flags='...'")
     add("--unbounded", action="store_true", help="compile without --dim")
     add("--quick", action="store_true", help="do not check the large batch")
     add("--sanitize", action="store_true", help="also run under compute-sanitizer")
