@@ -1,0 +1,83 @@
+#include "compiler/passes/fuse.h"
+
+#include <gtest/gtest.h>
+
+#include "compiler/ops/anchors.h"
+#include "compiler/ops/elementwise.h"
+#include "compiler/ops/reduce.h"
+#include "compiler/ops/views.h"
+
+namespace hvm::passes {
+namespace {
+
+struct FuseTest : testing::Test {
+  ir::Value* Input(const ir::Shape& shape) { return graph.AddInput("x", {DType::kF32, shape}); }
+
+  // One line for each group: "prologue [root] epilogue".
+  std::string Groups(const std::vector<ir::Value*>& outputs) {
+    for (ir::Value* output : outputs) graph.AddOutput("y", output);
+    std::string text;
+    for (const Group& group : Fuse(graph)) {
+      for (const ir::Node* node : group.prologue) text += node->op + " ";
+      text += "[" + group.root->op + "]";
+      for (const ir::Node* node : group.epilogue) text += " " + node->op;
+      text += "\n";
+    }
+    return text;
+  }
+
+  ir::Graph graph{"main"};
+  ir::Dim n = ir::Dim::Symbol("n", {}, 32);
+  ir::Value* x = Input({n, 64});
+  ir::Value* product = ops::Matmul(x, Input({64, 64}));
+};
+
+TEST_F(FuseTest, AnEpilogueTakesADiamondAndAResidual) {
+  ir::Value* y = ops::Add(ops::Mul(product, ops::Sigmoid(product)), x);
+  EXPECT_EQ(Groups({ops::Reshape(y, {n, 8, 8})}), "[matmul] sigmoid mul add reshape\n");
+}
+
+TEST_F(FuseTest, AnEpilogueEndsWhereAValueEscapes) {
+  ir::Value* y = ops::Relu(product);
+  EXPECT_EQ(Groups({y, ops::Exp(y)}), "[matmul] relu\n[exp]\n");
+}
+
+TEST_F(FuseTest, AnEpilogueDoesNotTakeWhatNeedsTwoElements) {
+  ir::Value* square = ops::Matmul(Input({64, 64}), Input({64, 64}));
+  ir::Value* y = ops::Add(square, ops::Transpose(square, {1, 0}));
+  EXPECT_EQ(Groups({product, y}), "[matmul]\n[matmul]\ntranspose [add]\n");
+}
+
+TEST_F(FuseTest, AnEpilogueTakesNeitherASliceNorABroadcast) {
+  ir::Value* other = ops::Matmul(x, Input({64, 1}));
+  EXPECT_EQ(Groups({ops::Slice(product, 1, 0, 8), ops::Add(other, x)}),
+            "[matmul]\n[matmul]\n[slice]\n[add]\n");
+}
+
+TEST_F(FuseTest, TensorCoresTakeViewsButNoArithmetic) {
+  ir::Value* left = ops::Transpose(ops::Exp(x), {1, 0});
+  EXPECT_EQ(Groups({ops::Matmul(left, product)}), "[matmul]\n[exp]\ntranspose [matmul]\n");
+}
+
+TEST_F(FuseTest, ARowTakesArithmeticOnBothSides) {
+  ir::Value* y = ops::Mul(ops::Normalize(ops::Add(x, x), 1e-5, true), Input({64}));
+  EXPECT_EQ(Groups({product, y}), "[matmul]\nadd [normalize] mul\n");
+}
+
+TEST_F(FuseTest, WhatTwoKernelsNeedIsStoredOnce) {
+  ir::Value* shared = ops::Exp(x);
+  ir::Value* sum = ops::Reduce(ir::Fn::kAdd, shared, {1}, true);
+  EXPECT_EQ(Groups({product, ops::Div(shared, sum)}), "[matmul]\n[exp]\n[reduce]\n[div]\n");
+}
+
+TEST_F(FuseTest, AChainOfStencilsDoesNotExplode) {
+  ir::Value* y = x;
+  for (int width = 63; width > 43; --width) {
+    y = ops::Add(ops::Slice(y, 1, 0, width), ops::Slice(y, 1, 1, width));
+  }
+  graph.AddOutput("y", y);
+  for (const Group& group : Fuse(graph)) EXPECT_LE(group.prologue.size(), 8);
+}
+
+}  // namespace
+}  // namespace hvm::passes
