@@ -168,9 +168,8 @@ Dim operator/(const Dim& a, const Dim& b) {
 
 Dim operator%(const Dim& a, const Dim& b) {
   if (b == 0) return 0;
-  if (a.constant() && b.constant()) return a - (a / b) * b;
   Dim rest = Split(a, b).remainder;
-  if (rest == 0 || IsDigit(rest, b)) return rest;
+  if (rest == 0 || (rest.constant() && b.constant()) || IsDigit(rest, b)) return rest;
   if (const auto digits = SplitDigits(rest, b)) {
     return digits->high % (b / digits->base) * digits->base + digits->low;
   }

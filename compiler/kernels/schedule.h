@@ -45,6 +45,12 @@ struct Size {
 };
 using Argument = std::variant<Stored, Packed, Scratch, StatusWord, ErrorCode, Size>;
 
+inline schema::ParameterKind KindOf(const Argument& argument) {
+  using enum schema::ParameterKind;
+  if (const auto* size = std::get_if<Size>(&argument)) return size->wide ? kI64 : kI32;
+  return std::holds_alternative<ErrorCode>(argument) ? kI32 : kPointer;
+}
+
 struct Launch {
   // Defines one entry point, called HVM_ENTRY, and includes only headers under compiler/kernels/.
   // Groups that differ only in their weights have equal sources.

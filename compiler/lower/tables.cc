@@ -13,12 +13,6 @@ namespace {
 
 constexpr size_t kDigitsInName = 8;
 
-schema::ParameterKind KindOf(const kernels::Argument& argument) {
-  using enum schema::ParameterKind;
-  if (const auto* size = std::get_if<kernels::Size>(&argument)) return size->wide ? kI64 : kI32;
-  return std::holds_alternative<kernels::ErrorCode>(argument) ? kI32 : kPointer;
-}
-
 // The name depends on the kernel alone, not on its place in a model, so models share cache entries.
 std::string EntryName(const kernels::Launch& launch) {
   std::string name = launch.kernel.name.empty() ? "kernel" : launch.kernel.name;

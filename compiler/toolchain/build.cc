@@ -19,21 +19,14 @@ size_t UsableCores() {
   return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
 }
 
-// Starts no task after one has failed, and returns the error of the first in order.
-absl::Status RunInParallel(size_t count, const std::function<absl::Status(size_t)>& task) {
-  std::vector<absl::Status> statuses(count);
+void RunInParallel(size_t count, const std::function<void(size_t)>& task) {
   std::atomic<size_t> next = 0;
   const auto work = [&] {
-    for (size_t i = next++; i < count; i = next++) {
-      statuses[i] = task(i);
-      if (!statuses[i].ok()) next = count;
-    }
+    for (size_t i = next++; i < count; i = next++) task(i);
   };
   std::vector<std::future<void>> workers(std::min(count, UsableCores()));
   for (std::future<void>& worker : workers) worker = std::async(std::launch::async, work);
   for (std::future<void>& worker : workers) worker.get();
-  for (const absl::Status& status : statuses) HVM_RETURN_IF_ERROR(status);
-  return absl::OkStatus();
 }
 
 absl::StatusOr<std::string> Cached(const KernelCache& cache, const std::string& key,
@@ -70,23 +63,30 @@ absl::StatusOr<std::string> Link(const Toolchain& toolchain,
 
 }  // namespace
 
+std::vector<absl::StatusOr<std::string>> CompileEach(const Toolchain& toolchain,
+                                                     const std::vector<Source>& sources,
+                                                     const KernelCache& cache,
+                                                     const Progress& progress) {
+  std::vector<absl::StatusOr<std::string>> binaries(sources.size());
+  std::mutex reporting;
+  size_t done = 0;
+  if (progress && !sources.empty()) progress(done, sources.size());
+  RunInParallel(sources.size(), [&](size_t i) {
+    binaries[i] = Compile(toolchain, sources[i], cache);
+    const std::scoped_lock lock(reporting);
+    if (progress) progress(++done, sources.size());
+  });
+  return binaries;
+}
+
 absl::StatusOr<std::vector<std::string>> Build(const Toolchain& toolchain,
                                                const std::vector<Source>& sources,
                                                const KernelCache& cache, const Progress& progress) {
-  std::vector<std::string> binaries(sources.size());
-  if (sources.empty()) return binaries;
-
-  std::mutex reporting;
-  size_t done = 0;
-  if (progress) progress(done, sources.size());
-  HVM_RETURN_IF_ERROR(RunInParallel(sources.size(), [&](size_t i) -> absl::Status {
-    HVM_ASSIGN_OR_RETURN(binaries[i], Compile(toolchain, sources[i], cache));
-    const std::scoped_lock lock(reporting);
-    if (progress) progress(++done, sources.size());
-    return absl::OkStatus();
-  }));
-
-  if (!toolchain.needs_link()) return binaries;
+  std::vector<std::string> binaries;
+  for (absl::StatusOr<std::string>& binary : CompileEach(toolchain, sources, cache, progress)) {
+    HVM_ASSIGN_OR_RETURN(binaries.emplace_back(), std::move(binary));
+  }
+  if (binaries.empty() || !toolchain.needs_link()) return binaries;
   HVM_ASSIGN_OR_RETURN(std::string linked, Link(toolchain, binaries, cache));
   return std::vector{std::move(linked)};
 }

@@ -173,7 +173,8 @@ absl::StatusOr<double> TestBed::Time(const kernels::Launch& launch, int kernel, 
     HVM_ASSIGN_OR_RETURN(const double microseconds, TimeChain(pilot, 1));
     chain_length_ = std::clamp(static_cast<int64_t>(kChainMicroseconds / (microseconds + 1e-3)),
                                kMinChain, kMaxChain);
-    for (const auto& [value, buffer] : buffers_) chain_length_ = std::max(chain_length_, buffer.copies);
+    for (const auto& [value, buffer] : buffers_)
+      chain_length_ = std::max(chain_length_, buffer.copies);
   }
   HVM_ASSIGN_OR_RETURN(const vm::Region region, Chain(launch, kernel, chain_length_));
   return TimeChain(region, trials);

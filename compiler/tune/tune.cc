@@ -75,7 +75,8 @@ Trial Prepare(const cuda::Candidate& candidate) {
 
 std::string DigestOf(const std::string& source) {
   std::vector<std::string_view> texts = {source};
-  for (const toolchain::Header& header : toolchain::IncludedBy(source)) texts.emplace_back(header.text);
+  for (const toolchain::Header& header : toolchain::IncludedBy(source))
+    texts.emplace_back(header.text);
   return toolchain::Digest(texts).substr(0, 12);
 }
 
@@ -89,7 +90,8 @@ class Tuner {
     const std::optional<cuda::Space> space = cuda::SpaceOf(fused, target_);
     if (!space) return;
     for (const cuda::Point& point : cuda::Points(*space)) {
-      Problem problem{.key = cuda::Key(fused, target_, point), .output = &fused.output(), .point = point};
+      Problem problem{
+          .key = cuda::Key(fused, target_, point), .output = &fused.output(), .point = point};
       if (!keys_.insert(problem.key).second) continue;
       std::vector<cuda::Candidate> candidates = cuda::Ranked(*space, point);
       if (candidates.size() < 2) continue;
@@ -100,7 +102,8 @@ class Tuner {
         continue;
       }
       candidates.resize(std::min<size_t>(candidates.size(), options_.search_space == 1 ? 20 : 100));
-      for (const cuda::Candidate& candidate : candidates) problem.trials.push_back(Prepare(candidate));
+      for (const cuda::Candidate& candidate : candidates)
+        problem.trials.push_back(Prepare(candidate));
       problems_.push_back(std::move(problem));
     }
   }
@@ -116,10 +119,9 @@ class Tuner {
         }
       }
     }
-    const std::vector<absl::StatusOr<std::string>> binaries =
-        toolchain::CompileEach(toolchain, sources, cache, [&](size_t done, size_t total) {
-          options_.progress("compiling candidates", done, total);
-        });
+    const std::vector<absl::StatusOr<std::string>> binaries = toolchain::CompileEach(
+        toolchain, sources, cache,
+        [&](size_t done, size_t total) { options_.progress("compiling candidates", done, total); });
     for (size_t i = 0; i < problems_.size(); ++i) {
       options_.progress("timing candidates", i, problems_.size());
       const auto binary_of = [&](const Trial& trial) -> auto& {
@@ -160,7 +162,8 @@ class Tuner {
       schema::Kernel& kernel = program.kernels.emplace_back(trial.launch.kernel);
       kernel.name = kEntry;
       HVM_ASSIGN_OR_RETURN(kernel.binary, writer.AddCompressed(*binary));
-      for (const auto& argument : trial.launch.arguments) kernel.parameters.push_back(KindOf(argument));
+      for (const auto& argument : trial.launch.arguments)
+        kernel.parameters.push_back(KindOf(argument));
     }
     std::erase_if(problem.trials, [](const Trial& trial) { return trial.kernel < 0; });
     HVM_RETURN_IF_ERROR(std::move(writer).Finish({.programs = {std::move(program)}}));

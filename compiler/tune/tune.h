@@ -1,5 +1,6 @@
-// Tuning times the most promising candidates for each distinct kernel on this machine's GPU, at each
-// point where its schedule makes a choice, and records the fastest that gives the right answer.
+// Tuning times the most promising candidates for each distinct kernel on this machine's GPU, at
+// each point where its schedule makes a choice, and records the fastest that gives the right
+// answer.
 #pragma once
 
 #include <cstddef>

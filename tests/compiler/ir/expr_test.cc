@@ -30,9 +30,8 @@ TEST(ExprTest, ADefinitionCanBePutIntoItself) {
   const Dim i = Dim::Variable("i", 4);
   const Expr sum =
       Reduce(Fn::kAdd, 4, [&](const Dim& r) { return Load(0, DType::kF32, {i * 4 + r}); });
-  const Expr twice = Substitute(sum, {i}, {0}, [&](int, DType, const Position& at) {
-    return Substitute(sum, {i}, at);
-  });
+  const Expr twice = Substitute(
+      sum, {i}, {0}, [&](int, DType, const Position& at) { return Substitute(sum, {i}, at); });
   const Expr inner = twice->args[0];
   EXPECT_NE(twice->dim, inner->dim);
   EXPECT_EQ(inner->args[0]->position[0], twice->dim * 4 + inner->dim);
