@@ -1,6 +1,30 @@
 add_library(vm_test_kernels MODULE cpu_kernels.cc)
 
-hvm_test(vm_test
-  SOURCES api_test.cc device_test.cc interpreter_test.cc programs.cc thread_pool_test.cc
-  DEPS hvm_vm)
-add_dependencies(vm_test vm_test_kernels)
+# The GPU's kernels are compiled when the tests run, for whichever GPU is there.
+file(READ kernels.h kernels)
+string(REPLACE "#pragma once" "" kernels "${kernels}")
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/tests/vm/kernels_text.h
+  CONTENT "inline constexpr const char* kKernelsText = R\"text(@kernels@)text\";\n" @ONLY)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS kernels.h)
+
+hvm_library(vm_test_programs SOURCES gpu_platform.cc programs.cc
+  DEPS hvm_vm hvm_toolchain GTest::gtest)
+target_compile_options(vm_test_programs PRIVATE -O0)
+add_dependencies(vm_test_programs vm_test_kernels)
+
+hvm_test(vm_test SOURCES api_test.cc device_test.cc interpreter_test.cc thread_pool_test.cc
+  DEPS vm_test_programs)
+
+if(HVM_CUDA)
+  set(cache XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/cache)
+  set(fake LD_LIBRARY_PATH=$<TARGET_FILE_DIR:fake_cuda>:$ENV{LD_LIBRARY_PATH})
+  add_dependencies(vm_test fake_cuda)
+  add_test(NAME vm_test_on_fake COMMAND vm_test --gtest_filter=*Gpu*)
+  set_tests_properties(vm_test_on_fake PROPERTIES
+    ENVIRONMENT "${cache};${fake}" FAIL_REGULAR_EXPRESSION "SKIPPED")
+
+  # It links the fake driver, so it stays out of bin/, which is bundled for real GPUs.
+  hvm_test(vm_cuda_test SOURCES cuda_test.cc DEPS vm_test_programs fake_cuda)
+  set_target_properties(vm_cuda_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  set_tests_properties(vm_cuda_test PROPERTIES ENVIRONMENT "${cache};HVM_FAKE_SM=90;${fake}")
+endif()

@@ -143,17 +143,18 @@ class LoadTest : public testing::Test {
   }
 
   ScratchFile file_;
-  Platform platform_ = {"cpu", "libabsent_driver.so", CpuPlatform().binaries};
+  Platform platform_ = {"cpu", "libabsent_driver.so", CpuPlatform().kernels};
 };
 
 TEST_F(LoadTest, AMissingOrDamagedFile) {
   EXPECT_TRUE(Mentions(ErrorOf([&] { hvm::Model{file_.path()}; }), "2: cannot read "));
   WriteModel(file_.path(), platform_, {TwoAffines()});
   const std::string whole = file_.Read();
-  const auto segments = schema::Container::Open(file_.path()).value().segments();
-  for (const schema::Segment& segment : segments) {
+  const schema::Container container = schema::Container::Open(file_.path()).value();
+  const schema::Program& program = container.manifest().programs[0];
+  for (const schema::SegmentId id : {program.kernels[0].binary, program.weights[0].data}) {
     std::string changed = whole;
-    changed[segment.offset] ^= 1;
+    changed[container.segments()[id].offset] ^= 1;
     file_.Write(changed);
     EXPECT_TRUE(
         Mentions(ErrorOf([&] { hvm::Model{file_.path()}; }), "2: " + file_.path() + " is damaged"));

@@ -27,7 +27,7 @@ class DeviceTest : public testing::TestWithParam<Subject> {
  protected:
   void SetUp() override {
     platform_ = GetParam().platform();
-    if (platform_.binaries.empty()) GTEST_SKIP() << "there is no such device here";
+    if (platform_.kernels.empty()) GTEST_SKIP() << "there is no such device here";
   }
 
   Executor Start(const schema::Program& program) {
@@ -152,13 +152,14 @@ TEST_P(DeviceTest, AnOutputMayOverlapAnInput) {
   }
 }
 
-TEST_P(DeviceTest, CoversAGridOfThreeDimensions) {
+TEST_P(DeviceTest, CoversItsGridAndPassesWideIntegers) {
   Executor executor = Start(Numbering());
-  std::vector<uint8_t> like(3 * 5 * 7);
+  const Shape grid = platform_.target == "cpu" ? Shape{3, 5, 7} : Shape{1, 1, 105};
+  std::vector<uint8_t> like(105);
   std::vector<int64_t> expected(like.size());
   std::iota(expected.begin(), expected.end(), kFirstNumber);
   for (int round = 0; round < kRounds; ++round) {
-    const Tensors outputs = executor.Run({{"like", HVM_U8, {3, 5, 7}, like.data()}});
+    const Tensors outputs = executor.Run({{"like", HVM_U8, grid, like.data()}});
     EXPECT_EQ(Elements<int64_t>(*model_, outputs[0]), expected);
   }
 }
@@ -253,7 +254,10 @@ TEST_P(DeviceTest, ARunThatIsTooLargeFailsAndTheNextWorks) {
   EXPECT_EQ(Read(executor.Run({x})[0]), Floats{7});
 }
 
-INSTANTIATE_TEST_SUITE_P(On, DeviceTest, testing::Values(Subject{"Cpu", CpuPlatform, true}),
+INSTANTIATE_TEST_SUITE_P(On, DeviceTest,
+                         testing::Values(Subject{"Cpu", CpuPlatform, true},
+                                         Subject{"Gpu", GpuPlatform, true},
+                                         Subject{"GpuWithoutGraphs", GpuPlatform, false}),
                          [](const auto& info) { return info.param.name; });
 
 }  // namespace

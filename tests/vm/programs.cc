@@ -121,7 +121,8 @@ schema::Program RelatedShapes() {
 Platform CpuPlatform() {
   Platform platform = {.target = "cpu"};
   const std::string binary = ScratchFile::ReadFile(LibraryPath("libvm_test_kernels.so"));
-  for (const schema::Kernel& kernel : TwoAffines().kernels) platform.binaries[kernel.name] = binary;
+  for (const schema::Kernel& kernel : TwoAffines().kernels)
+    platform.kernels[kernel.name] = {binary};
   return platform;
 }
 
@@ -132,9 +133,11 @@ void WriteModel(const std::string& path, const Platform& platform,
   schema::ContainerWriter writer = schema::ContainerWriter::Create(path).value();
   for (schema::Program& program : programs) {
     if (program.target.empty()) program.target = platform.target;
-    const auto& binaries = (program.target == "cpu" ? cpu : platform).binaries;
+    const auto& code = (program.target == "cpu" ? cpu : platform).kernels;
     for (schema::Kernel& kernel : program.kernels) {
-      kernel.binary = writer.AddCompressed(binaries.at(kernel.name)).value();
+      kernel.binary = writer.AddCompressed(code.at(kernel.name).binary).value();
+      kernel.source = writer.AddCompressed(code.at(kernel.name).source).value();
+      kernel.dependent_launch = true;
     }
     program.weights[0].data = writer.AddMapped(std::as_bytes(std::span(kWeight))).value();
   }

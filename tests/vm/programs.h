@@ -27,12 +27,19 @@ schema::Program RelatedShapes();
 
 // Where programs run.
 struct Platform {
+  struct Code {
+    std::string binary;
+    std::string source;
+  };
+
   std::string target;
-  std::string driver;                           // For a GPU.
-  std::map<std::string, std::string> binaries;  // By kernel. Empty if the platform is absent.
+  std::string driver;                   // For a GPU.
+  std::map<std::string, Code> kernels;  // By name. Empty if the platform is absent.
 };
 
 Platform CpuPlatform();
+// GPU 0, real or fake. Its kernels see only the first axis of a grid.
+Platform GpuPlatform();
 
 // Fills in the programs' segments, and the target of any that has none.
 void WriteModel(const std::string& path, const Platform& platform,

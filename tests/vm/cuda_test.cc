@@ -1,0 +1,228 @@
+// How the CUDA device uses the driver, seen through the fake one.
+#include <array>
+#include <string>
+#include <vector>
+
+#include "gtest/gtest.h"
+#include "tests/fake_cuda/control.h"
+#include "tests/schema/scratch_file.h"
+#include "tests/vm/programs.h"
+#include "vm/executor/region_cache.h"
+
+namespace hvm::vm {
+namespace {
+
+using Floats = std::vector<float>;
+
+class CudaTest : public testing::Test {
+ protected:
+  // This also catches a context that was left current.
+  void TearDown() override { EXPECT_EQ(fake_cuda::LiveObjects(), 0); }
+
+  // How often `action` calls each of the driver's functions that start so.
+  template <typename Action>
+  static std::vector<int64_t> Calls(const std::vector<std::string>& prefixes,
+                                    const Action& action) {
+    std::vector<int64_t> counts;
+    for (const std::string& prefix : prefixes) counts.push_back(-fake_cuda::CallCount(prefix));
+    action();
+    for (size_t i = 0; i < counts.size(); ++i) counts[i] += fake_cuda::CallCount(prefixes[i]);
+    return counts;
+  }
+
+  static Tensors OnDevice(const hvm::Model& model, const char* name, Floats values) {
+    return model.Copy({{name, HVM_F32, {1, std::ssize(values)}, values.data()}}, HVM_DEVICE);
+  }
+
+  static schema::Program For(const char* target) {
+    schema::Program program = TwoAffines();
+    program.target = target;
+    return program;
+  }
+
+  // The target that is chosen, or the error.
+  std::string Choice(const std::vector<schema::Program>& programs, const std::string& device = "") {
+    WriteModel(file_.path(), platform_, programs);
+    std::string target;
+    const std::string error =
+        ErrorOf([&] { target = OpenModel(file_.path(), platform_, device).target(); });
+    return target.empty() ? error : target;
+  }
+
+  Platform platform_ = GpuPlatform();
+  ScratchFile file_;
+};
+
+TEST_F(CudaTest, AShapeRunsDirectlyThenIsCapturedThenReplayed) {
+  const hvm::Model model = MakeModel(platform_, TwoAffines());
+  const Tensors x = OnDevice(model, "x", Ramp(4));
+  const Tensors y = OnDevice(model, "y", Floats(4));
+  const auto run = [&](Executor& executor) {
+    return Calls({"cuLaunchKernel", "cuStreamBeginCapture", "cuGraphLaunch", "cuMemCreate"},
+                 [&] { executor.RunInto(x.views(), y.views()); });
+  };
+  Executor executor(model);
+  EXPECT_EQ(run(executor), (std::vector<int64_t>{2, 0, 0, 2}));
+  EXPECT_EQ(run(executor), (std::vector<int64_t>{2, 1, 1, 0}));
+  EXPECT_EQ(run(executor), (std::vector<int64_t>{0, 0, 1, 0}));
+
+  Executor direct(model, {.graphs = false});
+  run(direct);
+  EXPECT_EQ(run(direct), (std::vector<int64_t>{2, 0, 0, 0}));
+}
+
+TEST_F(CudaTest, OnlyKernelsWhoseTensorsMovedArePatched) {
+  const hvm::Model model = MakeModel(platform_, TwoAffines());
+  const std::array x = {OnDevice(model, "x", Ramp(4)), OnDevice(model, "x", Ramp(4, 2))};
+  const std::array y = {OnDevice(model, "y", Floats(4)), OnDevice(model, "y", Floats(4))};
+  Executor executor(model);
+  const auto patches = [&](int in, int out) {
+    return Calls({"cuGraphExecKernelNodeSetParams"},
+                 [&] { executor.RunInto(x[in].views(), y[out].views()); })[0];
+  };
+  for (int round = 0; round < 3; ++round) EXPECT_EQ(patches(0, 0), 0);
+  EXPECT_EQ(patches(1, 0), 1);
+  EXPECT_EQ(patches(1, 0), 0);
+  EXPECT_EQ(patches(0, 1), 2);
+
+  // A failure between two patches leaves the first kernel on x[1], which the next run must undo.
+  fake_cuda::FailCall("cuGraphExecKernelNodeSetParams", 1, CUDA_ERROR_UNKNOWN);
+  EXPECT_TRUE(Mentions(ErrorOf([&] { patches(1, 0); }), "5: cuGraphExecKernelNodeSetParams"));
+  patches(0, 1);
+  EXPECT_EQ(Elements(model, y[1][0]), Ramp(4, 4, 3));
+}
+
+TEST_F(CudaTest, TheLeastRecentlyUsedGraphIsDropped) {
+  const hvm::Model model = MakeModel(platform_, TableLookup());
+  Executor executor(model);
+  Floats table(RegionCache::kCapacity + 1);
+  int32_t index = 0;
+  const auto replays = [&](int64_t size) {
+    return Calls({"cuLaunchKernel"}, [&] {
+             executor.Run(
+                 {{"table", HVM_F32, {size}, table.data()}, {"indices", HVM_I32, {1}, &index}});
+           })[0] == 0;
+  };
+  for (const int64_t size : {1, 1, 2, 2}) EXPECT_FALSE(replays(size));
+  EXPECT_TRUE(replays(1));
+  for (int64_t size = 3; size <= std::ssize(table); ++size) replays(size);
+  EXPECT_TRUE(replays(1));
+  EXPECT_FALSE(replays(2));
+}
+
+TEST_F(CudaTest, EachStretchBetweenReadsHasItsGraph) {
+  const hvm::Model model = MakeModel(platform_, PositivePrefix());
+  Executor executor(model);
+  Floats x = {1, 2, -1};
+  const auto run = [&] { executor.Run({{"x", HVM_F32, {3}, x.data()}}); };
+  run();
+  run();
+  EXPECT_EQ(Calls({"cuLaunchKernel", "cuGraphLaunch"}, run), (std::vector<int64_t>{0, 2}));
+}
+
+TEST_F(CudaTest, TheLegacyStreamIsNeverCaptured) {
+  const hvm::Model model = MakeModel(platform_, TwoAffines());
+  Executor executor(model, {.stream = CU_STREAM_LEGACY});
+  for (int round = 0; round < 3; ++round) {
+    const Tensors x = OnDevice(model, "x", Ramp(4, 1.0F * round));
+    EXPECT_EQ(Elements(model, executor.Run(x.views())[0]), Ramp(4, 4.0F * round, 3));
+  }
+}
+
+TEST_F(CudaTest, AnInterruptedCaptureFallsBackToDirectLaunches) {
+  const hvm::Model model = MakeModel(platform_, TwoAffines());
+  const Tensors x = OnDevice(model, "x", Ramp(4));
+  Executor executor(model);
+  executor.Run(x.views());
+  fake_cuda::FailCall("cuLaunchKernel", 1, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+  EXPECT_EQ(Elements(model, executor.Run(x.views())[0]), Ramp(4, 4, 3));
+  EXPECT_FALSE(fake_cuda::CancelFailure());
+  EXPECT_EQ(Calls({"cuGraphLaunch"}, [&] { executor.Run(x.views()); })[0], 1);
+}
+
+TEST_F(CudaTest, WhicheverCallFailsTryingAgainWorks) {
+  WriteModel(file_.path(), platform_, {PositivePrefix()});
+  int64_t skipped = 0;
+  for (bool failed = true; failed; ++skipped) {
+    SCOPED_TRACE(skipped);
+    const auto retried = [](const auto& call) {
+      try {
+        return call();
+      } catch (const Error&) {
+        return call();
+      }
+    };
+    fake_cuda::FailCall("cu", skipped, CUDA_ERROR_OUT_OF_MEMORY);
+    {
+      const hvm::Model model = retried([&] { return OpenModel(file_.path(), platform_); });
+      Executor executor = retried([&] { return Executor(model); });
+      for (int round = 1; round <= 3; ++round) {
+        Floats x = Ramp(3, 1.0F * round);
+        const Tensors y =
+            retried([&] { return executor.Run({{"x", HVM_F32, {3}, x.data()}}, HVM_DEVICE); });
+        ASSERT_EQ(retried([&] { return Elements(model, y[0]); }), Ramp(3, 2.0F * round, 1));
+      }
+    }
+    failed = !fake_cuda::CancelFailure();
+    ASSERT_EQ(fake_cuda::LiveObjects(), 0);
+  }
+  EXPECT_GT(skipped, 50);
+}
+
+TEST_F(CudaTest, HostMemoryMarkedAsTheDevicesIsRefused) {
+  Executor executor(MakeModel(platform_, TwoAffines()));
+  Floats x = Ramp(4);
+  const auto run = [&](hvm_memory memory) {
+    return ErrorOf([&] { executor.Run({{"x", HVM_F32, {1, 4}, x.data(), memory}}); });
+  };
+  EXPECT_EQ(run(HVM_HOST), "no error");
+  EXPECT_TRUE(Mentions(run(HVM_DEVICE), "1: tensor 'x' is marked HVM_DEVICE, but cuda:0 cannot"));
+  EXPECT_EQ(run(HVM_HOST), "no error");
+}
+
+TEST_F(CudaTest, AGridBeyondTheLimitsIsRefused) {
+  schema::Program program = Numbering();
+  program.kernels.back().cluster_x = 2;
+  Executor executor(MakeModel(platform_, program));
+  std::vector<uint8_t> like(2 << 16);
+  const auto run = [&](int64_t height, int64_t width) {
+    return ErrorOf([&] { executor.Run({{"like", HVM_U8, {1, height, width}, like.data()}}); });
+  };
+  EXPECT_TRUE(Mentions(run(65536, 2), "1: kernel 'RunNumber' needs a grid of 2 x 65536 x 1"));
+  EXPECT_TRUE(Mentions(run(1, 3), "not whole clusters of 2 x 1 x 1"));
+  EXPECT_EQ(run(1, 4), "no error");
+}
+
+TEST_F(CudaTest, LargeClustersAndSharedMemoryAreAllowedFirst) {
+  schema::Program program = TwoAffines();
+  program.kernels[0].cluster_x = 16;
+  program.kernels[0].shared_bytes = 200 << 10;
+  const hvm::Model model = MakeModel(platform_, program);
+  const Tensors x = OnDevice(model, "x", Ramp(16));
+  EXPECT_EQ(Elements(model, Executor(model).Run(x.views())[0]), Ramp(16, 4, 3));
+}
+
+TEST_F(CudaTest, TheBestProgramIsChosen) {
+  EXPECT_EQ(GpuTarget(), "sm_90a");
+  EXPECT_EQ(Choice({For("cpu"), For("sm_90"), For("sm_90a"), For("compute_90")}), "sm_90a");
+  EXPECT_EQ(Choice({For("compute_75"), For("compute_80"), For("compute_100")}), "compute_80");
+  EXPECT_EQ(Choice({For("cpu"), For("sm_90a")}, "auto"), "sm_90a");
+  EXPECT_EQ(Choice({For("cpu"), For("sm_80")}, "auto"), "cpu");
+}
+
+TEST_F(CudaTest, AProgramThatCannotRunIsRefused) {
+  EXPECT_TRUE(Mentions(Choice({For("sm_80"), For("sm_100a")}),
+                       "GPU 0 is sm_90, but its sm_80 program is for another GPU, and its sm_100a "
+                       "program is for another GPU; compile the model with --target sm_90a"));
+  EXPECT_TRUE(Mentions(Choice({For("sm_90a")}, "cuda:1"), "there is no GPU 1"));
+  schema::Program program = For("sm_90a");
+  program.kernels[0].shared_bytes = 1 << 20;
+  EXPECT_TRUE(Mentions(Choice({program}), "needs 1048576 bytes of shared memory"));
+  program.min_driver = 99010;
+  EXPECT_TRUE(Mentions(Choice({program}), "needs a driver for CUDA 99.1"));
+  program.features = {"teleport"};
+  EXPECT_TRUE(Mentions(Choice({program}), "needs 'teleport' from a later hidet-vm"));
+}
+
+}  // namespace
+}  // namespace hvm::vm
