@@ -109,7 +109,7 @@ int64_t LiveObjects() {
     return Call(__func__, Kind::kind, [&] { __VA_ARGS__; });  \
   }
 
-extern "C" CUresult cuGetErrorString(CUresult, const char** text) {
+extern "C" [[gnu::visibility("default")]] CUresult cuGetErrorString(CUresult, const char** text) {
   *text = last_reason.c_str();
   return CUDA_SUCCESS;
 }
@@ -123,6 +123,8 @@ HVM_ENTRY_POINT(kGlobal, cuInit, (unsigned flags), Require(flags == 0, "flags"))
 HVM_ENTRY_POINT(kGlobal, cuDriverGetVersion, (int* version), *version = CUDA_VERSION)
 HVM_ENTRY_POINT(kGlobal, cuDeviceGetCount, (int* count), *count = 1)
 HVM_ENTRY_POINT(kGlobal, cuDeviceGet, (CUdevice* device, int index), *device = index)
+HVM_ENTRY_POINT(kGlobal, cuDeviceGetName, (char* name, int capacity, CUdevice),
+  name[std::string_view("Fake GPU").copy(name, capacity - 1)] = 0)
 HVM_ENTRY_POINT(kGlobal, cuDeviceTotalMem, (size_t* bytes, CUdevice), *bytes = kMemoryBytes)
 HVM_ENTRY_POINT(kGlobal, cuDeviceGetAttribute, (int* value, CUdevice_attribute which, CUdevice),
   const std::map<CUdevice_attribute, int> known = {

@@ -7,6 +7,7 @@
 #include "tests/fake_cuda/control.h"
 #include "tests/schema/scratch_file.h"
 #include "tests/vm/programs.h"
+#include "vm/device/cuda/cuda_device.h"
 #include "vm/executor/region_cache.h"
 
 namespace hvm::vm {
@@ -202,8 +203,12 @@ TEST_F(CudaTest, LargeClustersAndSharedMemoryAreAllowedFirst) {
   EXPECT_EQ(Elements(model, Executor(model).Run(x.views())[0]), Ramp(16, 4, 3));
 }
 
-TEST_F(CudaTest, TheBestProgramIsChosen) {
+TEST_F(CudaTest, TheGpuIsDescribed) {
   EXPECT_EQ(GpuTarget(), "sm_90a");
+  EXPECT_EQ(cuda::GpuName(platform_.driver, 0).value(), "Fake GPU");
+}
+
+TEST_F(CudaTest, TheBestProgramIsChosen) {
   EXPECT_EQ(Choice({For("cpu"), For("sm_90"), For("sm_90a"), For("compute_90")}), "sm_90a");
   EXPECT_EQ(Choice({For("compute_75"), For("compute_80"), For("compute_100")}), "compute_80");
   EXPECT_EQ(Choice({For("cpu"), For("sm_90a")}, "auto"), "sm_90a");

@@ -39,7 +39,7 @@ struct Pointer {
 extern "C" __global__ void HVM_ENTRY($3) {
   LaunchDependents();
   WaitForPredecessor();
-  $2({BlockIndex(), 0, 0}$4);
+  if (ThreadIndex() == 0) $2({BlockIndex(), 0, 0}$4);
 }
 })",
                           kernel.name, kKernelsText, kernel.name.substr(std::string("Run").size()),

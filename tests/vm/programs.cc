@@ -137,6 +137,7 @@ void WriteModel(const std::string& path, const Platform& platform,
     for (schema::Kernel& kernel : program.kernels) {
       kernel.binary = writer.AddCompressed(code.at(kernel.name).binary).value();
       kernel.source = writer.AddCompressed(code.at(kernel.name).source).value();
+      kernel.threads = 32;
       kernel.dependent_launch = true;
     }
     program.weights[0].data = writer.AddMapped(std::as_bytes(std::span(kWeight))).value();

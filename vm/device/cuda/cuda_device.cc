@@ -1,6 +1,7 @@
 #include "vm/device/cuda/cuda_device.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <utility>
 #include <vector>
@@ -235,6 +236,14 @@ class CudaDevice final : public Device {
 absl::StatusOr<std::string> GpuTarget(const std::string& driver_library, int index) {
   HVM_ASSIGN_OR_RETURN(const Gpu gpu, FindGpu(driver_library, index));
   return BestTarget(gpu);
+}
+
+absl::StatusOr<std::string> GpuName(const std::string& driver_library, int index) {
+  HVM_ASSIGN_OR_RETURN(const Gpu gpu, FindGpu(driver_library, index));
+  std::array<char, 256> name = {};
+  HVM_RETURN_IF_ERROR(
+      HVM_DRIVER_CALL(gpu.driver, cuDeviceGetName, name.data(), name.size(), gpu.handle));
+  return std::string(name.data());
 }
 
 absl::StatusOr<std::unique_ptr<Device>> Load(const schema::Container& container,

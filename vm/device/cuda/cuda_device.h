@@ -1,5 +1,5 @@
 // Runs GPU programs through the CUDA Driver API. This header needs no CUDA toolkit; in a build
-// without one, both functions say so.
+// without one, its functions say so.
 #pragma once
 
 #include <memory>
@@ -15,6 +15,9 @@ inline constexpr const char* kDriverLibrary = "libcuda.so.1";
 
 // The target that suits GPU number `index` best.
 absl::StatusOr<std::string> GpuTarget(const std::string& driver_library, int index);
+
+// As in "NVIDIA H100 80GB HBM3".
+absl::StatusOr<std::string> GpuName(const std::string& driver_library, int index);
 
 // Loads the program that suits the GPU best. Gives kFailedPrecondition if there is no driver, no
 // such GPU or no such program. `container` must outlive the device.

@@ -15,6 +15,7 @@
   X(cuGetErrorString)              \
   X(cuDeviceGetCount)              \
   X(cuDeviceGet)                   \
+  X(cuDeviceGetName)               \
   X(cuDeviceGetAttribute)          \
   X(cuDeviceTotalMem)              \
   X(cuDevicePrimaryCtxRetain)      \

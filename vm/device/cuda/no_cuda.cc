@@ -9,6 +9,10 @@ absl::StatusOr<std::string> GpuTarget(const std::string& /*driver_library*/, int
       "this hidet-vm was built without GPU support (install the CUDA toolkit and build it again)");
 }
 
+absl::StatusOr<std::string> GpuName(const std::string& driver_library, int index) {
+  return GpuTarget(driver_library, index).status();
+}
+
 absl::StatusOr<std::unique_ptr<Device>> Load(const schema::Container& /*container*/,
                                              const std::string& driver_library, int index) {
   return GpuTarget(driver_library, index).status();
