@@ -12,6 +12,7 @@
 #include "compiler/passes/fuse.h"
 #include "compiler/passes/optimize.h"
 #include "compiler/toolchain/targets.h"
+#include "compiler/tune/tune.h"
 #include "schema/status.h"
 #include "schema/verifier.h"
 
@@ -28,6 +29,13 @@ kernels::Schedule ScheduleGroup(const passes::Group& group, const kernels::Targe
   }
 }
 
+void FuseAll(const ir::Graph& graph, std::vector<passes::Group>& groups) {
+  for (const passes::Group& group : passes::Fuse(graph)) {
+    groups.push_back(group);
+    for (const std::shared_ptr<ir::Graph>& region : group.root->regions) FuseAll(*region, groups);
+  }
+}
+
 lower::ScheduledGraph FuseAndSchedule(const ir::Graph& graph, const kernels::Target& target) {
   lower::ScheduledGraph scheduled{&graph};
   for (passes::Group& group : passes::Fuse(graph)) {
@@ -41,7 +49,7 @@ lower::ScheduledGraph FuseAndSchedule(const ir::Graph& graph, const kernels::Tar
   return scheduled;
 }
 
-absl::StatusOr<schema::Program> CompileFor(const kernels::Target& target,
+absl::StatusOr<schema::Program> CompileFor(kernels::Target target,
                                            const toolchain::Toolchain& toolchain,
                                            const ir::Module& module, const CompileOptions& options,
                                            schema::ContainerWriter& file) {
@@ -52,6 +60,15 @@ absl::StatusOr<schema::Program> CompileFor(const kernels::Target& target,
   for (const std::unique_ptr<ir::Graph>& function : module.functions) {
     optimized.functions.push_back(
         passes::Optimize(*function, {.dtype = options.dtype, .gpu = target.sm != 0}));
+  }
+
+  const toolchain::KernelCache cache(options.cache_directory);
+  if (target.sm != 0) {
+    std::vector<passes::Group> groups;
+    for (const std::unique_ptr<ir::Graph>& function : optimized.functions)
+      FuseAll(*function, groups);
+    HVM_ASSIGN_OR_RETURN(target.tuned,
+                         tune::Tune(groups, target, toolchain, cache, options.tuning, progress));
   }
 
   std::vector<lower::ScheduledGraph> scheduled;
@@ -66,7 +83,6 @@ absl::StatusOr<schema::Program> CompileFor(const kernels::Target& target,
   HVM_RETURN_IF_ERROR(schema::Verify(lowered.program));
 
   HVM_ASSIGN_OR_RETURN(lowered.program.graph, file.AddCompressed(ir::ToString(optimized)));
-  const toolchain::KernelCache cache(options.cache_directory);
   return lower::WriteSegments(lowered, toolchain, cache, progress, file);
 }
 

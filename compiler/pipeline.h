@@ -8,6 +8,7 @@
 #include "absl/status/status.h"
 #include "compiler/ir/graph.h"
 #include "compiler/lower/segments.h"
+#include "compiler/tune/options.h"
 #include "schema/dtype.h"
 
 namespace hvm {
@@ -19,6 +20,7 @@ struct CompileOptions {
   std::vector<std::string> cpu_features;  // As in kernels::Target. By default, this machine's.
   // Where compiled kernels are kept. If empty, they are not.
   std::string cache_directory = toolchain::KernelCache::DefaultDirectory();
+  tune::Options tuning;  // For the GPU targets.
   lower::Progress progress;
 };
 

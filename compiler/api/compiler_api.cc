@@ -43,6 +43,17 @@ absl::StatusOr<CompileOptions> ToCompileOptions(const hvm_compile_options& given
                          .cache_directory = CacheDirectory(given.cache_directory)};
   if (given.targets != nullptr) options.targets = given.targets;
   HVM_ASSIGN_OR_RETURN(options.dtype, StorageType(given.precision));
+  if (given.search_space < 0 || given.search_space > 2) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("`search_space` is ", given.search_space, ", not 0, 1 or 2"));
+  }
+  options.tuning.search_space = given.search_space;
+  if (given.tuning_records != nullptr) options.tuning.records = given.tuning_records;
+  if (given.log != nullptr) {
+    options.tuning.log = [given](bool warning, const std::string& line) {
+      given.log(given.log_context, warning ? 1 : 0, line.c_str());
+    };
+  }
   if (given.progress != nullptr) {
     options.progress = [given](const std::string& stage, size_t done, size_t total) {
       given.progress(given.progress_context, stage.c_str(), done, total);

@@ -6,9 +6,11 @@
 #include <set>
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
 #include "compiler/kernels/cuda/schedule.h"
 #include "compiler/toolchain/build.h"
 #include "compiler/toolchain/files.h"
+#include "compiler/tune/records.h"
 #include "compiler/tune/test_bed.h"
 #include "schema/assembler.h"
 #include "schema/container.h"
@@ -109,7 +111,7 @@ class Tuner {
   }
 
   absl::Status Run(const toolchain::Toolchain& toolchain, const toolchain::KernelCache& cache,
-                   bool cold_weights) {
+                   bool cold_weights, const Progress& progress) {
     std::map<std::string, size_t> indices;
     std::vector<toolchain::Source> sources;
     for (const Problem& problem : problems_) {
@@ -121,9 +123,9 @@ class Tuner {
     }
     const std::vector<absl::StatusOr<std::string>> binaries = toolchain::CompileEach(
         toolchain, sources, cache,
-        [&](size_t done, size_t total) { options_.progress("compiling candidates", done, total); });
+        [&](size_t done, size_t total) { progress("compiling candidates", done, total); });
     for (size_t i = 0; i < problems_.size(); ++i) {
-      options_.progress("timing candidates", i, problems_.size());
+      progress("timing candidates", i, problems_.size());
       const auto binary_of = [&](const Trial& trial) -> auto& {
         return binaries[indices.at(trial.launch.source)];
       };
@@ -140,7 +142,9 @@ class Tuner {
 
  private:
   void Drop(const Problem& problem, const Trial& trial, const std::string& reason) const {
-    options_.log(true, absl::StrFormat("dropped '%s' for %s: %s", trial.name, problem.key, reason));
+    if (options_.log)
+      options_.log(true,
+                   absl::StrFormat("dropped '%s' for %s: %s", trial.name, problem.key, reason));
   }
 
   // A file with the candidates that compiled, for the VM to load.
@@ -193,8 +197,9 @@ class Tuner {
     std::vector<Trial>& trials = problem.trials;
     for (Trial& trial : trials) {
       HVM_ASSIGN_OR_RETURN(trial.microseconds, bed.Time(trial.launch, trial.kernel, 2));
-      options_.log(false, absl::StrFormat("%s\t%s\t%.2f us\t%.0f cycles estimated", problem.key,
-                                          trial.name, trial.microseconds, trial.cycles));
+      if (options_.log)
+        options_.log(false, absl::StrFormat("%s\t%s\t%.2f us\t%.0f cycles estimated", problem.key,
+                                            trial.name, trial.microseconds, trial.cycles));
     }
     std::ranges::stable_sort(trials, {}, &Trial::microseconds);
     trials.resize(std::min(trials.size(), kFinalists));
@@ -215,12 +220,37 @@ class Tuner {
 
 }  // namespace
 
-absl::Status Tune(const std::vector<passes::Group>& groups, const kernels::Target& target,
-                  const toolchain::Toolchain& toolchain, const toolchain::KernelCache& cache,
-                  const Options& options, Records& records) {
+absl::StatusOr<std::map<std::string, std::string>> Tune(const std::vector<passes::Group>& groups,
+                                                        const kernels::Target& target,
+                                                        const toolchain::Toolchain& toolchain,
+                                                        const toolchain::KernelCache& cache,
+                                                        const Options& options,
+                                                        const Progress& progress) {
+  if (options.search_space == 0) {
+    if (options.records.empty()) return std::map<std::string, std::string>();
+    HVM_ASSIGN_OR_RETURN(const Records records, Records::Read(options.records));
+    return records.Choices();
+  }
+  const absl::StatusOr<std::string> gpu = vm::cuda::GpuName(options.driver_library, 0);
+  if (!gpu.ok()) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("tuning needs a GPU: ", gpu.status().message(),
+                     "; use search space 0, with or without the records of another machine"));
+  }
+  std::string path = options.records;
+  if (path.empty() && cache.directory().empty()) {
+    return absl::InvalidArgumentError("tuning needs a cache directory or a file for its records");
+  }
+  if (path.empty()) {
+    path = absl::StrCat(cache.directory(), "/tuning/",
+                        absl::StrReplaceAll(*gpu, {{" ", "-"}, {"/", "-"}}), ".tsv");
+  }
+  HVM_ASSIGN_OR_RETURN(Records records, Records::Open(path, *gpu));
   Tuner tuner(target, options, records);
   for (const passes::Group& group : groups) tuner.Consider(group);
-  return tuner.Run(toolchain, cache, WeightBytes(groups) > kCachedWeightBytes);
+  HVM_RETURN_IF_ERROR(
+      tuner.Run(toolchain, cache, WeightBytes(groups) > kCachedWeightBytes, progress));
+  return records.Choices();
 }
 
 }  // namespace hvm::tune

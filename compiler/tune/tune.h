@@ -5,29 +5,28 @@
 
 #include <cstddef>
 #include <functional>
+#include <map>
 #include <string>
 #include <vector>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "compiler/kernels/schedule.h"
 #include "compiler/passes/fuse.h"
 #include "compiler/toolchain/kernel_cache.h"
 #include "compiler/toolchain/toolchain.h"
-#include "compiler/tune/records.h"
+#include "compiler/tune/options.h"
 
 namespace hvm::tune {
 
-struct Options {
-  int search_space = 1;  // 1 times twenty candidates, and 2 a hundred.
-  std::string driver_library;
-  std::function<void(const std::string& stage, size_t done, size_t total)> progress;
-  // A warning tells of a candidate that was dropped. The other lines give each one's time.
-  std::function<void(bool warning, const std::string& line)> log;
-};
+using Progress = std::function<void(const std::string& stage, size_t done, size_t total)>;
 
-// Skips what `records` has from a search as wide, of the same code.
-absl::Status Tune(const std::vector<passes::Group>& groups, const kernels::Target& target,
-                  const toolchain::Toolchain& toolchain, const toolchain::KernelCache& cache,
-                  const Options& options, Records& records);
+// The choices for Target::tuned. What the records have from a search as wide, of the same code, is
+// not timed again.
+absl::StatusOr<std::map<std::string, std::string>> Tune(const std::vector<passes::Group>& groups,
+                                                        const kernels::Target& target,
+                                                        const toolchain::Toolchain& toolchain,
+                                                        const toolchain::KernelCache& cache,
+                                                        const Options& options,
+                                                        const Progress& progress);
 
 }  // namespace hvm::tune

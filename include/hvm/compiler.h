@@ -37,6 +37,9 @@ typedef struct hvm_dim_range {
 // are finished. Calls may come from any thread, but one at a time.
 typedef void (*hvm_progress_callback)(void* context, const char* stage, size_t done, size_t total);
 
+// A line for people. One that is no `warning` is detail, such as a candidate's time in tuning.
+typedef void (*hvm_log_callback)(void* context, int32_t warning, const char* line);
+
 typedef struct hvm_compile_options {
   size_t struct_size;
   // Separated by commas, as in "sm_90a,cpu". NULL means "cpu", which is this machine's instruction
@@ -50,6 +53,13 @@ typedef struct hvm_compile_options {
   const char* cache_directory;
   hvm_progress_callback progress;
   void* progress_context;
+  // 0 chooses GPU kernels by rule. 1 times twenty candidates for each on GPU 0, and 2 a hundred.
+  int32_t search_space;
+  // The file that tuning adds its records to, and whose records search space 0 follows. NULL means
+  // one in the cache directory for tuning, and none otherwise.
+  const char* tuning_records;
+  hvm_log_callback log;
+  void* log_context;
 } hvm_compile_options;
 
 // Compiles the ONNX file at `source`. `options` may be NULL. The same source, options and toolchain

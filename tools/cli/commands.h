@@ -16,6 +16,9 @@ struct CompileFlags {
   std::vector<std::string> targets;  // Empty means this machine's GPU, or else the CPU.
   std::string dtype;                 // Empty means the model's own.
   std::vector<DimRange> dims;
+  int search_space = 0;
+  std::string tuning;
+  bool verbose = false;
 };
 absl::Status CompileCommand(const CompileFlags& flags);
 

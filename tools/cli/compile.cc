@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdio>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_format.h"
@@ -39,10 +40,34 @@ hvm_precision Precision(const std::string& dtype) {
   return HVM_PRECISION_MODEL;
 }
 
-void ShowProgress(void* /*context*/, const char* stage, size_t done, size_t total) {
-  absl::FPrintF(stderr, "%s%s", kEraseLine, stage);
-  if (total > 1) absl::FPrintF(stderr, ": %d of %d", done, total);
-}
+// What the compiler says while it works, on standard error.
+struct Report {
+  using Clock = std::chrono::steady_clock;
+
+  bool on_terminal;
+  bool verbose;
+  std::string stage;
+  Clock::time_point stage_start;
+
+  static void Progress(void* context, const char* stage, size_t done, size_t total) {
+    Report& report = *static_cast<Report*>(context);
+    if (std::exchange(report.stage, stage) != stage) report.stage_start = Clock::now();
+    const std::chrono::duration<double> spent = Clock::now() - report.stage_start;
+    absl::FPrintF(stderr, "%s%s", kEraseLine, stage);
+    if (total > 1) absl::FPrintF(stderr, ": %d of %d", done, total);
+    if (done > 0 && spent.count() > 2) {
+      absl::FPrintF(stderr, ", %.0f s left",
+                    spent.count() * static_cast<double>(total - done) / static_cast<double>(done));
+    }
+  }
+
+  static void Log(void* context, int32_t warning, const char* line) {
+    const Report& report = *static_cast<const Report*>(context);
+    if (warning == 0 && !report.verbose) return;
+    absl::FPrintF(stderr, "%s%s%s\n", report.on_terminal ? kEraseLine : "",
+                  warning != 0 ? "warning: " : "", line);
+  }
+};
 
 bool IsSameFile(const std::string& first, const std::string& second) {
   struct stat a;
@@ -66,12 +91,19 @@ absl::Status CompileCommand(const CompileFlags& flags) {
         {sizeof(hvm_dim_range), dim.name.c_str(), dim.min, dim.max, dim.typical.value_or(0)});
   }
   const bool on_terminal = isatty(STDERR_FILENO) != 0;
-  const hvm_compile_options options{.struct_size = sizeof(hvm_compile_options),
-                                    .targets = targets.c_str(),
-                                    .precision = Precision(flags.dtype),
-                                    .dims = dims.data(),
-                                    .dim_count = dims.size(),
-                                    .progress = on_terminal ? ShowProgress : nullptr};
+  Report report{on_terminal, flags.verbose};
+  const hvm_compile_options options{
+      .struct_size = sizeof(hvm_compile_options),
+      .targets = targets.c_str(),
+      .precision = Precision(flags.dtype),
+      .dims = dims.data(),
+      .dim_count = dims.size(),
+      .progress = on_terminal ? Report::Progress : nullptr,
+      .progress_context = &report,
+      .search_space = flags.search_space,
+      .tuning_records = flags.tuning.empty() ? nullptr : flags.tuning.c_str(),
+      .log = Report::Log,
+      .log_context = &report};
 
   const auto start = std::chrono::steady_clock::now();
   hvm_error* error = hvm_compile(flags.source.c_str(), flags.output.c_str(), &options);

@@ -84,6 +84,12 @@ CLI::App& AddCompile(CLI::App& app, CompileFlags& flags) {
   command.add_option("--dtype", flags.dtype, "The type to compute in; default: the model's own")
       ->check(CLI::IsMember({"f32", "tf32", "f16", "bf16"}));
   AddDims(command, flags.dims, DimForm::kRange)->description("Fix or bound a named dimension");
+  command
+      .add_option("--search-space", flags.search_space,
+                  "0 picks GPU kernels by rule; 1 and 2 time more and more of them on this GPU")
+      ->check(CLI::Range(0, 2));
+  command.add_option("--tuning", flags.tuning, "A file of tuning records, to follow or to add to");
+  command.add_flag("--verbose", flags.verbose, "Print each candidate's time while tuning");
   return command;
 }
 
