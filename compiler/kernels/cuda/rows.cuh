@@ -29,7 +29,7 @@ class Rows {
       if (active) Finish(summary, [&](int turn) { return writes[turn]; });
     } else {
       const Summary summary = AcrossTeam(Summarise());
-      if (active) Finish(summary, [&](auto turn) { return StartWrite(turn); });
+      if (active) Finish(summary, [&](int turn) { return StartWrite(turn); });
     }
   }
 
@@ -50,7 +50,7 @@ class Rows {
     for (Index piece = ThreadIndex(); piece < Pieces(); piece += P::kTeam) {
       summary = Summary::Merge(summary, summaries[piece]);
     }
-    Finish(AcrossTeam(summary), [&](auto turn) { return StartWrite(turn); });
+    Finish(AcrossTeam(summary), [&](int turn) { return StartWrite(turn); });
   }
 
  private:
@@ -118,12 +118,18 @@ class Rows {
     }
   }
 
-  HVM_INLINE auto StartWrite(int turn) const { return problem_.Write(row_, Clamped(turn)); }
+  HVM_INLINE auto StartWrite(int turn) const {
+    if constexpr (P::kReduces) {
+      return problem_.Write(row_);
+    } else {
+      return problem_.Write(row_, Clamped(turn));
+    }
+  }
 
   template <typename Writes>
   HVM_INLINE void Finish(const Summary& summary, Writes writes) const {
     if constexpr (P::kReduces) {
-      if (Member() == 0) problem_.Write(row_)(Pack<T, 1>{summary.value});
+      if (Member() == 0) writes(0)(Pack<T, 1>{summary.value});
     } else {
       const auto finisher = summary.Finisher(T(P::kEpsilon));
       HVM_UNROLL
