@@ -177,6 +177,9 @@ void ProblemWriter::AddSize(const std::string& name, const ir::Dim& size) {
 
 void ProblemWriter::AddPointer(const std::string& name, DType dtype, kernels::Argument argument) {
   const bool scratch = std::holds_alternative<kernels::Scratch>(argument);
+  if (const auto* packed = std::get_if<kernels::Packed>(&argument)) {
+    state_->parameters.NoteIndex(ir::ElementCount(packed->constant->type().shape));
+  }
   state_->parameters.Add(
       {absl::StrCat(scratch ? "" : "const ", TypeName(dtype), "*"), name, std::move(argument)});
 }

@@ -117,7 +117,8 @@ class Tuner {
     for (const Problem& problem : problems_) {
       for (const Trial& trial : problem.trials) {
         if (indices.emplace(trial.launch.source, sources.size()).second) {
-          sources.push_back({kEntry, trial.launch.source});
+          sources.push_back(
+              {kEntry, absl::StrCat("#define HVM_ENTRY ", kEntry, "\n", trial.launch.source)});
         }
       }
     }

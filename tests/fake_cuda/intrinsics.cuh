@@ -46,6 +46,7 @@ inline f64 FastExp(f64 x) { return __builtin_exp(x); }
 // ---- Threads
 
 inline int ThreadIndex() { return Self().index; }
+inline int WarpIndex() { return Self().index / 32; }
 inline u32 BlockIndex() { return Self().block; }
 inline void SyncBlock() { Self().SyncBlock(); }
 
@@ -155,9 +156,18 @@ template <typename T>
 inline void ArriveAtCluster() { Self().ArriveAtCluster(); }
 inline void WaitForCluster() { Self().WaitForCluster(); }
 
-inline void StoreToBlock(f32* local, int rank, f32 first, f32 second) {
-  char* const remote = Self().SharedOf(rank) + SharedOffset(local, 8);
-  StorePack(reinterpret_cast<f32*>(remote), Pack<f32, 2>{first, second});
+inline void Expect(u64* counter, int bytes) { *counter = bytes; }
+
+inline void Send(int rank, f32* to, u64* counter, f32 first, f32 second) {
+  char* const remote = Self().SharedOf(rank);
+  StorePack(reinterpret_cast<f32*>(remote + SharedOffset(to, 8)), Pack<f32, 2>{first, second});
+  *reinterpret_cast<u64*>(remote + SharedOffset(counter, 8)) -= 8;
+}
+
+inline void Receive(u64* counter) {
+  ArriveAtCluster();
+  WaitForCluster();
+  if (*counter != 0) Self().Fault("a block was not sent the bytes that it expects");
 }
 
 // ---- Tensor cores, four warps at a time

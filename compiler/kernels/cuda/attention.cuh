@@ -72,9 +72,9 @@ class Attention {
     return reinterpret_cast<f32*>(SharedMemory()) + (part * kQueries + row) * (kValueSize + 8);
   }
 
-  HVM_INLINE static int WarpQuery() { return Warp() % P::kQueryWarps * 16; }
-  HVM_INLINE static int WarpPart() { return P::kKeyWarps == 1 ? 0 : Warp() / P::kQueryWarps; }
-  HVM_INLINE static int WarpKey() { return WarpPart() * P::kWarpKeys; }
+  HVM_INLINE int WarpQuery() const { return warp_ % P::kQueryWarps * 16; }
+  HVM_INLINE int WarpPart() const { return P::kKeyWarps == 1 ? 0 : warp_ / P::kQueryWarps; }
+  HVM_INLINE int WarpKey() const { return WarpPart() * P::kWarpKeys; }
   HVM_INLINE Index LastKey(Index query) const {
     return query + problem_.Keys() - problem_.Queries();
   }
@@ -172,7 +172,7 @@ class Attention {
 
   HVM_INLINE void MergeParts() const {
     const auto vectors = cover<kQueries, P::kValueSize / P::kLanes, kThreads>();
-    ForEachTask(vectors, ThreadIndex(), [&](int, int row, int vector) {
+    ForEachTask(vectors, Worker<kThreads>(), [&](int, int row, int vector) {
       if (query_ + row >= problem_.Queries()) return;
       const auto finish = problem_.Write(batch_, head_, query_ + row, vector * P::kLanes);
       f32 maximum = -Infinity();
@@ -194,6 +194,7 @@ class Attention {
   }
 
   const P& problem_;
+  const int warp_ = WarpIndex();
   Index batch_, head_, query_;
   Sums<16, kValueSize> output_;
   f32 maximum_[2] = {-Infinity(), -Infinity()};

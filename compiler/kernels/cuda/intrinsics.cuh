@@ -82,6 +82,8 @@ HVM_INLINE f32 Max(f32 a, f32 b) {
 // ---- Threads
 
 HVM_INLINE int ThreadIndex() { return threadIdx.x; }
+// The shuffle shows the compiler that it is the same in every lane.
+HVM_INLINE int WarpIndex() { return __shfl_sync(~0U, threadIdx.x / 32, 0) & 31; }
 HVM_INLINE u32 BlockIndex() { return blockIdx.x; }
 HVM_INLINE void SyncBlock() { __syncthreads(); }
 
@@ -203,16 +205,42 @@ HVM_INLINE void Mma(f32 (&c)[4], const Pack<u32, 4>& a, u32 b0, u32 b1) {
 
 // ---- Clusters (sm_90)
 
-// A barrier of all the cluster's threads, in two halves. It orders their shared memory.
-HVM_INLINE void ArriveAtCluster() { asm volatile("barrier.cluster.arrive.aligned;" ::: "memory"); }
+// A barrier of all the cluster's threads, in two halves. It orders Expect, and no other write.
+HVM_INLINE void ArriveAtCluster() {
+  asm volatile("barrier.cluster.arrive.relaxed.aligned;" ::: "memory");
+}
 HVM_INLINE void WaitForCluster() { asm volatile("barrier.cluster.wait.aligned;" ::: "memory"); }
 
-// Stores at the same place as `local` in the shared memory of block `rank`, which must be running.
-HVM_INLINE void StoreToBlock(f32* local, int rank, f32 first, f32 second) {
+// Makes `counter`, in shared memory, await this many bytes from Send. For one thread to call, once.
+HVM_INLINE void Expect(u64* counter, int bytes) {
+  asm volatile(
+      "mbarrier.init.shared::cta.b64 [%0], 1;"
+      "mbarrier.arrive.expect_tx.relaxed.cta.shared::cta.b64 _, [%0], %1;"
+      "fence.mbarrier_init.release.cluster;" ::"r"(SharedAddress(counter)),
+      "r"(bytes)
+      : "memory");
+}
+
+// Stores in block `rank` at the place that `to` is in this one, and tells that block's `counter`.
+HVM_INLINE void Send(int rank, f32* to, u64* counter, f32 first, f32 second) {
   u32 remote;
-  asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(remote) : "r"(SharedAddress(local)), "r"(rank));
-  asm volatile("st.shared::cluster.v2.f32 [%0], {%1, %2};" ::"r"(remote), "f"(first), "f"(second)
-               : "memory");
+  asm("mapa.shared::cluster.u32 %0, %1, %2;"
+      : "=r"(remote)
+      : "r"(SharedAddress(counter)), "r"(rank));
+  const u32 target = remote + u32(reinterpret_cast<char*>(to) - reinterpret_cast<char*>(counter));
+  asm volatile(
+      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v2.f32 [%0], {%1, %2}, [%3];" ::
+          "r"(target),
+      "f"(first), "f"(second), "r"(remote)
+      : "memory");
+}
+
+// Waits for all that `counter` expects. Each of the cluster's threads calls this.
+HVM_INLINE void Receive(u64* counter) {
+  asm volatile(
+      "{ .reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], 0;"
+      "@!done bra again; }" ::"r"(SharedAddress(counter))
+      : "memory");
 }
 
 // ---- Tensor cores, four warps at a time (sm_90a)
@@ -266,9 +294,13 @@ HVM_INLINE void Pin(f32& x) { asm volatile("" : "+f"(x)::"memory"); }
 // 8).
 template <typename T, int kColumns>
 HVM_INLINE void WarpgroupMma(f32 (&c)[kColumns / 8][4], const T* a, const T* b) {
-  constexpr u64 kSwizzled = u64{1} << 62 | u64{1024 / 16} << 32 | u64{1} << 16;
-  u64 a_descriptor = kSwizzled | (SharedAddress(a) & 0x3ffff) / 16;
-  u64 b_descriptor = kSwizzled | (SharedAddress(b) & 0x3ffff) / 16;
+  constexpr u64 kSwizzled = u64{1} << 62 | u64{1024 / 16} << 32;
+  const auto describe = [](const T* operand) {
+    const u32 offset = reinterpret_cast<const char*>(operand) - SharedMemory();
+    return kSwizzled | (SharedAddress(SharedMemory()) % 0x40000 / 16 + offset / 16 + 0x10000);
+  };
+  u64 a_descriptor = describe(a);
+  u64 b_descriptor = describe(b);
   HVM_WGMMA_OF_WIDTH(32);
   HVM_WGMMA_OF_WIDTH(64);
   HVM_WGMMA_OF_WIDTH(96);

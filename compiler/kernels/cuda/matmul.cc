@@ -70,6 +70,10 @@ struct Matmul {
     writer.AddConstant("kWarpsK", tile.warps_k);
     writer.AddConstant("kSplits", tile.splits);
     writer.AddConstant("kStages", tile.stages);
+    writer.AddConstant("kDepth", tile.depth);
+    const bool fits =
+        ir::ProveLessEqual(view.k, int64_t{Step()} * tile.depth * tile.stages * tile.splits);
+    writer.AddConstant("kRefills", fits ? 0 : 1);
     writer.AddConstant("kLanes", lanes);
     writer.AddConstant("kWholeM", ir::ProveMultiple(view.m, tile.m) ? 1 : 0);
     writer.AddConstant("kWholeN", ir::ProveMultiple(view.n, tile.n) ? 1 : 0);

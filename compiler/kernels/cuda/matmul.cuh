@@ -1,9 +1,9 @@
 // Matrix multiplication and, through the addresses that ReadA gives, convolution.
 //
-// A block makes one tile of C. Its operands stream through a ring of stages in shared memory, 128
-// bytes of K at a time. K may be split among a block's warps and among the blocks of a cluster:
-// each part's sums go to the shared memory of the block that owns their rows, which adds them up
-// and runs the epilogue on whole vectors.
+// A block makes one tile of C. Its operands stream through a ring of stages in shared memory. A
+// step is 128 bytes of K, and a stage holds one round of kDepth steps. K may be split among a
+// block's warps and among the blocks of a cluster: each part's sums go to the shared memory of the
+// block that owns their rows, which adds them up and runs the epilogue on whole vectors.
 //
 // Problem: Element, the constants that Matmul reads, Batches(), M(), N(), K(), ReadA(batch, m, k),
 // Write(batch, m, n) on kLanes columns, and either ReadB(batch, n, k) or, if kPacked, `weight`,
@@ -27,12 +27,17 @@ class Matmul {
     n_ = Index(tile % across) * P::kTileN;
     const Index share = CeilDiv(AllSteps(), P::kSplits);
     first_step_ = split_ * share;
-    steps_ = AllSteps() % P::kSplits == 0 ? share : Min(share, AllSteps() - first_step_);
+    const Index left = Max<Index>(AllSteps() - first_step_, 0);
+    steps_ = AllSteps() % P::kSplits == 0 ? share : Min(share, left);
   }
 
   HVM_INLINE void Run() {
-    if constexpr (P::kSplits > 1) ArriveAtCluster();
+    if constexpr (P::kSplits > 1) {
+      if (ThreadIndex() == 0) Expect(Counter(), P::kWarpsK * P::kTileM * P::kTileN * sizeof(f32));
+      ArriveAtCluster();
+    }
     if constexpr (P::kPacked) RequestWeights();
+    if constexpr (P::kSplits > 1) WaitForCluster();
     WaitForPredecessor();
     LaunchDependents();
     StartPipeline();
@@ -57,11 +62,12 @@ class Matmul {
   static constexpr int kThreads = 32 * P::kWarpsM * P::kWarpsN * P::kWarpsK;
   static constexpr int kWarpM = P::kTileM / P::kWarpsM;
   static constexpr int kWarpN = P::kTileN / P::kWarpsN;
-  // How many steps after its own a stage is free to be filled again.
-  static constexpr int kLag = kCore == Core::kWarpgroupMma && P::kStages > 3 ? 2 : 1;
+  // How many rounds after its own a stage is free to be filled again.
+  static constexpr int kLag = kCore == Core::kWarpgroupMma && P::kRefills && P::kStages > 3 ? 2 : 1;
   using TileA = SharedTile<T, P::kTileM, kStep>;
   using TileB = SharedTile<T, P::kTileN, kStep>;
-  static constexpr int kStageBytes = TileA::kBytes + TileB::kBytes;
+  static constexpr int kSlotBytes = TileA::kBytes + TileB::kBytes;
+  static constexpr int kSlots = P::kStages * P::kDepth;
   using WarpSums = Sums<kWarpM, kWarpN>;
 
   static constexpr int kParts = P::kSplits * P::kWarpsK;
@@ -70,14 +76,29 @@ class Matmul {
   using Stores = cover<kOwnedRows, P::kTileN / P::kLanes, kThreads>;
 
   HVM_INLINE Index AllSteps() const { return CeilDiv(problem_.K(), kStep); }
-  HVM_INLINE static TileA A(int stage) { return {SharedMemory() + stage * kStageBytes}; }
-  HVM_INLINE static TileB B(int stage) { return {A(stage).base + TileA::kBytes}; }
+  HVM_INLINE Index Rounds() const { return CeilDiv(steps_, P::kDepth); }
+  HVM_INLINE static TileA A(int slot) { return {SharedMemory() + slot * kSlotBytes}; }
+  HVM_INLINE static TileB B(int slot) { return {A(slot).base + TileA::kBytes}; }
+
+  // Calls visit(slot, step) for each step of a round, if there is such a round.
+  template <typename Visit>
+  HVM_INLINE void ForEachStep(int stage, Index round, Visit visit) const {
+    if (round >= Rounds()) return;
+    HVM_UNROLL
+    for (int i = 0; i < P::kDepth; ++i) {
+      const Index step = round * P::kDepth + i;
+      if (i == 0 || steps_ % P::kDepth == 0 || step < steps_) visit(stage * P::kDepth + i, step);
+    }
+  }
 
   // Another block may write here while this one's ring is still in use, so then they are apart.
   HVM_INLINE static f32* Partial(int part, int row, int column) {
-    char* base = SharedMemory() + (P::kSplits > 1 ? P::kStages * kStageBytes : 0);
+    char* base = SharedMemory() + (P::kSplits > 1 ? kSlots * kSlotBytes : 0);
     return reinterpret_cast<f32*>(base) + (part * kOwnedRows + row) * kPitch + column;
   }
+
+  // It lies in the padding of the first row.
+  HVM_INLINE static u64* Counter() { return reinterpret_cast<u64*>(Partial(0, 0, P::kTileN)); }
 
   // What is left of an extent after `start`, or a constant that says the tile is never cut short.
   HVM_INLINE static Index Left(Index extent, Index start, int tile, bool whole) {
@@ -85,28 +106,28 @@ class Matmul {
   }
 
   HVM_INLINE const T* Weight(Index step, int row) const {
-    return problem_.weight +
-           ((batch_ * AllSteps() + first_step_ + step) * problem_.N() + n_) * kStep + row * kStep;
+    const Index first = ((batch_ * AllSteps() + first_step_) * problem_.N() + n_) * kStep;
+    return problem_.weight + first + i64(step) * problem_.N() * kStep + i64(row) * kStep;
   }
 
-  HVM_INLINE void FillA(int stage, Index step) const {
+  HVM_INLINE void FillA(int slot, Index step) const {
     const Index k = (first_step_ + step) * kStep;
-    Fill<kThreads>(A(stage), Left(problem_.M(), m_, P::kTileM, P::kWholeM),
+    Fill<kThreads>(A(slot), Left(problem_.M(), m_, P::kTileM, P::kWholeM),
                    Left(problem_.K(), k, kStep, P::kWholeK), [&](int row, int column) {
                      return problem_.ReadA(batch_, m_ + row, k + column);
                    });
   }
 
-  HVM_INLINE void FillB(int stage, Index step) const {
+  HVM_INLINE void FillB(int slot, Index step) const {
     const Index rows = Left(problem_.N(), n_, P::kTileN, P::kWholeN);
     if constexpr (P::kPacked) {
-      Fill<kThreads>(B(stage), rows, Index(kStep), [&](int row, int column) {
+      Fill<kThreads>(B(slot), rows, Index(kStep), [&](int row, int column) {
         return Address<T>{Weight(step, row) + column, true};
       });
     } else {
       const Index k = (first_step_ + step) * kStep;
       Fill<kThreads, P::kDownB>(
-          B(stage), rows, Left(problem_.K(), k, kStep, P::kWholeK),
+          B(slot), rows, Left(problem_.K(), k, kStep, P::kWholeK),
           [&](int row, int column) { return problem_.ReadB(batch_, n_ + row, k + column); });
     }
   }
@@ -115,48 +136,51 @@ class Matmul {
   HVM_INLINE void RequestWeights() const {
     HVM_UNROLL
     for (int stage = 0; stage < P::kStages; ++stage) {
-      if (stage < steps_) FillB(stage, stage);
+      ForEachStep(stage, stage, [&](int slot, Index step) { FillB(slot, step); });
     }
-    if (m_ != 0) return;
-    for (Index line = P::kStages * P::kTileN + ThreadIndex(); line < steps_ * P::kTileN;
+    if (!P::kRefills || m_ != 0) return;
+    HVM_NO_UNROLL
+    for (Index line = kSlots * P::kTileN + Worker<kThreads>(); line < steps_ * P::kTileN;
          line += kThreads) {
-      const int row = line % P::kTileN;
-      if (n_ + row < problem_.N()) PrefetchToL2(Weight(line / P::kTileN, row));
+      const int row = u32(line) % P::kTileN;
+      if (n_ + row < problem_.N()) PrefetchToL2(Weight(u32(line) / P::kTileN, row));
     }
   }
 
   HVM_INLINE void StartPipeline() const {
     HVM_UNROLL
     for (int stage = 0; stage < P::kStages; ++stage) {
-      if (stage < steps_) {
-        FillA(stage, stage);
-        if constexpr (!P::kPacked) FillB(stage, stage);
-      }
+      ForEachStep(stage, stage, [&](int slot, Index step) {
+        FillA(slot, step);
+        if constexpr (!P::kPacked) FillB(slot, step);
+      });
       CommitCopies();
     }
   }
 
-  HVM_INLINE static Task WarpCorner() {
-    const Task warp = spatial<P::kWarpsN, P::kWarpsM>::At(Warp() % (P::kWarpsM * P::kWarpsN), 0);
+  HVM_INLINE Task WarpCorner() const {
+    const Task warp = spatial<P::kWarpsN, P::kWarpsM>::At(warp_ % (P::kWarpsM * P::kWarpsN), 0);
     return {warp.column * kWarpM, warp.row * kWarpN};
   }
-  HVM_INLINE static int WarpPart() {
-    return P::kWarpsK == 1 ? 0 : Warp() / (P::kWarpsM * P::kWarpsN);
+  HVM_INLINE int WarpPart() const {
+    return P::kWarpsK == 1 ? 0 : warp_ / (P::kWarpsM * P::kWarpsN);
   }
 
-  HVM_INLINE static void Multiply(WarpSums& sums, int stage) {
+  HVM_INLINE void Multiply(WarpSums& sums, int stage, Index round) const {
     const Task corner = WarpCorner();
-    if constexpr (kCore == Core::kWarpgroupMma) BeginWarpgroupMmas();
-    HVM_UNROLL
-    for (int i = 0; i < kSlices / P::kWarpsK; ++i) {
-      const int slice = i * P::kWarpsK + WarpPart();
-      if constexpr (kCore == Core::kWarpgroupMma) {
-        WarpgroupMma<T, kWarpN>(sums.blocks[0], A(stage).Chunk(corner.row / 64 * 64, 2 * slice),
-                                B(stage).Chunk(corner.column, 2 * slice));
-      } else {
-        MultiplySlice<kCore>(sums, A(stage), corner.row, B(stage), corner.column, slice);
+    ForEachStep(stage, round, [&](int slot, Index) {
+      if constexpr (kCore == Core::kWarpgroupMma) BeginWarpgroupMmas();
+      HVM_UNROLL
+      for (int i = 0; i < kSlices / P::kWarpsK; ++i) {
+        const int slice = i * P::kWarpsK + WarpPart();
+        if constexpr (kCore == Core::kWarpgroupMma) {
+          WarpgroupMma<T, kWarpN>(sums.blocks[0], A(slot).Chunk(corner.row / 64 * 64, 2 * slice),
+                                  B(slot).Chunk(corner.column, 2 * slice));
+        } else {
+          MultiplySlice<kCore>(sums, A(slot), corner.row, B(slot), corner.column, slice);
+        }
       }
-    }
+    });
     if constexpr (kCore == Core::kWarpgroupMma) CommitWarpgroupMmas();
   }
 
@@ -165,23 +189,26 @@ class Matmul {
     const auto next = [](int stage) { return stage + 1 == P::kStages ? 0 : stage + 1; };
     int free_stage = 0;
     int stage = 0;
-    for (Index step = 0; step < steps_; ++step, stage = next(stage)) {
-      WaitForCopies<(P::kStages > kLag ? P::kStages - kLag - 1 : 0)>();
+    HVM_NO_UNROLL
+    for (Index round = 0; round < Rounds(); ++round, stage = next(stage)) {
+      WaitForCopies<P::kRefills ? P::kStages - kLag - 1 : P::kStages - 1>();
       if constexpr (kCore == Core::kWarpgroupMma) FenceForWarpgroupMma();
       SyncBlock();
-      if constexpr (kCore == Core::kWarpgroupMma) Multiply(sums, stage);
-      if (step >= kLag) {
-        if (const Index ahead = step - kLag + P::kStages; ahead < steps_) {
-          FillA(free_stage, ahead);
-          FillB(free_stage, ahead);
+      if constexpr (kCore == Core::kWarpgroupMma) Multiply(sums, stage, round);
+      if (!P::kRefills || round >= kLag) {
+        if constexpr (P::kRefills) {
+          ForEachStep(free_stage, round - kLag + P::kStages, [&](int slot, Index step) {
+            FillA(slot, step);
+            FillB(slot, step);
+          });
         }
         CommitCopies();
         free_stage = next(free_stage);
       }
       if constexpr (kCore == Core::kWarpgroupMma) {
-        WaitForWarpgroupMmas<kLag - 1>();
+        if constexpr (P::kRefills) WaitForWarpgroupMmas<kLag - 1>();
       } else {
-        Multiply(sums, stage);
+        Multiply(sums, stage, round);
       }
     }
     if constexpr (kCore == Core::kWarpgroupMma) {
@@ -195,14 +222,13 @@ class Matmul {
     const Task corner = WarpCorner();
     const int part = split_ * P::kWarpsK + WarpPart();
     if constexpr (P::kSplits > 1) {
-      WaitForCluster();
       sums.ForEachPair([&](int, int row, int column, f32 first, f32 second) {
         const u32 tile_row = corner.row + row;
-        StoreToBlock(Partial(part, tile_row % kOwnedRows, corner.column + column),
-                     tile_row / kOwnedRows, first, second);
+        Send(tile_row / kOwnedRows,
+             Partial(part, tile_row % kOwnedRows, 0) + corner.column + column, Counter(), first,
+             second);
       });
-      ArriveAtCluster();
-      WaitForCluster();
+      Receive(Counter());
     } else {
       SyncBlock();
       sums.ForEachPair([&](int, int row, int column, f32 first, f32 second) {
@@ -220,7 +246,7 @@ class Matmul {
   template <int kCount>
   HVM_INLINE auto StartStores(int first_turn) const {
     return MakeArray<kCount>([&](int i) {
-      const Task task = Stores::At(ThreadIndex(), first_turn + i);
+      const Task task = Stores::At(Worker<kThreads>(), first_turn + i);
       return problem_.Write(batch_, Min(RowOf(task), problem_.M() - 1),
                             Min(ColumnOf(task), problem_.N() - P::kLanes));
     });
@@ -230,7 +256,7 @@ class Matmul {
   HVM_INLINE void FinishStores(const Array<Finish, kCount>& stores, int first_turn) const {
     HVM_UNROLL
     for (int i = 0; i < kCount; ++i) {
-      const Task task = Stores::At(ThreadIndex(), first_turn + i);
+      const Task task = Stores::At(Worker<kThreads>(), first_turn + i);
       if (task.row >= kOwnedRows || RowOf(task) >= problem_.M() || ColumnOf(task) >= problem_.N()) {
         continue;
       }
@@ -245,6 +271,7 @@ class Matmul {
   }
 
   const P& problem_;
+  const int warp_ = WarpIndex();
   int split_;
   Index batch_, m_, n_;
   Index first_step_, steps_;

@@ -10,7 +10,8 @@
 namespace hvm::kernels::cuda {
 namespace {
 
-constexpr int kMaxStages = 12;
+constexpr int kMaxStages = 8;
+constexpr int64_t kSmallStage = 26 << 10;
 
 struct Arrangement {
   int m, n, warps_m, warps_n, warps_k;
@@ -30,25 +31,34 @@ constexpr auto kWarpgroupArrangements = std::to_array<Arrangement>({
 // clang-format on
 
 int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
-int64_t StageBytes(const MatmulTile& tile) { return int64_t{tile.m + tile.n} * kStepBytes; }
+int64_t StageBytes(const MatmulTile& tile) {
+  return int64_t{tile.m + tile.n} * kStepBytes * tile.depth;
+}
 int64_t SumBytes(const MatmulTile& tile) {
   return int64_t{4} * tile.warps_k * tile.m * (tile.n + 8);
 }
 
 // The deepest rings with which one, two, three or four blocks share a multiprocessor.
-void AddDepths(MatmulTile tile, const MatmulSizes& sizes, const Gpu& gpu,
-               std::vector<MatmulTile>& tiles) {
-  const int64_t least = sizes.fixed_steps && sizes.steps <= tile.splits ? 1 : 2;
-  const int64_t most = std::clamp<int64_t>(CeilDiv(sizes.steps, tile.splits), least, kMaxStages);
-  std::set<int64_t> depths;
+void AddRings(MatmulTile tile, const MatmulSizes& sizes, const Gpu& gpu,
+              std::vector<MatmulTile>& tiles) {
+  // Small tiles take several steps between barriers, as many as divide K evenly.
+  const int64_t steps = CeilDiv(sizes.steps, tile.splits);
+  for (int depth = 2; depth <= 4 && tile.core != Core::kFma; ++depth) {
+    const bool small = int64_t{tile.m + tile.n} * kStepBytes * depth <= kSmallStage;
+    if (small && sizes.fixed_steps && steps % depth == 0) tile.depth = depth;
+  }
+  const int64_t rounds = CeilDiv(steps, tile.depth);
+  const int64_t least = sizes.fixed_steps && rounds <= 1 ? 1 : 2;
+  const int64_t most = std::clamp<int64_t>(rounds, least, kMaxStages);
+  std::set<int64_t> rings;
   for (int64_t blocks = 1; blocks <= 4; ++blocks) {
     const int64_t room =
         ((gpu.shared_limit + 1024) / blocks) - 1024 - (tile.splits > 1 ? SumBytes(tile) : 0);
-    depths.insert(std::min(room / StageBytes(tile), most));
+    rings.insert(std::min(room / StageBytes(tile), most));
   }
-  for (const int64_t depth : depths) {
-    tile.stages = static_cast<int>(depth);
-    if (depth >= least && tile.Resident(gpu) > 0) tiles.push_back(tile);
+  for (const int64_t stages : rings) {
+    tile.stages = static_cast<int>(stages);
+    if (stages >= least && tile.Resident(gpu) > 0) tiles.push_back(tile);
   }
 }
 
@@ -66,9 +76,9 @@ int MatmulTile::Resident(const Gpu& gpu) const {
 
 std::string MatmulTile::Name() const {
   constexpr std::array kCores = {"fma", "mma", "wgmma"};
-  return absl::StrFormat("%s %dx%d, %dx%dx%d warps, %d stages, split %d",
+  return absl::StrFormat("%s %dx%d, %dx%dx%d warps, %dx%d stages, split %d",
                          kCores.at(static_cast<size_t>(core)), m, n, warps_m, warps_n, warps_k,
-                         stages, splits);
+                         stages, depth, splits);
 }
 
 std::vector<MatmulTile> MatmulTiles(const MatmulSizes& sizes, const Gpu& gpu) {
@@ -81,7 +91,7 @@ std::vector<MatmulTile> MatmulTiles(const MatmulSizes& sizes, const Gpu& gpu) {
           (splits > sizes.steps || blocks * splits > int64_t{3} * gpu.multiprocessors)) {
         break;
       }
-      AddDepths({core, a.m, a.n, a.warps_m, a.warps_n, a.warps_k, splits}, sizes, gpu, tiles);
+      AddRings({core, a.m, a.n, a.warps_m, a.warps_n, a.warps_k, splits}, sizes, gpu, tiles);
     }
   };
   for (const Arrangement& a : kWarpArrangements) add(tensor_cores ? Core::kMma : Core::kFma, a);
@@ -108,15 +118,15 @@ double EstimateCycles(const MatmulTile& tile, const MatmulSizes& sizes, const Gp
   const double load = (tile.m + tile.n) * 2.5;
   const double step = std::max({multiply, fragments + tile.m + tile.n, load});
   const double store = area * (0.12 / tile.splits + 0.06 * tile.warps_k);
-  const double refills = std::max(0.0, steps - tile.stages) * 700 / std::max(tile.stages - 1, 1);
-  const double latency = 1500 + (tile.splits > 1 ? 900 : 0) + (40 * steps);
+  const double rounds = steps / tile.depth;
+  const double refills = std::max(0.0, rounds - tile.stages) * 800 / std::max(tile.stages - 1, 1);
+  const double exchange = tile.splits > 1 ? 400 + (area * tile.warps_k / 8) : 0;
+  const double latency = 2000 + exchange + (80 * rounds);
 
   const double resident = tile.Resident(gpu);
   const double alone = latency + std::max(steps * step, refills) + store;
-  const double crowded = resident < 2 * blocks && blocks < 2 ? 800 : 0;
   return std::max(std::ceil(blocks / resident) * alone,
-                  latency + (blocks * (steps * step + store))) +
-         crowded;
+                  latency + (blocks * (steps * step + store + 150)));
 }
 
 }  // namespace hvm::kernels::cuda

@@ -20,6 +20,7 @@ struct MatmulTile {
   int warps_m, warps_n, warps_k;
   int splits = 1;  // Of K, among the blocks of a cluster.
   int stages = 2;
+  int depth = 1;  // Steps in a stage.
 
   int threads() const { return 32 * warps_m * warps_n * warps_k; }
   int64_t SharedBytes() const;

@@ -56,10 +56,10 @@ HVM_INLINE void Fill(Tile tile, Index rows, Index columns, Read read) {
     }
   };
   if constexpr (kDown) {
-    ForEachTask(cover<Tile::kChunks, Tile::kRows, kThreads>(), ThreadIndex(),
+    ForEachTask(cover<Tile::kChunks, Tile::kRows, kThreads>(), Worker<kThreads>(),
                 [&](int, int chunk, int row) { fill_chunk(row, chunk); });
   } else {
-    ForEachTask(cover<Tile::kRows, Tile::kChunks, kThreads>(), ThreadIndex(),
+    ForEachTask(cover<Tile::kRows, Tile::kChunks, kThreads>(), Worker<kThreads>(),
                 [&](int, int row, int chunk) { fill_chunk(row, chunk); });
   }
 }

@@ -15,6 +15,14 @@ HVM_INLINE constexpr T CeilDiv(T a, U b) {
   return (a + b - 1) / b;
 }
 
+// The thread's index, with its range made known to the compiler.
+template <int kThreads>
+HVM_INLINE int Worker() {
+  const int index = ThreadIndex();
+  if (u32(index) >= kThreads) __builtin_unreachable();
+  return index;
+}
+
 struct Task {
   int row;
   int column;

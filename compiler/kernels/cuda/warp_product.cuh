@@ -9,7 +9,6 @@ namespace hvm::kernel {
 enum class Core { kFma, kMma, kWarpgroupMma };
 
 HVM_INLINE int Lane() { return ThreadIndex() & 31; }
-HVM_INLINE int Warp() { return ThreadIndex() >> 5; }
 
 // In each 16 x 8 block, a lane holds two adjacent columns of two rows that are 8 apart.
 template <int Rows, int Columns>
