@@ -9,6 +9,7 @@ hvm_library(hvm_ir
     expr.cc
     expr_call.cc
     expr_walk.cc
+    fold.cc
     graph.cc
     half.cc
     printer.cc

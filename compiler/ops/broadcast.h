@@ -1,7 +1,8 @@
 // NumPy's broadcasting over symbolic sizes.
 //
 // Sizes that are equal as expressions cost nothing. Where two differ and one may be 1 at run time,
-// a guard admits exactly what NumPy does, and that operand's stride along the axis is 0 or 1.
+// that operand's stride along the axis is a symbolic 0 or 1, and a guard admits what NumPy does,
+// except that one symbol that is 1 does not stretch to another that is 0.
 #pragma once
 
 #include "compiler/ir/graph.h"

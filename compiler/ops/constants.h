@@ -1,4 +1,4 @@
-// Small tensors that are known at compile time.
+// Tensors that are made from a few numbers.
 #pragma once
 
 #include <optional>
@@ -18,6 +18,9 @@ std::optional<double> AsScalar(const ir::Value* value);
 ir::Value* FromDim(ir::Graph& graph, const ir::Dim& dim);
 ir::Value* FromDims(ir::Graph& graph, const ir::Shape& dims);
 
+// "iota": the i64 numbers start, start + step, ... It has no operands.
+ir::Value* Iota(ir::Graph& graph, const ir::Dim& count, const ir::Dim& start = 0,
+                const ir::Dim& step = 1);
 // "range": start, start + step, ... for `count` elements. Both operands have one element.
 ir::Value* Range(ir::Value* start, ir::Value* step, const ir::Dim& count);
 

@@ -27,6 +27,9 @@ ir::Value* Min(ir::Value* a, ir::Value* b);
 ir::Value* Max(ir::Value* a, ir::Value* b);
 // The exponent may have any type. A constant one of 2 or 3 multiplies, and the op is still "pow".
 ir::Value* Pow(ir::Value* base, ir::Value* exponent);
+// These give x itself for a null `addend`, and for a `factor` of 1.
+ir::Value* AddIfAny(ir::Value* x, ir::Value* addend);
+ir::Value* Scale(ir::Value* x, double factor);
 
 ir::Value* Neg(ir::Value* x);
 ir::Value* Abs(ir::Value* x);

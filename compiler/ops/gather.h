@@ -2,9 +2,15 @@
 // one out of range fails the run with a message that names the source node.
 #pragma once
 
+#include <functional>
+
 #include "compiler/ir/graph.h"
 
 namespace hvm::ops {
+
+// For definitions: `body` at `index`, which is treated as these operators treat theirs.
+ir::Expr AtIndex(const ir::Graph& graph, const ir::Expr& index, const ir::Dim& extent,
+                 const std::function<ir::Expr(const ir::Dim&)>& body);
 
 // "gather": the axes of `indices` take the place of `axis`. Attribute: "axis" (int64_t). One index
 // that is known at compile time makes a slice and a reshape.

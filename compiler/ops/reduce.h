@@ -20,7 +20,9 @@ ir::Value* Mean(ir::Value* x, const std::vector<int64_t>& axes, bool keep);
 // The i64 index of the first, or the last, element that is the kMin or the kMax along `axis`.
 ir::Value* ArgReduce(ir::Fn combine, ir::Value* x, int axis, bool keep, bool last);
 
-// "cumsum": running sums, without the element itself if `exclusive`, from the end if `reverse`.
+// "accumulate": running results, without the element itself if `exclusive`, from the end if
+// `reverse`. Each of n elements takes up to 256 + n / 256 steps.
+ir::Value* Accumulate(ir::Fn combine, ir::Value* x, int axis, bool exclusive, bool reverse);
 ir::Value* CumSum(ir::Value* x, int axis, bool exclusive, bool reverse);
 
 }  // namespace hvm::ops

@@ -17,6 +17,9 @@ struct Window {
   ir::Shape pads_before;
   ir::Shape pads_after;
   bool ceil_mode = false;  // Keeps a last window that overhangs the padding, if it starts in x.
+
+  // The distance from the first tap to the last, inclusive.
+  int64_t span(int axis) const { return (kernel[axis] - 1) * dilations[axis] + 1; }
 };
 Window WindowOf(const ir::Node& node);
 
@@ -33,7 +36,7 @@ ir::Value* MaxPool(ir::Value* x, const Window& window);
 ir::Value* SumPool(ir::Value* x, const Window& window);
 // "average_pool". The divisor counts the window's padded elements only if `count_padding`.
 ir::Value* AveragePool(ir::Value* x, const Window& window, bool count_padding);
-// The i64 index, in the flattened x, of each element of `maxima`, which is MaxPool(x, window).
-ir::Value* MaxPoolIndices(ir::Value* x, ir::Value* maxima, const Window& window, bool column_major);
+// The i64 index, in the flattened x, of each element of MaxPool(x, window).
+ir::Value* MaxPoolIndices(ir::Value* x, const Window& window, bool column_major);
 
 }  // namespace hvm::ops

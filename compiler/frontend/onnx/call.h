@@ -1,0 +1,104 @@
+// One node of the model, as its operator's importer sees it.
+//
+// A call remembers which attributes and inputs were asked for. The node is refused if it has any
+// other, so that a newer opset's option cannot be silently ignored.
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "compiler/ir/graph.h"
+
+namespace hvm::ops {
+class Region;
+}  // namespace hvm::ops
+
+namespace hvm::onnx {
+
+struct Attribute;
+struct Graph;
+struct Node;
+class Scope;
+
+using Integers = std::vector<int64_t>;
+using Values = std::vector<ir::Value*>;
+
+class Call {
+ public:
+  Call(Scope& scope, const Node& node);
+
+  ir::Graph& graph() const;
+  int64_t opset() const;  // Of the node's domain.
+
+  int input_count() const;
+  ir::Value* Input(int index);
+  ir::Value* OptionalInput(int index);  // Null if it is left out.
+  Values Inputs();
+  // The elements of an integer input. Those that come from data are read at run time, as symbols.
+  ir::Shape Dims(int index, const std::string& what);
+  ir::Dim OneDim(int index, const std::string& what);
+  ir::Shape Sizes(int index, const std::string& what);  // Guarded not to be negative.
+  // What was the attribute `name` until it became an input, from wherever it is, if anywhere.
+  std::optional<ir::Shape> MovedDims(const std::string& name, int index);
+
+  int output_count() const;
+  bool Wants(int output) const;
+
+  bool Has(const std::string& name) const { return attributes_.contains(name); }
+  // Without a fallback, the attribute is required.
+  int64_t Int(const std::string& name, std::optional<int64_t> fallback = std::nullopt);
+  bool Flag(const std::string& name, bool fallback = false) { return Int(name, fallback) != 0; }
+  int Axis(const std::string& name, int64_t fallback, int rank);  // In [0, rank).
+  double Float(const std::string& name, std::optional<double> fallback = std::nullopt);
+  std::string String(const std::string& name, const char* fallback = nullptr);
+  // The position in `choices` of a string attribute, whose default is the first.
+  int Choice(const std::string& name, std::initializer_list<const char*> choices);
+  Integers Ints(const std::string& name, const Integers& fallback = {});
+  std::vector<double> Floats(const std::string& name);
+  std::vector<std::string> Strings(const std::string& name);
+  DType Type(const std::string& name, std::optional<DType> fallback = std::nullopt);
+  ir::Value* Tensor(const std::string& name);
+  const Graph& Subgraph(const std::string& name);
+  // Accepts attributes that make no difference here.
+  void Ignore(std::initializer_list<const char*> names);
+
+  // Imports a subgraph into `region`, which captures what it uses from outside; gives its outputs.
+  Values Import(const Graph& subgraph, ops::Region& region, const Values& inputs);
+  // The same, in line.
+  Values Import(const Graph& subgraph, const Values& inputs);
+
+  // Throws if the node has something that was never asked for.
+  void CheckAllUsed() const;
+
+ private:
+  const Attribute* Find(const std::string& name, bool required);
+
+  Scope& scope_;
+  const Node& node_;
+  std::map<std::string, const Attribute*> attributes_;
+  std::set<std::string> used_attributes_;
+  std::set<int> used_inputs_;
+};
+
+// The same as Call::Dims, for any value.
+ir::Shape DimsOf(ir::Value* value, const std::string& what);
+ir::Shape SizesOf(ir::Value* value, const std::string& what);
+// Throws unless `value` has that rank.
+void RequireRank(const ir::Value* value, int rank, const std::string& what);
+
+// A node's outputs. One that the node does not want may be null or missing.
+struct Results {
+  Results(ir::Value* value) : values{value} {}
+  Results(Values values) : values(std::move(values)) {}
+  Results(std::initializer_list<ir::Value*> values) : values(values) {}
+
+  Values values;
+};
+
+}  // namespace hvm::onnx

@@ -1,0 +1,58 @@
+#include "compiler/frontend/onnx/import.h"
+
+#include <memory>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "compiler/frontend/onnx/model.h"
+#include "compiler/frontend/onnx/operators.h"
+#include "compiler/frontend/onnx/scope.h"
+#include "compiler/frontend/onnx/signature.h"
+
+namespace hvm::onnx {
+namespace {
+
+// One fact about the symbols can bring out another. Stopping early costs only simplicity.
+constexpr int kMaxRounds = 4;
+
+ir::Module Import(const std::string& path, const ImportOptions& options) {
+  const Model model = ReadModel(path);
+  const OperatorTable operators;
+  operators.CheckSupported(model);
+  TensorLoader loader(path);
+  Signature signature(model.graph.inputs, options);
+
+  for (int round = 1;; ++round) {
+    auto graph = std::make_unique<ir::Graph>("main");
+    const Values outputs =
+        Scope(model, operators, loader, *graph).Run(signature.AddInputsTo(*graph));
+    if (round < kMaxRounds && signature.Learn(graph->guards())) continue;
+
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const ValueInfo& declared = model.graph.outputs[i];
+      if (declared.kind != "tensor") {
+        throw ir::GraphError(absl::StrCat("output '", declared.name, "': the type ", declared.kind,
+                                          " is not supported"));
+      }
+      graph->AddOutput(declared.name, outputs[i]);
+    }
+    graph->Prune();
+    ir::Module module;
+    module.functions.push_back(std::move(graph));
+    return module;
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<ir::Module> ImportOnnx(const std::string& path, const ImportOptions& options) {
+  try {
+    return Import(path, options);
+  } catch (const ir::GraphError& error) {
+    const std::string message = error.what();
+    const bool names_file = message.starts_with("cannot read " + path);
+    return absl::InvalidArgumentError(names_file ? message : absl::StrCat(path, ": ", message));
+  }
+}
+
+}  // namespace hvm::onnx

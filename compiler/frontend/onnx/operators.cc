@@ -1,0 +1,113 @@
+#include "compiler/frontend/onnx/operators.h"
+
+#include <array>
+#include <functional>
+#include <set>
+#include <string_view>
+
+#include "absl/strings/str_cat.h"
+#include "compiler/frontend/onnx/model.h"
+
+namespace hvm::onnx {
+namespace {
+
+constexpr size_t kMaxNodesNamed = 3;
+
+struct Exclusion {
+  const char* kind;
+  std::string_view words;  // An operator is of this kind if its name contains one of them.
+};
+
+constexpr auto kExclusions = std::to_array<Exclusion>({
+    {"gradients and optimisers", "ai.onnx.preview.training."},
+    {"the ML domain", "ai.onnx.ml."},
+    {"strings", "String Regex TfIdf"},
+    {"sequences", "Sequence"},
+    {"optionals", "Optional"},
+    {"random numbers", "Random Bernoulli Multinomial"},
+    {"image decoding", "ImageDecoder"},
+    {"signal processing", "DFT STFT Window MelWeightMatrix"},
+});
+
+std::string Remark(const std::string& op) {
+  for (auto [kind, words] : kExclusions) {
+    while (!words.empty()) {
+      const std::string_view word = words.substr(0, words.find(' '));
+      if (op.find(word) != std::string::npos) return absl::StrCat(" (out of scope: ", kind, ")");
+      words.remove_prefix(std::min(word.size() + 1, words.size()));
+    }
+  }
+  return "";
+}
+
+std::string ListNodes(const std::vector<std::string>& names) {
+  std::string list;
+  for (size_t i = 0; i < std::min(names.size(), kMaxNodesNamed); ++i) {
+    absl::StrAppend(&list, i == 0 ? "'" : ", '", names[i], "'");
+  }
+  if (names.size() <= kMaxNodesNamed) return list;
+  return absl::StrCat(list, " and ", names.size() - kMaxNodesNamed, " more");
+}
+
+}  // namespace
+
+OperatorTable::OperatorTable()
+    : families_{
+          {"Elementwise", ElementwiseRows()},        {"Activations", ActivationRows()},
+          {"Constants and shapes", ShapeRows()},     {"Slicing and joining", SliceRows()},
+          {"Reductions", ReductionRows()},           {"Matrices", MatrixRows()},
+          {"Convolution and pooling", WindowRows()}, {"Normalization", NormalizationRows()},
+      } {
+  for (const Family& family : families_) {
+    for (const Row& row : family.rows) rows_.emplace(row.op, row);
+  }
+}
+
+const Row* OperatorTable::Find(const std::string& op) const {
+  const auto found = rows_.find(op);
+  return found == rows_.end() ? nullptr : &found->second;
+}
+
+void OperatorTable::CheckSupported(const Model& model) const {
+  std::map<std::string, std::vector<std::string>> missing;
+  std::set<const Function*> visited;
+  const std::function<void(const Graph&)> scan = [&](const Graph& graph) {
+    for (const Node& node : graph.nodes) {
+      const Function* function = model.FindFunction(node);
+      if (!function && !Find(node.op)) missing[node.op].push_back(node.name);
+      for (const auto& [name, attribute] : node.attributes) {
+        if (attribute.graph) scan(*attribute.graph);
+      }
+      if (!function || !visited.insert(function).second) continue;
+      scan(function->body);
+      for (const auto& [name, attribute] : function->defaults) {
+        if (attribute.graph) scan(*attribute.graph);
+      }
+    }
+  };
+  scan(model.graph);
+  if (missing.empty()) return;
+
+  std::string message =
+      "these operators are not supported (docs/operators.md lists those that are):";
+  for (const auto& [op, nodes] : missing) {
+    absl::StrAppend(&message, "\n  ", op, Remark(op), " at ", ListNodes(nodes));
+  }
+  throw ir::GraphError(message);
+}
+
+std::string OperatorTable::Markdown() const {
+  std::string supported = "| Family | Operators |\n|---|---|\n";
+  std::string limits = "| Operator | Limits |\n|---|---|\n";
+  for (const Family& family : families_) {
+    absl::StrAppend(&supported, "| ", family.title, " |");
+    for (const Row& row : family.rows) {
+      absl::StrAppend(&supported, &row == &family.rows.front() ? " " : ", ", row.op);
+      if (*row.limits) absl::StrAppend(&limits, "| ", row.op, " | ", row.limits, " |\n");
+    }
+    supported += " |\n";
+  }
+  return absl::StrCat(supported, "\n", limits);
+}
+
+}  // namespace hvm::onnx

@@ -1,0 +1,50 @@
+// The operators that can be imported. Each is one row in the table of its family.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "compiler/frontend/onnx/call.h"
+
+namespace hvm::onnx {
+
+struct Model;
+
+struct Row {
+  const char* op;
+  Results (*import)(Call& call);
+  const char* limits = "";  // For the manual.
+};
+using Rows = std::vector<Row>;
+
+Rows ElementwiseRows();
+Rows ActivationRows();
+Rows ShapeRows();
+Rows SliceRows();
+Rows ReductionRows();
+Rows MatrixRows();
+Rows WindowRows();
+Rows NormalizationRows();
+
+class OperatorTable {
+ public:
+  OperatorTable();
+
+  const Row* Find(const std::string& op) const;
+  // Throws an error that lists every operator of the model that has no row, with its nodes.
+  void CheckSupported(const Model& model) const;
+  // The tables of docs/operators.md.
+  std::string Markdown() const;
+
+ private:
+  struct Family {
+    const char* title;
+    Rows rows;
+  };
+
+  std::vector<Family> families_;
+  std::map<std::string, Row> rows_;
+};
+
+}  // namespace hvm::onnx

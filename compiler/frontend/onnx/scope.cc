@@ -1,0 +1,129 @@
+#include "compiler/frontend/onnx/scope.h"
+
+#include <algorithm>
+#include <exception>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "compiler/ops/control.h"
+
+namespace hvm::onnx {
+namespace {
+
+using ir::GraphError;
+using ir::Value;
+
+constexpr int kMaxCallDepth = 64;
+
+}  // namespace
+
+Scope::Scope(const Model& model, const OperatorTable& operators, TensorLoader& loader,
+             ir::Graph& graph)
+    : model_(model),
+      operators_(operators),
+      loader_(loader),
+      graph_(&graph),
+      source_(&model.graph),
+      frame_{&model.opsets} {}
+
+Scope Scope::Nested(const Graph& subgraph, ops::Region* region) {
+  Scope scope(model_, operators_, loader_, region ? region->graph() : *graph_);
+  scope.source_ = &subgraph;
+  scope.frame_ = frame_;
+  scope.outer_ = this;
+  scope.region_ = region;
+  return scope;
+}
+
+Values Scope::Run(const Values& inputs) {
+  if (inputs.size() != source_->inputs.size()) {
+    throw GraphError(
+        absl::StrCat("a graph of ", source_->inputs.size(), " inputs is given ", inputs.size()));
+  }
+  for (size_t i = 0; i < inputs.size(); ++i) values_[source_->inputs[i].name] = inputs[i];
+
+  const std::vector<std::string> outer_sources = graph_->sources();
+  for (const Node& node : source_->nodes) {
+    graph_->SetSources({frame_.prefix + node.name});
+    try {
+      const Values results = Import(node);
+      for (size_t i = 0; i < node.outputs.size(); ++i) {
+        const std::string& name = node.outputs[i];
+        if (name.empty()) continue;
+        if (i >= results.size() || !results[i]) {
+          throw GraphError(absl::StrCat("output ", i, " ('", name, "') is not supported"));
+        }
+        if (results[i]->name.empty()) results[i]->name = frame_.prefix + name;
+        values_[name] = results[i];
+      }
+    } catch (const std::exception& error) {
+      // A malformed node can also be caught by the IR's own checks, or by a container's.
+      throw GraphError(absl::StrCat(node.op, " node '", node.name, "': ", error.what()));
+    }
+  }
+  graph_->SetSources(outer_sources);
+
+  Values outputs;
+  for (const ValueInfo& output : source_->outputs) {
+    outputs.push_back(Find(output.name));
+    if (!outputs.back()) throw GraphError(absl::StrCat("output '", output.name, "' has no value"));
+  }
+  return outputs;
+}
+
+Values Scope::Import(const Node& node) {
+  if (const Function* function = model_.FindFunction(node)) return Inline(node, *function);
+  Call call(*this, node);
+  Results results = operators_.Find(node.op)->import(call);
+  call.CheckAllUsed();
+  return std::move(results.values);
+}
+
+Values Scope::Inline(const Node& node, const Function& function) {
+  if (frame_.depth == kMaxCallDepth) throw GraphError("the function calls itself without end");
+  Scope scope(model_, operators_, loader_, *graph_);
+  scope.source_ = &function.body;
+  scope.frame_ = {&function.opsets, AttributesOf(node), frame_.prefix + node.name + "/",
+                  frame_.depth + 1};
+  for (const auto& [name, value] : function.defaults) scope.frame_.arguments.emplace(name, &value);
+  Values inputs;
+  for (const std::string& name : node.inputs) inputs.push_back(Find(name));
+  inputs.resize(std::max(inputs.size(), function.body.inputs.size()));
+  return scope.Run(inputs);
+}
+
+Value* Scope::Find(const std::string& name) {
+  if (name.empty()) return nullptr;
+  if (const auto found = values_.find(name); found != values_.end()) return found->second;
+  if (const auto found = source_->initializers.find(name); found != source_->initializers.end()) {
+    return values_[name] = Load(found->second);
+  }
+  if (!outer_) throw GraphError(absl::StrCat("nothing before it defines '", name, "'"));
+  Value* outer = outer_->Find(name);
+  return values_[name] = outer && region_ ? region_->Capture(outer) : outer;
+}
+
+Value* Scope::Load(const Tensor& tensor) {
+  return graph_->AddConstant(loader_.Load(tensor), tensor.name);
+}
+
+int64_t Scope::OpsetOf(const Node& node) const {
+  for (const Opsets* opsets : {frame_.opsets, &model_.opsets}) {
+    if (opsets->contains(node.domain)) return opsets->at(node.domain);
+  }
+  throw GraphError("the model does not say which opset it uses");
+}
+
+std::map<std::string, const Attribute*> Scope::AttributesOf(const Node& node) const {
+  std::map<std::string, const Attribute*> attributes;
+  for (const auto& [name, attribute] : node.attributes) {
+    if (attribute.reference.empty()) {
+      attributes[name] = &attribute;
+    } else if (frame_.arguments.contains(attribute.reference)) {
+      attributes[name] = frame_.arguments.at(attribute.reference);
+    }
+  }
+  return attributes;
+}
+
+}  // namespace hvm::onnx

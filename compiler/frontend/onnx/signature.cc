@@ -1,0 +1,185 @@
+#include "compiler/frontend/onnx/signature.h"
+
+#include <algorithm>
+#include <optional>
+#include <sstream>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "compiler/frontend/onnx/tensors.h"
+
+namespace hvm::onnx {
+namespace {
+
+using ir::Dim;
+using ir::GraphError;
+
+constexpr int64_t kTypicalLength = 128;
+// How far above its minimum a symbol is searched for the first size that a guard allows.
+constexpr int64_t kMaxRaise = 4096;
+
+std::string NameOf(const ValueInfo& input, size_t axis) {
+  const std::string& name = std::get<std::string>((*input.shape)[axis]);
+  const bool unnamed = name.empty() || name == "?" || name == "None" || name == "-1";
+  return unnamed ? absl::StrCat(input.name, "_", axis) : name;
+}
+
+DType CheckedType(const ValueInfo& input) {
+  try {
+    if (input.kind != "tensor") throw GraphError("the type " + input.kind + " is not supported");
+    if (!input.shape) throw GraphError("an unknown rank is not supported; export it with a shape");
+    return ElementType(input.element_type);
+  } catch (const GraphError& error) {
+    throw GraphError(absl::StrCat("input '", input.name, "': ", error.what()));
+  }
+}
+
+Dim MakeSize(const std::string& name, const DimRange& range, int64_t typical) {
+  const int64_t chosen = range.typical.value_or(std::max(range.min, std::min(typical, range.max)));
+  if (range.min < 0 || chosen < range.min || chosen > range.max) {
+    throw GraphError(absl::StrCat("the dimension '", name, "' needs 0 <= MIN <= TYPICAL <= MAX"));
+  }
+  return range.min == range.max ? range.min : Dim::Symbol(name, {range.min, range.max}, chosen);
+}
+
+// A name such as "past + seq", in terms of the other names.
+struct Sum {
+  Dim value;
+  int names = 0;
+};
+
+std::optional<Sum> ParseSum(const std::string& text, const std::map<std::string, Dim>& sizes) {
+  if (text.find('+') == std::string::npos) return std::nullopt;
+  Sum sum;
+  std::istringstream stream(text);
+  for (std::string term; std::getline(stream, term, '+');) {
+    absl::StripAsciiWhitespace(&term);
+    if (int32_t number = 0; absl::SimpleAtoi(term, &number)) {
+      sum.value = sum.value + number;
+    } else if (sizes.contains(term)) {
+      sum = {sum.value + sizes.at(term), sum.names + 1};
+    } else {
+      return std::nullopt;
+    }
+  }
+  return sum;
+}
+
+std::vector<Dim> SymbolsOf(const Dim& dim) {
+  std::vector<Dim> symbols;
+  ir::ForEachLeaf(dim, [&](const Dim& leaf) {
+    if (std::ranges::find(symbols, leaf) == symbols.end()) symbols.push_back(leaf);
+  });
+  return symbols;
+}
+
+Dim With(const Dim& dim, const std::string& symbol, const Dim& value) {
+  return ir::Substitute(dim, [&](const ir::Atom& atom) {
+    return atom.name == symbol ? std::optional(value) : std::nullopt;
+  });
+}
+
+}  // namespace
+
+Signature::Signature(const std::vector<ValueInfo>& inputs, const ImportOptions& options)
+    : options_(options) {
+  const auto size_of = [&](const std::string& name, int64_t typical) {
+    return MakeSize(name, options.dims.contains(name) ? options.dims.at(name) : DimRange(),
+                    typical);
+  };
+  for (const ValueInfo& input : inputs) {
+    ir::TensorType type = {CheckedType(input)};
+    for (size_t axis = 0; axis < input.shape->size(); ++axis) {
+      if (const int64_t* size = std::get_if<int64_t>(&(*input.shape)[axis])) {
+        type.shape.emplace_back(*size);
+        continue;
+      }
+      const std::string name = NameOf(input, axis);
+      if (sizes_.emplace(name, size_of(name, axis == 0 ? 1 : kTypicalLength)).second) {
+        order_.push_back(name);
+      }
+      type.shape.push_back(sizes_.at(name));
+    }
+    inputs_.push_back({input.name, type});
+  }
+
+  std::string known;
+  for (const std::string& name : order_) {
+    absl::StrAppend(&known, known.empty() ? "" : ", ", name);
+    const std::optional<Sum> sum = ParseSum(name, sizes_);
+    if (!sum || options.dims.contains(name)) continue;
+    // Exporters write "past + 1" for what is past + seq in a prefill, so that is only a hint.
+    Replace(name, sum->names > 1 ? sum->value : size_of(name, ir::Typical(sum->value)));
+  }
+  for (const auto& [name, range] : options.dims) {
+    if (sizes_.contains(name)) continue;
+    throw GraphError(absl::StrCat("no input has a dimension '", name, "'; ",
+                                  known.empty() ? "all of its sizes are fixed" : "it has ", known));
+  }
+}
+
+std::vector<ir::Value*> Signature::AddInputsTo(ir::Graph& graph) const {
+  std::vector<ir::Value*> values;
+  for (const Input& input : inputs_) values.push_back(graph.AddInput(input.name, input.type));
+  return values;
+}
+
+bool Signature::Learn(const std::vector<ir::Guard>& guards) {
+  const auto is_ours = [&](const Dim& symbol) { return sizes_.contains(symbol.atom()->name); };
+  bool learnt = false;
+  for (const ir::Guard& guard : guards) {
+    if (!std::ranges::all_of(SymbolsOf(guard.b - guard.a), is_ours)) continue;
+    const Dim slack = Updated(guard.b - guard.a);
+    const bool equal = guard.relation == ir::Guard::Relation::kEqual;
+    learnt |= equal ? LearnEquality(slack) : LearnBounds(slack);
+  }
+  return learnt;
+}
+
+bool Signature::LearnEquality(const Dim& zero) {
+  for (auto name = order_.rbegin(); name != order_.rend(); ++name) {
+    const Dim symbol = sizes_.at(*name);
+    if (!symbol.atom() || symbol.atom()->name != *name || options_.dims.contains(*name)) continue;
+    for (const Dim& value : {symbol - zero, symbol + zero}) {
+      if (ir::Mentions(value, symbol) || !ir::ProveLessEqual(0, value)) continue;
+      Replace(*name, value);
+      return true;
+    }
+  }
+  return false;
+}
+
+bool Signature::LearnBounds(const Dim& slack) {
+  const std::vector<Dim> symbols = SymbolsOf(slack);
+  if (symbols.size() != 1) return false;
+  const ir::Atom& symbol = *symbols.front().atom();
+  const auto slack_at = [&](int64_t size) { return *With(slack, symbol.name, size).constant(); };
+
+  ir::Bounds bounds = symbol.bounds;
+  while (slack_at(bounds.min) < 0) {
+    if (++bounds.min > symbol.bounds.min + kMaxRaise) return false;
+  }
+  const int64_t slope = slack.terms().front().coefficient;
+  if (slope < 0 && slack == slope * symbols.front() + slack.offset()) {
+    bounds.max = std::min(bounds.max, slack.offset() / -slope);
+  }
+  if (bounds.min >= bounds.max) return false;
+  if (bounds.min == symbol.bounds.min && bounds.max == symbol.bounds.max) return false;
+  Replace(symbol.name,
+          Dim::Symbol(symbol.name, bounds, std::clamp(symbol.typical, bounds.min, bounds.max)));
+  return true;
+}
+
+Dim Signature::Updated(const Dim& dim) const {
+  return ir::Substitute(dim, [&](const ir::Atom& atom) { return sizes_.at(atom.name); });
+}
+
+void Signature::Replace(const std::string& symbol, const Dim& value) {
+  for (auto& [name, size] : sizes_) size = With(size, symbol, value);
+  for (Input& input : inputs_) {
+    for (Dim& size : input.type.shape) size = With(size, symbol, value);
+  }
+}
+
+}  // namespace hvm::onnx

@@ -1,0 +1,42 @@
+// The types of a model's inputs, and the symbols in them.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "compiler/frontend/onnx/import.h"
+#include "compiler/frontend/onnx/model.h"
+#include "compiler/ir/graph.h"
+
+namespace hvm::onnx {
+
+class Signature {
+ public:
+  Signature(const std::vector<ValueInfo>& inputs, const ImportOptions& options);
+
+  std::vector<ir::Value*> AddInputsTo(ir::Graph& graph) const;
+
+  // Takes over what the guards of an import say about the symbols: that one is at most 512, or
+  // equal to another. Returns whether there was anything. Importing again then gives simpler
+  // dimensions, `seq` for `min(seq, 512)`, and a run that must fail is refused at its inputs.
+  bool Learn(const std::vector<ir::Guard>& guards);
+
+ private:
+  struct Input {
+    std::string name;
+    ir::TensorType type;
+  };
+
+  bool LearnEquality(const ir::Dim& zero);
+  bool LearnBounds(const ir::Dim& slack);
+  ir::Dim Updated(const ir::Dim& dim) const;
+  void Replace(const std::string& symbol, const ir::Dim& value);
+
+  const ImportOptions& options_;
+  std::vector<Input> inputs_;
+  std::vector<std::string> order_;        // Of the names, as they first appear.
+  std::map<std::string, ir::Dim> sizes_;  // What each name now stands for.
+};
+
+}  // namespace hvm::onnx

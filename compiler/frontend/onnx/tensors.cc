@@ -1,0 +1,156 @@
+#include "compiler/frontend/onnx/tensors.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include <array>
+#include <cstring>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "compiler/ir/graph.h"
+#include "schema/descriptor.h"
+
+namespace hvm::onnx {
+namespace {
+
+struct KnownType {
+  const char* name;
+  std::optional<DType> dtype;
+};
+
+// In the order of ONNX's numbers.
+constexpr auto kTypes = std::to_array<KnownType>({
+    {"undefined"},
+    {"float", DType::kF32},
+    {"uint8", DType::kU8},
+    {"int8", DType::kI8},
+    {"uint16", DType::kU16},
+    {"int16", DType::kI16},
+    {"int32", DType::kI32},
+    {"int64", DType::kI64},
+    {"string"},
+    {"bool", DType::kBool},
+    {"float16", DType::kF16},
+    {"double", DType::kF64},
+    {"uint32", DType::kU32},
+    {"uint64", DType::kU64},
+    {"complex64"},
+    {"complex128"},
+    {"bfloat16", DType::kBF16},
+    {"float8e4m3fn"},
+    {"float8e4m3fnuz"},
+    {"float8e5m2"},
+    {"float8e5m2fnuz"},
+    {"uint4"},
+    {"int4"},
+    {"float4e2m1"},
+    {"float8e8m0"},
+    {"uint2"},
+    {"int2"},
+});
+
+int64_t SizeInBytes(const Tensor& tensor, DType dtype) {
+  int64_t size = ByteSize(dtype);
+  for (const int64_t dim : tensor.dims) {
+    if (dim < 0 || __builtin_mul_overflow(size, dim, &size)) {
+      throw ir::GraphError(absl::StrCat("a dimension of ", dim, " is impossible"));
+    }
+  }
+  return size;
+}
+
+ir::Bytes Encode(const Tensor& tensor, DType dtype) {
+  std::vector<std::byte> bytes;
+  const auto append = [&](const auto& number) {
+    const auto whole = std::as_bytes(std::span(&number, 1));
+    const size_t size = std::min<size_t>(whole.size(), ByteSize(dtype));
+    bytes.insert(bytes.end(), whole.begin(), whole.begin() + size);  // Little-endian.
+  };
+  for (const int64_t integer : tensor.integers) append(integer);
+  for (const double real : tensor.reals) {
+    dtype == DType::kF64 ? append(real) : append(static_cast<float>(real));
+  }
+  return ir::Bytes::Own(std::move(bytes));
+}
+
+bool StaysInside(const std::string& location) {
+  if (location.empty() || location.front() == '/') return false;
+  return absl::StrCat("/", location, "/").find("/../") == std::string::npos;
+}
+
+int64_t ExternalNumber(const Tensor& tensor, const std::string& key, int64_t fallback) {
+  const auto found = tensor.external.find(key);
+  if (found == tensor.external.end()) return fallback;
+  int64_t number = 0;
+  if (absl::SimpleAtoi(found->second, &number) && number >= 0) return number;
+  throw ir::GraphError(absl::StrCat("its external ", key, " '", found->second, "' is not a size"));
+}
+
+}  // namespace
+
+DType ElementType(int64_t onnx_type) {
+  const bool known = onnx_type >= 0 && onnx_type < std::ssize(kTypes);
+  if (known && kTypes[onnx_type].dtype) return *kTypes[onnx_type].dtype;
+  const std::string name = known ? kTypes[onnx_type].name : absl::StrCat("number ", onnx_type);
+  throw ir::GraphError(absl::StrCat("the element type ", name, " is not supported"));
+}
+
+ir::Bytes MapFile(const std::string& path) {
+  const auto unreadable = [&](const std::string& reason) {
+    return ir::GraphError(absl::StrCat("cannot read ", path, ": ", reason));
+  };
+  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  struct stat info = {};
+  if (!file.valid() || fstat(file.get(), &info) != 0) throw unreadable(ErrnoText());
+  if (!S_ISREG(info.st_mode)) throw unreadable("it is not a regular file");
+  const size_t size = info.st_size;
+  if (size == 0) return {};
+  void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
+  if (start == MAP_FAILED) throw unreadable(ErrnoText());
+  return {{static_cast<const std::byte*>(start), size},
+          std::shared_ptr<void>(start, [size](void* mapping) { munmap(mapping, size); })};
+}
+
+TensorLoader::TensorLoader(const std::string& model_path)
+    : folder_(model_path.substr(0, model_path.rfind('/') + 1)) {}
+
+ir::ConstantPtr TensorLoader::Load(const Tensor& tensor) {
+  try {
+    const ir::TensorType type = {ElementType(tensor.element_type),
+                                 {tensor.dims.begin(), tensor.dims.end()}};
+    const int64_t size = SizeInBytes(tensor, type.dtype);
+    ir::Bytes bytes = tensor.raw;
+    if (bytes.span.empty()) {
+      bytes = tensor.external.empty() ? Encode(tensor, type.dtype) : External(tensor, size);
+    }
+    return std::make_shared<const ir::Constant>(type, std::move(bytes));
+  } catch (const ir::GraphError& error) {
+    throw ir::GraphError(absl::StrCat("tensor '", tensor.name, "': ", error.what()));
+  }
+}
+
+ir::Bytes TensorLoader::External(const Tensor& tensor, int64_t size) {
+  const auto entry = tensor.external.find("location");
+  const std::string location = entry == tensor.external.end() ? "" : entry->second;
+  if (!StaysInside(location)) {
+    throw ir::GraphError(absl::StrCat("its external data '", location,
+                                      "' is outside the model's folder; keep the two together"));
+  }
+  if (!files_.contains(location)) files_.emplace(location, MapFile(folder_ + location));
+  const ir::Bytes& file = files_.at(location);
+  const int64_t offset = ExternalNumber(tensor, "offset", 0);
+  const int64_t length = ExternalNumber(tensor, "length", size);
+  if (offset > std::ssize(file.span) || length > std::ssize(file.span) - offset) {
+    throw ir::GraphError(absl::StrCat("it needs ", length, " bytes at ", offset, " of ", location,
+                                      ", which has only ", file.span.size(),
+                                      "; download it again"));
+  }
+  return {file.span.subspan(offset, length), file.owner};
+}
+
+}  // namespace hvm::onnx

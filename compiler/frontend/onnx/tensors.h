@@ -1,0 +1,33 @@
+// From ONNX's tensors to constants, without copying what lies in a file as it is needed.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include "compiler/frontend/onnx/model.h"
+#include "compiler/ir/constant.h"
+
+namespace hvm::onnx {
+
+// Refuses by name the types that have no DType.
+DType ElementType(int64_t onnx_type);
+
+ir::Bytes MapFile(const std::string& path);
+
+class TensorLoader {
+ public:
+  // External data lies in the folder of `model_path` as it is written, or below. Links are followed
+  // only to open a file, since a download cache links both the model and its data to elsewhere.
+  explicit TensorLoader(const std::string& model_path);
+
+  ir::ConstantPtr Load(const Tensor& tensor);
+
+ private:
+  ir::Bytes External(const Tensor& tensor, int64_t size);
+
+  std::string folder_;
+  std::map<std::string, ir::Bytes> files_;
+};
+
+}  // namespace hvm::onnx

@@ -1,0 +1,118 @@
+#include "compiler/ops/reduce.h"
+
+#include <algorithm>
+#include <string>
+
+#include "compiler/ops/anchors.h"
+#include "compiler/ops/constants.h"
+#include "compiler/ops/elementwise.h"
+#include "compiler/ops/views.h"
+
+namespace hvm::ops {
+namespace {
+
+using ir::Dim;
+using ir::Expr;
+using ir::Fn;
+using ir::Position;
+using ir::Shape;
+using ir::Value;
+
+constexpr int64_t kAccumulationBlock = 256;
+
+Shape Extents(const Value* x, const std::vector<int64_t>& axes) {
+  Shape extents;
+  for (const int64_t axis : axes) extents.push_back(x->shape()[axis]);
+  return extents;
+}
+
+// The elements [begin, end) along `axis`, of which there are at most `most`, combined.
+Expr CombineRun(Fn combine, const ir::Operand& x, const Position& at, int axis, const Dim& begin,
+                const Dim& end, const Dim& most) {
+  return ir::Reduce(combine, most, [&](const Dim& i) {
+    return ir::If(ir::Less(ir::Index(begin + i), ir::Index(end)), x(With(at, axis, begin + i)),
+                  ir::Identity(combine, ir::ComputeType(x.dtype)));
+  });
+}
+
+}  // namespace
+
+Value* Reduce(Fn combine, Value* x, const std::vector<int64_t>& axes, bool keep) {
+  if (axes.empty()) return x;
+  const std::vector<int64_t> reduced = ResolveAxes(axes, x->rank());
+  const auto is_reduced = [&](int axis) { return std::ranges::binary_search(reduced, axis); };
+  const Shape extents = Extents(x, reduced);
+  Shape shape;
+  for (int axis = 0; axis < x->rank(); ++axis) {
+    if (keep || !is_reduced(axis)) shape.push_back(is_reduced(axis) ? 1 : x->dim(axis));
+  }
+  const auto element = [&](const auto& in, const Position& at) {
+    return ir::Reduce(combine, ir::ElementCount(extents), [&](const Dim& index) {
+      const Position inner = ir::Unflatten(index, extents);
+      Position position;
+      int passed = 0;
+      for (int axis = 0; axis < x->rank(); ++axis) {
+        position.push_back(is_reduced(axis) ? inner[passed++] : at[keep ? axis : axis - passed]);
+      }
+      return in[0](position);
+    });
+  };
+  return x->graph->Define(
+      "reduce", {x}, {x->dtype(), shape}, element,
+      {{"combine", std::string(ir::Name(combine))}, {"axes", reduced}, {"keep", int64_t{keep}}});
+}
+
+Value* Mean(Value* x, const std::vector<int64_t>& axes, bool keep) {
+  if (axes.empty()) return x;
+  Value* sum = Reduce(Fn::kAdd, Cast(x, ir::ComputeType(x->dtype())), axes, keep);
+  const Dim count = ir::ElementCount(Extents(x, ResolveAxes(axes, x->rank())));
+  return Cast(Div(sum, Cast(FromDim(*x->graph, count), sum->dtype())), x->dtype());
+}
+
+Value* ArgReduce(Fn combine, Value* x, int axis, bool keep, bool last) {
+  axis = ResolveAxis(axis, x->rank());
+  x->graph->RequireLessEqual(1, x->dim(axis), "an empty axis has no least or greatest element");
+  // Both passes must see the same roundings, which they may not if each computes x for itself.
+  if (x->producer && IsFloat(x->dtype())) x = Copy(x);
+  Value* extreme = Reduce(combine, x, {axis}, /*keep=*/true);
+  const auto candidate = [&](const auto& in, const Position& at) {
+    const Expr element = in[0](at);
+    const Expr found = ir::Equal(element, in[1](With(at, axis, 0))) | !ir::Equal(element, element);
+    return ir::Select(found, ir::Index(at[axis]), ir::Index(last ? 0 : x->dim(axis) - 1));
+  };
+  Value* indices = x->graph->Define("locate", {x, extreme}, {DType::kI64, x->shape()}, candidate);
+  return Reduce(last ? Fn::kMax : Fn::kMin, indices, {axis}, keep);
+}
+
+Value* Accumulate(Fn combine, Value* x, int axis, bool exclusive, bool reverse) {
+  ir::Graph& graph = *x->graph;
+  axis = ResolveAxis(axis, x->rank());
+  if (reverse) return Flip(Accumulate(combine, Flip(x, axis), axis, exclusive, false), axis);
+  const Dim& size = x->dim(axis);
+  const int64_t self = exclusive ? 0 : 1;
+  if (ir::ProveLessEqual(size, kAccumulationBlock)) {
+    return graph.Define("accumulate", {x}, x->type, [&](const auto& in, const Position& at) {
+      return CombineRun(combine, in[0], at, axis, 0, at[axis] + self, size);
+    });
+  }
+
+  const Dim blocks = ir::CeilDiv(size, kAccumulationBlock);
+  const Dim block_size = ir::Min(size, kAccumulationBlock);
+  const auto total = [&](const auto& in, const Position& at) {
+    return CombineRun(combine, in[0], at, axis, at[axis] * kAccumulationBlock, size, block_size);
+  };
+  Value* totals = graph.Define(
+      "block_totals", {x}, {ir::ComputeType(x->dtype()), With(x->shape(), axis, blocks)}, total);
+  return graph.Define("accumulate", {x, totals}, x->type, [&](const auto& in, const Position& at) {
+    const Dim block = at[axis] / kAccumulationBlock;
+    return ir::Call(combine, {CombineRun(combine, in[1], at, axis, 0, block, blocks),
+                              CombineRun(combine, in[0], at, axis, block * kAccumulationBlock,
+                                         at[axis] + self, block_size)});
+  });
+}
+
+Value* CumSum(Value* x, int axis, bool exclusive, bool reverse) {
+  return Accumulate(Fn::kAdd, x, axis, exclusive, reverse);
+}
+
+}  // namespace hvm::ops
