@@ -75,4 +75,14 @@ std::unique_ptr<Graph> Rewrite(const Graph& graph, const NodeRewrite& rewrite,
   return result;
 }
 
+std::unique_ptr<Graph> RewriteValues(const Graph& graph,
+                                     const std::function<Value*(Value*)>& rule) {
+  return Rewrite(graph, [&](const Node& node, Rewriter& rewriter) -> Value* {
+    if (node.results.size() != 1) return nullptr;
+    Value* value = rewriter.Clone(node).front();
+    Value* better = value->producer != nullptr ? rule(value) : nullptr;
+    return better != nullptr ? better : value;
+  });
+}
+
 }  // namespace hvm::ir

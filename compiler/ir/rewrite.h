@@ -38,4 +38,8 @@ using NodeRewrite = std::function<Value*(const Node& node, Rewriter& rewriter)>;
 std::unique_ptr<Graph> Rewrite(const Graph& graph, const NodeRewrite& rewrite,
                                const std::function<Value*(Value*)>& rewrite_output = nullptr);
 
+// The same, for a rule that need not know who uses a value. It is given each node's one result in
+// the new graph, where all that leads to it has been rewritten, and returns a better one or null.
+std::unique_ptr<Graph> RewriteValues(const Graph& graph, const std::function<Value*(Value*)>& rule);
+
 }  // namespace hvm::ir

@@ -1,0 +1,154 @@
+#include "compiler/passes/choose_precisions.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <optional>
+#include <ranges>
+#include <set>
+
+#include "absl/strings/str_cat.h"
+#include "compiler/ir/block.h"
+#include "compiler/passes/boundary.h"
+#include "compiler/passes/match.h"
+
+namespace hvm::passes {
+namespace {
+
+using ir::Node;
+using ir::Value;
+using Values = std::set<const Value*>;
+
+// Smaller tables save nothing, and may hold coordinates or the like rather than embeddings.
+constexpr int64_t kMinTableElements = 1 << 12;
+
+bool IsSingleOrHalf(const Value* value) { return ir::ComputeType(value->dtype()) == DType::kF32; }
+
+// How many of its first operands `node` multiplies and sums.
+size_t FactorCount(const Node& node) {
+  if (node.op == "attention") return 3;
+  return node.op == "matmul" || node.op == "conv" || node.op == "conv_transpose" ? 2 : 0;
+}
+
+bool IsSoftmax(const Node& node) { return node.op == "softmax" || node.op == "log_softmax"; }
+bool IsSum(const Node& node) { return node.op == "reduce" || node.op == "cumsum"; }
+
+// Whether the range of the result owes little to that of the operands.
+bool Rescales(const Node& node) {
+  return FactorCount(node) > 0 || IsSoftmax(node) || node.op == "normalize";
+}
+
+// The first finite element that f16 would round to infinity.
+std::optional<float> FindOverflow(DType dtype, const ir::Bytes& bytes) {
+  constexpr size_t kChunkBytes = 1 << 14;
+  const auto overflows = [](float x) {
+    return std::abs(x) >= 65520 && std::abs(x) <= std::numeric_limits<float>::max();
+  };
+  for (size_t start = 0; start < bytes.span.size(); start += kChunkBytes) {
+    const size_t size = std::min(kChunkBytes, bytes.span.size() - start);
+    const ir::Block stored(dtype, 1, static_cast<int>(size) / ByteSize(dtype));
+    std::memcpy(stored.data(), &bytes.span[start], size);
+    const ir::Block wide = Convert(stored, DType::kF32);
+    const std::span elements(wide.data<float>(), wide.count());
+    if (const auto found = std::ranges::find_if(elements, overflows); found != elements.end()) {
+      return *found;
+    }
+  }
+  return std::nullopt;
+}
+
+ir::ConstantPtr CheckedForF16(const Value& weight) {
+  auto read = [constant = weight.constant, name = weight.name] {
+    ir::Bytes bytes = constant->Read();
+    if (const auto found = FindOverflow(constant->type().dtype, bytes)) {
+      throw ir::GraphError(absl::StrCat("the weight '", name, "' holds ", *found,
+                                        ", but f16 ends at 65504: use --dtype bf16 or f32"));
+    }
+    return bytes;
+  };
+  return std::make_shared<const ir::Constant>(weight.type, std::move(read));
+}
+
+// What anchors multiply, and the values behind it that are only viewed.
+Values FindFactors(const ir::Graph& graph) {
+  Values factors;
+  for (const auto& node : graph.nodes()) {
+    for (const Value* factor : node->operands | std::views::take(FactorCount(*node))) {
+      for (; IsPaddedView(factor); factor = factor->producer->operands[0]) factors.insert(factor);
+      factors.insert(factor);
+    }
+  }
+  return factors;
+}
+
+// What only feeds a softmax, a sum or an attention's bias: squares and scores can be very large.
+Values FindWideByUse(const ir::Graph& graph, const Values& factors) {
+  Values wide;
+  Values used_otherwise = factors;
+  for (const auto& node : std::views::reverse(graph.nodes())) {
+    const bool passes_on = node->compute && !Rescales(*node) && wide.contains(node->result()) &&
+                           !used_otherwise.contains(node->result());
+    const bool needs = IsSoftmax(*node) || IsSum(*node) || node->op == "attention" || passes_on;
+    (needs ? wide : used_otherwise).insert(node->operands.begin(), node->operands.end());
+  }
+  std::erase_if(wide, [&](const Value* value) { return used_otherwise.contains(value); });
+  return wide;
+}
+
+// What is computed from a number beyond f16's range, as masks are.
+Values FindWideByOrigin(const ir::Graph& graph) {
+  Values wide;
+  const auto is_wide = [&](const Value* value) {
+    if (!value->constant || !IsSingleOrHalf(value)) return wide.contains(value);
+    return value->constant->count() < kMinTableElements &&
+           FindOverflow(value->dtype(), value->constant->Read()).has_value();
+  };
+  for (const auto& node : graph.nodes()) {
+    if (Rescales(*node) || !std::ranges::any_of(node->operands, is_wide)) continue;
+    for (const Value* result : node->results) {
+      if (IsFloat(result->dtype())) wide.insert(result);
+    }
+  }
+  return wide;
+}
+
+Values FindNarrow(const ir::Graph& graph) {
+  Values narrow = FindFactors(graph);
+  Values wide = FindWideByUse(graph, narrow);
+  wide.merge(FindWideByOrigin(graph));
+  const auto add = [&](const Value* value) {
+    if (IsSingleOrHalf(value) && !wide.contains(value)) narrow.insert(value);
+  };
+  for (const auto& node : graph.nodes()) {
+    if (node->op == "gather") {
+      const Value* table = node->operands[0];
+      if (table->constant && table->rank() > 1 && table->constant->count() >= kMinTableElements) {
+        add(table);
+      }
+    }
+    const auto is_narrow = [&](const Value* value) { return narrow.contains(value); };
+    if (IsSum(*node) || std::ranges::none_of(node->operands, is_narrow)) continue;
+    std::ranges::for_each(node->results, add);
+  }
+  return narrow;
+}
+
+}  // namespace
+
+void ChoosePrecisions(ir::Graph& graph, DType dtype) {
+  const Values boundary = BoundaryValues(graph);
+  const Values narrow = IsHalf(dtype) ? FindNarrow(graph) : Values();
+  const auto choose = [&](Value* value) {
+    if (!IsSingleOrHalf(value) || value->storage.dtype == dtype || boundary.contains(value)) return;
+    if (IsHalf(dtype) && !narrow.contains(value)) return;
+    value->storage.dtype = dtype;
+    if (value->constant && dtype == DType::kF16) value->constant = CheckedForF16(*value);
+  };
+  for (const auto& node : graph.nodes()) {
+    std::ranges::for_each(node->operands, choose);
+    std::ranges::for_each(node->results, choose);
+  }
+}
+
+}  // namespace hvm::passes

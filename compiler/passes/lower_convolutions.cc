@@ -1,0 +1,166 @@
+#include "compiler/passes/lower_convolutions.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "compiler/ir/rewrite.h"
+#include "compiler/ops/anchors.h"
+#include "compiler/ops/assemble.h"
+#include "compiler/ops/constants.h"
+#include "compiler/ops/views.h"
+#include "compiler/ops/window.h"
+#include "compiler/passes/match.h"
+
+namespace hvm::passes {
+namespace {
+
+using ir::Dim;
+using ir::Position;
+using ir::Shape;
+using ir::Value;
+
+// A group with fewer channels in or out would leave most of a matmul's tile empty.
+constexpr int64_t kMinGroupWidth = 8;
+
+// Whether the order of the elements of x in memory is not the compiler's to choose.
+bool HasFixedLayout(const Value* x) {
+  if (IsView(x)) return HasFixedLayout(x->producer->operands[0]);
+  return x->producer == nullptr || IsControl(*x->producer);
+}
+
+Value* PadToMultiple(Value* x, int axis, int64_t multiple) {
+  if (ProveMultiple(x->dim(axis), multiple)) return x;
+  Shape after(x->rank(), 0);
+  after[ops::ResolveAxis(axis, x->rank())] = RoundUp(x->dim(axis), multiple) - x->dim(axis);
+  return ops::Pad(x, Shape(x->rank(), 0), after, ops::ScalarLike(x, 0));
+}
+
+class Lowering {
+ public:
+  Lowering(const ir::Node& conv, int lanes)
+      : x_(conv.operands[0]),
+        w_(conv.operands[1]),
+        window_(ops::WindowOf(conv)),
+        kernel_(window_.kernel.begin(), window_.kernel.end()),
+        groups_(conv.attribute<int64_t>("groups")),
+        lanes_(lanes),
+        pixels_(conv.result()->shape()) {
+    pixels_.erase(pixels_.begin() + 1);
+  }
+
+  // [N, spatial..., M], or null.
+  Value* Lower() const {
+    if (ir::ComputeType(x_->dtype()) != DType::kF32 || !StaticShape(w_->shape()) ||
+        !x_->dim(1).constant() || ElementCount(w_->shape()) == 0) {
+      return nullptr;
+    }
+    const bool aligned = ProveMultiple(w_->dim(1), lanes_);
+    const bool in_place = aligned && !HasFixedLayout(x_);
+    if (groups_ == 1 && !in_place && HasDisjointPatches()) return OverPatches();
+    const bool wide =
+        std::min(w_->dim(1).offset(), w_->dim(0).offset() / groups_) >= kMinGroupWidth;
+    if (groups_ > 1 && !wide) return nullptr;
+
+    Value* x = ops::MoveAxis(x_, 1, -1);
+    Value* w = ops::MoveAxis(w_, 1, -1);
+    if (groups_ > 1) return OverGroups(HasFixedLayout(x_) ? ops::Copy(x) : x, w);
+    if (!in_place) x = ops::Copy(PadToMultiple(x, -1, lanes_));
+    w = PadToMultiple(w, -1, lanes_);
+    return ops::Matmul(Columns(x), Named(ops::SwapAxes(ops::Flatten(w, 1), 0, 1)));
+  }
+
+ private:
+  bool IsUnpadded() const {
+    const Shape zeros(kernel_.size(), 0);
+    return window_.pads_before == zeros && window_.pads_after == zeros;
+  }
+
+  bool HasDisjointPatches() const {
+    return IsUnpadded() && window_.strides == window_.kernel && ElementCount(kernel_) != 1 &&
+           std::ranges::all_of(window_.dilations, [](int64_t dilation) { return dilation == 1; });
+  }
+
+  Value* Named(Value* weight) const {
+    weight->name = w_->name;
+    return weight;
+  }
+
+  // The element of the channels-last x that `tap` of the kernel sees for the result's `pixel`.
+  ir::Expr Read(const ir::Operand& x, const Position& pixel, const Position& tap,
+                const Dim& channel) const {
+    Position from = {pixel[0]};
+    ir::Expr inside = ir::Bool(true);
+    for (size_t axis = 0; axis < tap.size(); ++axis) {
+      from.push_back(pixel[axis + 1] * window_.strides[axis] + tap[axis] * window_.dilations[axis] -
+                     window_.pads_before[axis]);
+      if (window_.pads_before[axis] != 0 || window_.pads_after[axis] != 0) {
+        inside = inside & InRange(from.back(), x_->shape()[axis + 2]);
+      }
+    }
+    from.push_back(channel);
+    return If(inside, x(from), ir::Float(0));
+  }
+
+  Value* Im2col(Value* x, Shape rows, const Dim& depth, const ir::Definition& definition) const {
+    rows.push_back(depth);
+    return x->graph->Define("im2col", {x}, {x->dtype(), std::move(rows)}, definition);
+  }
+
+  Value* Columns(Value* x) const {
+    const auto is_one = [](int64_t stride) { return stride == 1; };
+    const Dim taps = ElementCount(kernel_);
+    if (taps == 1 && IsUnpadded() && std::ranges::all_of(window_.strides, is_one)) return x;
+    const Dim channels = x->dim(-1);
+    return Im2col(x, pixels_, taps * channels, [&](const auto& operands, const Position& at) {
+      return Read(operands[0], at, Unflatten(at.back() / channels, kernel_), at.back() % channels);
+    });
+  }
+
+  // Each element of x is in one patch, so the patches are stored, in the order that x has them.
+  Value* OverPatches() const {
+    const Dim taps = ElementCount(kernel_);
+    const auto read = [&](const auto& operands, const Position& at) {
+      return Read(operands[0], at, Unflatten(at.back() % taps, kernel_), at.back() / taps);
+    };
+    Value* patches = Im2col(ops::MoveAxis(x_, 1, -1), pixels_, taps * x_->dim(1), read);
+    Value* w = PadToMultiple(ops::Flatten(w_, 1), -1, lanes_);
+    return ops::Matmul(ops::Copy(PadToMultiple(patches, -1, lanes_)),
+                       Named(ops::SwapAxes(w, 0, 1)));
+  }
+
+  Value* OverGroups(Value* x, Value* w) const {
+    const Dim channels = w->dim(-1);
+    const Dim depth = ElementCount(kernel_) * channels;
+    const auto read = [&](const auto& operands, const Position& at) {
+      return Read(operands[0], Unflatten(at[1], pixels_), Unflatten(at[2] / channels, kernel_),
+                  at[0] * channels + at[2] % channels);
+    };
+    Value* columns = Im2col(x, {groups_, ElementCount(pixels_)}, depth, read);
+    Value* weight = ops::SwapAxes(ops::Reshape(w, {groups_, w->dim(0) / groups_, depth}), 1, 2);
+    Shape shape = pixels_;
+    shape.push_back(w->dim(0));
+    return ops::Reshape(ops::SwapAxes(ops::Matmul(columns, Named(weight)), 0, 1), shape);
+  }
+
+  Value* x_;
+  Value* w_;
+  ops::Window window_;
+  Shape kernel_;
+  int64_t groups_;
+  int lanes_;
+  Shape pixels_;  // The result's shape without its channels.
+};
+
+}  // namespace
+
+std::unique_ptr<ir::Graph> LowerConvolutions(const ir::Graph& graph, const Options& options) {
+  return RewriteValues(graph, [&](Value* value) {
+    const ir::Node* conv = ProducedBy(value, "conv");
+    const int lanes = options.gpu ? 16 / ByteSize(options.dtype.value_or(value->dtype())) : 1;
+    Value* lowered = conv != nullptr ? Lowering(*conv, lanes).Lower() : nullptr;
+    return lowered != nullptr ? ops::MoveAxis(lowered, -1, 1) : nullptr;
+  });
+}
+
+}  // namespace hvm::passes

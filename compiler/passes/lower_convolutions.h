@@ -1,0 +1,18 @@
+// Turns convolutions into matmuls, so that one main loop serves both. The left operand is an
+// "im2col", [N, spatial..., K], which fusion never stores: K runs over the kernel's positions and
+// then the channels, which are adjacent in a channels-last input. Wide groups make a batched
+// matmul. Narrow ones, as in a depthwise convolution, are left to their definition.
+#pragma once
+
+#include <memory>
+
+#include "compiler/ir/graph.h"
+#include "compiler/passes/options.h"
+
+namespace hvm::passes {
+
+// A GPU fetches 16 bytes of channels at a time, so there an input whose channels do not fill whole
+// vectors is first copied with zeros added.
+std::unique_ptr<ir::Graph> LowerConvolutions(const ir::Graph& graph, const Options& options);
+
+}  // namespace hvm::passes

@@ -1,0 +1,93 @@
+#include "compiler/passes/simplify.h"
+
+#include <algorithm>
+#include <optional>
+#include <vector>
+
+#include "compiler/ir/rewrite.h"
+#include "compiler/ops/elementwise.h"
+#include "compiler/ops/views.h"
+#include "compiler/passes/formulas.h"
+#include "compiler/passes/match.h"
+
+namespace hvm::passes {
+namespace {
+
+using ir::Position;
+using ir::Value;
+
+// The element of `source` at `position`, for each element of some other value.
+struct Access {
+  Value* source;
+  Position position;
+};
+
+// The "perm" by which `access` transposes its source into `value`, if it does.
+std::optional<std::vector<int64_t>> AsPermutation(const Value* value, const Access& access) {
+  if (access.source->rank() != value->rank()) return std::nullopt;
+  std::vector<int64_t> perm;
+  for (const ir::Dim& axis : value->producer->compute->axes) {
+    const ir::Dim& extent = value->shape()[perm.size()];
+    int64_t from = 0;
+    while (from < value->rank() &&
+           (access.position[from] != axis || access.source->shape()[from] != extent ||
+            std::ranges::count(perm, from) > 0)) {
+      ++from;
+    }
+    if (from == value->rank()) return std::nullopt;
+    perm.push_back(from);
+  }
+  return perm;
+}
+
+Value* AsReshapeOrTranspose(const Value* value, const Access& access) {
+  const ir::Shape& from = access.source->shape();
+  if (ElementCount(from) != ElementCount(value->shape())) return nullptr;
+  if (Flatten(access.position, from) == Flatten(value->producer->compute->axes, value->shape())) {
+    return ops::Reshape(access.source, value->shape());
+  }
+  const auto perm = AsPermutation(value, access);
+  return perm ? ops::Transpose(access.source, *perm) : nullptr;
+}
+
+// Prefers the source that is furthest back.
+Value* ShortestView(const Value* value, const Access& access) {
+  if (IsView(access.source)) {
+    const ir::Node& view = *access.source->producer;
+    const ir::Expr load = Substitute(view.compute->body, view.compute->axes, access.position);
+    if (Value* shorter = ShortestView(value, {view.operands[0], load->position})) return shorter;
+  }
+  return AsReshapeOrTranspose(value, access);
+}
+
+Value* SimplifyValue(Value* value, Formulas& formulas) {
+  const ir::Node& node = *value->producer;
+  if (node.op == "matmul" && node.operands[0]->dim(-1) == 1) {
+    return ops::Mul(node.operands[0], node.operands[1]);
+  }
+  if (!node.compute || node.op == "copy" || value->elements ||
+      Contains(node.compute->body, ir::ExprNode::Kind::kReduce)) {
+    return nullptr;
+  }
+  const ir::Expr body = formulas.Inline(node);
+  if (AsNumber(body)) {
+    return ops::Expand(value->graph->AddElements({value->dtype(), {}}, {body}), value->shape());
+  }
+  if (body->kind != ir::ExprNode::Kind::kLoad) return nullptr;
+  Value* source = node.operands[body->operand];
+  if (source->dtype() != value->dtype()) return nullptr;
+  if (Value* shorter = ShortestView(value, {source, body->position})) return shorter;
+  if (IsView(value)) return nullptr;
+  return ops::View("view", source, value->shape(), [&](const Position& at) {
+    return Substitute(body, node.compute->axes, at)->position;
+  });
+}
+
+}  // namespace
+
+std::unique_ptr<ir::Graph> Simplify(const ir::Graph& graph) {
+  Formulas formulas;
+  return RewriteValues(graph, [&](Value* value) { return SimplifyValue(value, formulas); });
+}
+
+}  // namespace hvm::passes
