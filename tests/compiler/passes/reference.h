@@ -1,0 +1,27 @@
+// What a graph means, found with no pass, no fusion and no kernel: each node is evaluated by its
+// definition, one after the other.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "compiler/ir/graph.h"
+
+namespace hvm::testing {
+
+using Sizes = std::map<ir::Dim, int64_t, ir::DimOrder>;  // Of symbols.
+using Tensors = std::vector<ir::ConstantPtr>;
+
+// Floats are multiples of 1/64 in [-1, 1], which every float type holds. Integers are 0 to 3.
+ir::ConstantPtr RandomTensor(const ir::TensorType& type, uint32_t seed);
+Tensors RandomInputs(const ir::Graph& graph, const Sizes& sizes, uint32_t seed);
+
+Tensors RunReference(const ir::Graph& graph, const Sizes& sizes, const Tensors& inputs);
+
+// Describes the first difference in type or value, or is empty. Floats may differ by `tolerance`
+// times the largest expected magnitude, or times 1 if that is more.
+std::string FindDifference(const Tensors& actual, const Tensors& expected, double tolerance);
+
+}  // namespace hvm::testing
