@@ -70,14 +70,16 @@ TEST(EvaluateTest, IntegersWrapAndCastsSaturate) {
   const auto doubled = [](Operand x, const Position& at) { return x(at) + x(at); };
   EXPECT_EQ(Result<int32_t>({DType::kI32, {2}}, bytes, doubled), (std::vector{-56, 0}));
   const auto floats = Tensor<float>({DType::kF32, {4}}, {-1.9F, 300, -300, std::nanf("")});
-  EXPECT_EQ(Result<int8_t>({DType::kI8, {4}}, floats, [](Operand x, const auto& at) { return x(at); }),
-            (std::vector<int8_t>{-1, 127, -128, 0}));
+  EXPECT_EQ(
+      Result<int8_t>({DType::kI8, {4}}, floats, [](Operand x, const auto& at) { return x(at); }),
+      (std::vector<int8_t>{-1, 127, -128, 0}));
 }
 
 TEST(EvaluateTest, RoundsToHalfPrecision) {
   const auto x = Tensor<float>({DType::kF32, {5}}, {1, 2049, 2051, 65520, 0x1p-24F});
-  EXPECT_EQ(Result<uint16_t>({DType::kF16, {5}}, x, [](Operand x, const auto& at) { return x(at); }),
-            (std::vector<uint16_t>{0x3c00, 0x6800, 0x6802, 0x7c00, 0x0001}));
+  EXPECT_EQ(
+      Result<uint16_t>({DType::kF16, {5}}, x, [](Operand x, const auto& at) { return x(at); }),
+      (std::vector<uint16_t>{0x3c00, 0x6800, 0x6802, 0x7c00, 0x0001}));
 }
 
 TEST(EvaluateTest, IndexOutOfRangeFailsOnlyWhereItIsUsed) {

@@ -49,7 +49,7 @@ class PassTest : public ::testing::Test {
     const std::unique_ptr<ir::Graph> after = pass(graph_);
     Validate(*after);
     const Sizes sizes = {{b_, 2}, {s_, 5}};
-    const Tensors inputs = RandomInputs(graph_, sizes, 100);
+    const Constants inputs = RandomInputs(graph_, sizes, 100);
     EXPECT_EQ(FindDifference(RunReference(*after, sizes, inputs),
                              RunReference(graph_, sizes, inputs), tolerance),
               "");

@@ -155,8 +155,8 @@ TEST_F(AttentionTest, MaskThatLooksAheadIsNotCausal) {
 }
 
 TEST_F(AttentionTest, ZeroMaskIsDropped) {
-  ReturnWeighted(
-      Add(Scores(), Where(LessEqual(Number(0, DType::kI64), Iota(s_)), Number(0), Number(kLowest))));
+  ReturnWeighted(Add(
+      Scores(), Where(LessEqual(Number(0, DType::kI64), Iota(s_)), Number(0), Number(kLowest))));
   EXPECT_EQ(After(Recognize), R"(?)");
 }
 

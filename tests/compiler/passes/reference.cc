@@ -26,7 +26,7 @@ ir::TensorType Sized(ir::TensorType type, const Sizes& sizes) {
   return type;
 }
 
-ConstantPtr Compute(const ir::TensorType& type, const Tensors& tensors,
+ConstantPtr Compute(const ir::TensorType& type, const Constants& tensors,
                     const ir::Definition& definition) {
   Operands operands;
   for (const ConstantPtr& tensor : tensors) {
@@ -42,7 +42,7 @@ Position With(Position position, int axis, const Dim& index) {
   return position;
 }
 
-ConstantPtr ByDefinition(const ir::Node& node, const Sizes& sizes, const Tensors& tensors) {
+ConstantPtr ByDefinition(const ir::Node& node, const Sizes& sizes, const Constants& tensors) {
   return Compute(Sized(node.result()->type, sizes), tensors, [&](const Operands&, Position at) {
     Position leaves = node.compute->axes;
     for (const auto& [symbol, size] : sizes) {
@@ -87,7 +87,7 @@ ConstantPtr Normalize(const ir::Node& node, ConstantPtr x) {
   });
 }
 
-ConstantPtr Attention(const ir::Node& node, const Tensors& tensors) {
+ConstantPtr Attention(const ir::Node& node, const Constants& tensors) {
   const ir::Shape& q = tensors[0]->type().shape;
   const ir::Shape& v = tensors[2]->type().shape;
   const auto score = [&](const Operands& in, const Position& at) {
@@ -111,7 +111,7 @@ ConstantPtr Attention(const ir::Node& node, const Tensors& tensors) {
   return Compute({node.result()->dtype(), With(q, 3, v[3])}, {logs, tensors[2]}, weigh);
 }
 
-ConstantPtr Run(const ir::Node& node, const Sizes& sizes, const Tensors& tensors) {
+ConstantPtr Run(const ir::Node& node, const Sizes& sizes, const Constants& tensors) {
   if (node.compute) return ByDefinition(node, sizes, tensors);
   if (node.op == "attention") return Attention(node, tensors);
   if (node.op != "normalize" && node.op != "softmax" && node.op != "log_softmax") {
@@ -143,31 +143,31 @@ ConstantPtr RandomTensor(const ir::TensorType& type, uint32_t seed) {
   return MakeConstant(type, elements);
 }
 
-Tensors RandomInputs(const ir::Graph& graph, const Sizes& sizes, uint32_t seed) {
-  Tensors inputs;
+Constants RandomInputs(const ir::Graph& graph, const Sizes& sizes, uint32_t seed) {
+  Constants inputs;
   for (const ir::Value* input : graph.inputs()) {
     inputs.push_back(RandomTensor(Sized(input->type, sizes), seed++));
   }
   return inputs;
 }
 
-Tensors RunReference(const ir::Graph& graph, const Sizes& sizes, const Tensors& inputs) {
+Constants RunReference(const ir::Graph& graph, const Sizes& sizes, const Constants& inputs) {
   std::map<const ir::Value*, ConstantPtr> values;
   const auto value_of = [&](const ir::Value* value) {
     return value->constant ? value->constant : values.at(value);
   };
   for (size_t i = 0; i < inputs.size(); ++i) values[graph.inputs().at(i)] = inputs[i];
   for (const auto& node : graph.nodes()) {
-    Tensors operands;
+    Constants operands;
     for (const ir::Value* operand : node->operands) operands.push_back(value_of(operand));
     values[node->result()] = Run(*node, sizes, operands);
   }
-  Tensors outputs;
+  Constants outputs;
   for (const ir::Output& output : graph.outputs()) outputs.push_back(value_of(output.value));
   return outputs;
 }
 
-std::string FindDifference(const Tensors& actual, const Tensors& expected, double tolerance) {
+std::string FindDifference(const Constants& actual, const Constants& expected, double tolerance) {
   for (size_t output = 0; output < expected.size(); ++output) {
     const ir::TensorType& type = expected[output]->type();
     if (actual.at(output)->type() != type) {

@@ -12,16 +12,16 @@
 namespace hvm::testing {
 
 using Sizes = std::map<ir::Dim, int64_t, ir::DimOrder>;  // Of symbols.
-using Tensors = std::vector<ir::ConstantPtr>;
+using Constants = std::vector<ir::ConstantPtr>;
 
 // Floats are multiples of 1/64 in [-1, 1], which every float type holds. Integers are 0 to 3.
 ir::ConstantPtr RandomTensor(const ir::TensorType& type, uint32_t seed);
-Tensors RandomInputs(const ir::Graph& graph, const Sizes& sizes, uint32_t seed);
+Constants RandomInputs(const ir::Graph& graph, const Sizes& sizes, uint32_t seed);
 
-Tensors RunReference(const ir::Graph& graph, const Sizes& sizes, const Tensors& inputs);
+Constants RunReference(const ir::Graph& graph, const Sizes& sizes, const Constants& inputs);
 
 // Describes the first difference in type or value, or is empty. Floats may differ by `tolerance`
 // times the largest expected magnitude, or times 1 if that is more.
-std::string FindDifference(const Tensors& actual, const Tensors& expected, double tolerance);
+std::string FindDifference(const Constants& actual, const Constants& expected, double tolerance);
 
 }  // namespace hvm::testing
