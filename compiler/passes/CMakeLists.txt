@@ -1,1 +1,21 @@
 hvm_library(hvm_fuse SOURCES fuse.cc fuse_epilogue.cc DEPS hvm_ir)
+
+if(TARGET hvm_ops)
+hvm_library(hvm_optimize
+  SOURCES
+    boundary.cc
+    choose_layouts.cc
+    choose_precisions.cc
+    fold_scales.cc
+    formulas.cc
+    lower_convolutions.cc
+    match.cc
+    merge_matmuls.cc
+    optimize.cc
+    recognize_attention.cc
+    recognize_gelu.cc
+    recognize_norms.cc
+    share_subexpressions.cc
+    simplify.cc
+  DEPS hvm_ops)
+endif()

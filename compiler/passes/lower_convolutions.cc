@@ -33,7 +33,7 @@ Value* PadToMultiple(Value* x, int axis, int64_t multiple) {
   if (ProveMultiple(x->dim(axis), multiple)) return x;
   Shape after(x->rank(), 0);
   after[ops::ResolveAxis(axis, x->rank())] = RoundUp(x->dim(axis), multiple) - x->dim(axis);
-  return ops::Pad(x, Shape(x->rank(), 0), after, ops::ScalarLike(x, 0));
+  return ForceFold(ops::Pad(x, Shape(x->rank(), 0), after, ops::ScalarLike(x, 0)));
 }
 
 class Lowering {

@@ -34,6 +34,17 @@ ir::Value* WithOperand(const ir::Value* value, int index, ir::Value* operand) {
   return ir::Rewriter(*value->graph).Clone(*value->producer, operands).front();
 }
 
+ir::Value* ForceFold(ir::Value* value) {
+  const ir::Node* node = value->producer;
+  if (node == nullptr) return value;
+  std::vector<ir::ConstantPtr> constants;
+  for (const ir::Value* operand : node->operands) {
+    if (!operand->constant) return value;
+    constants.push_back(operand->constant);
+  }
+  return value->graph->AddConstant(Evaluate(value->type, *node->compute, std::move(constants)));
+}
+
 std::optional<WithNumber> MatchWithNumber(const ir::Value* value, std::string_view op) {
   const ir::Node* node = ProducedBy(value, op);
   if (node == nullptr || node->operands.size() != 2) return std::nullopt;

@@ -23,6 +23,9 @@ bool IsControl(const ir::Node& node);
 // `value` with one operand of its producer replaced by another of the same type.
 ir::Value* WithOperand(const ir::Value* value, int index, ir::Value* operand);
 
+// `value` as a constant if its operands all are, even where ir::Fold thinks that it grows too much.
+ir::Value* ForceFold(ir::Value* value);
+
 // A binary operator, one of whose operands is a single number and does not broadcast the other.
 struct WithNumber {
   ir::Value* operand;

@@ -98,7 +98,7 @@ class Merger {
       weights.push_back(rewriter(projection.weight()));
       biases.push_back(projection.bias != nullptr
                            ? ops::Reshape(rewriter(projection.bias), columns)
-                           : ops::Expand(ops::ScalarLike(input, 0), columns));
+                           : ForceFold(ops::Expand(ops::ScalarLike(input, 0), columns)));
       const std::vector<std::string>& own = projection.matmul->sources;
       sources.insert(sources.end(), own.begin(), own.end());
     }

@@ -19,7 +19,7 @@ using passes::MergeMatmuls;
 using passes::ShareSubexpressions;
 using passes::Simplify;
 
-using SimplifyTest = testing::PassTest;
+using SimplifyTest = test::PassTest;
 
 TEST_F(SimplifyTest, NeutralOperandsVanish) {
   Value* always = LessEqual(Number(0, DType::kI64), Iota(s_));
@@ -54,7 +54,7 @@ TEST_F(SimplifyTest, KeepsCastsAndProductsWithZero) {
   ExpectUnchangedBy(Simplify);
 }
 
-using ShareTest = testing::PassTest;
+using ShareTest = test::PassTest;
 
 TEST_F(ShareTest, RepeatedWorkIsDoneOnce) {
   Value* x = Input("x", {s_, 4});
@@ -75,7 +75,7 @@ TEST_F(ShareTest, DefinitionsAndAttributesTellNodesApart) {
   ExpectUnchangedBy(ShareSubexpressions);
 }
 
-using FoldScalesTest = testing::PassTest;
+using FoldScalesTest = test::PassTest;
 
 TEST_F(FoldScalesTest, BatchNormAfterConvolution) {
   const Window window = {{3}, {1}, {1}, {1}, {1}};
@@ -105,7 +105,7 @@ TEST_F(FoldScalesTest, LeavesWhatWouldBeWrongOrWasteful) {
   ExpectUnchangedBy(FoldScales);
 }
 
-using MergeTest = testing::PassTest;
+using MergeTest = test::PassTest;
 
 TEST_F(MergeTest, ProjectionsWithAndWithoutBias) {
   Value* x = Input("x", {s_, 4});

@@ -14,7 +14,7 @@ namespace {
 
 using ir::Value;
 
-class OptimizeTest : public testing::PassTest {
+class OptimizeTest : public test::PassTest {
  protected:
   static constexpr passes::Options kCpu = {};
   static constexpr passes::Options kHalfGpu = {.dtype = DType::kF16, .gpu = true};

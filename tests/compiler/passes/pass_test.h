@@ -12,7 +12,7 @@
 #include "compiler/ops/constants.h"
 #include "tests/compiler/passes/reference.h"
 
-namespace hvm::testing {
+namespace hvm::test {
 
 class PassTest : public ::testing::Test {
  protected:
@@ -69,4 +69,4 @@ class PassTest : public ::testing::Test {
   uint32_t seed_ = 0;
 };
 
-}  // namespace hvm::testing
+}  // namespace hvm::test

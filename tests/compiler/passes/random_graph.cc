@@ -17,7 +17,7 @@
 #include "compiler/ops/window.h"
 #include "tests/compiler/passes/reference.h"
 
-namespace hvm::testing {
+namespace hvm::test {
 namespace {
 
 using ir::Dim;
@@ -273,4 +273,4 @@ void AddRandomGraph(ir::Graph& graph, const ir::Shape& symbols, uint32_t seed) {
   Generator(graph, symbols, seed).Run();
 }
 
-}  // namespace hvm::testing
+}  // namespace hvm::test

@@ -15,7 +15,7 @@
 #include "hvm/hvm.hpp"
 #include "tests/compiler/passes/reference.h"
 
-namespace hvm::testing {
+namespace hvm::test {
 namespace {
 
 // Starting the host's compiler costs more than a graph's kernels do.
@@ -112,4 +112,4 @@ TEST(RandomGraphTest, CompiledCodeMatchesTheReference) {
 }
 
 }  // namespace
-}  // namespace hvm::testing
+}  // namespace hvm::test

@@ -20,7 +20,7 @@ using passes::RecognizeNorms;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kLowest = std::numeric_limits<float>::lowest();
 
-class NormTest : public testing::PassTest {
+class NormTest : public test::PassTest {
  protected:
   static Value* Deviation(Value* x, const std::vector<int64_t>& axes, bool keep = true) {
     return Sqrt(Add(Mean(Pow(x, ScalarLike(x, 2)), axes, keep), ScalarLike(x, 0.25)));
@@ -78,7 +78,7 @@ TEST_F(NormTest, LeavesLookalikes) {
   ExpectUnchangedBy(RecognizeNorms);
 }
 
-using GeluTest = testing::PassTest;
+using GeluTest = test::PassTest;
 
 TEST_F(GeluTest, ErfFormInAnyOrder) {
   Value* x = Input("x", {s_});
@@ -103,7 +103,7 @@ TEST_F(GeluTest, LeavesOtherCoefficientsAndOtherGates) {
   ExpectUnchangedBy(RecognizeGelu);
 }
 
-class AttentionTest : public testing::PassTest {
+class AttentionTest : public test::PassTest {
  protected:
   static std::unique_ptr<ir::Graph> Recognize(const ir::Graph& graph) {
     return passes::Simplify(*passes::RecognizeAttention(*passes::Simplify(graph)));

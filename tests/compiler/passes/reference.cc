@@ -7,7 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 
-namespace hvm::testing {
+namespace hvm::test {
 namespace {
 
 using ir::ConstantPtr;
@@ -191,4 +191,4 @@ std::string FindDifference(const Constants& actual, const Constants& expected, d
   return "";
 }
 
-}  // namespace hvm::testing
+}  // namespace hvm::test

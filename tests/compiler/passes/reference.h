@@ -9,7 +9,7 @@
 
 #include "compiler/ir/graph.h"
 
-namespace hvm::testing {
+namespace hvm::test {
 
 using Sizes = std::map<ir::Dim, int64_t, ir::DimOrder>;  // Of symbols.
 using Constants = std::vector<ir::ConstantPtr>;
@@ -24,4 +24,4 @@ Constants RunReference(const ir::Graph& graph, const Sizes& sizes, const Constan
 // times the largest expected magnitude, or times 1 if that is more.
 std::string FindDifference(const Constants& actual, const Constants& expected, double tolerance);
 
-}  // namespace hvm::testing
+}  // namespace hvm::test
