@@ -7,3 +7,13 @@ if(TARGET hvm_compiler)
 hvm_test(pipeline_test SOURCES pipeline_test.cc ops/control_test.cc
   DEPS hvm_compiler hvm_pipeline)
 endif()
+if(TARGET hvm_optimize)
+hvm_library(hvm_reference SOURCES passes/reference.cc DEPS hvm_ir)
+hvm_test(passes_test
+  SOURCES
+    ir/evaluate_test.cc
+    passes/algebra_test.cc
+    passes/optimize_test.cc
+    passes/recognition_test.cc
+  DEPS hvm_optimize hvm_reference)
+endif()
