@@ -64,15 +64,15 @@ std::map<const Value*, int> FindReadAxes(const ir::Graph& graph) {
   return axes;
 }
 
-// For each axis of the result, how far into the operand's memory order `load` first uses it.
+// For each axis of the result, how far into the operand's memory order `load` last uses it.
 std::vector<std::optional<int>> Depths(const Node& node, const ir::Expr& load) {
   const Order& order = node.operands[load->operand]->storage.order;
   std::vector<std::optional<int>> depths;
   for (const ir::Dim& axis : node.compute->axes) {
-    const auto uses = [&](int from) { return Mentions(load->position[from], axis); };
-    const auto first = axis.constant() ? order.end() : std::ranges::find_if(order, uses);
     depths.emplace_back();
-    if (first != order.end()) depths.back() = first - order.begin();
+    for (int depth = 0; depth < std::ssize(order) && !axis.constant(); ++depth) {
+      if (Mentions(load->position[order[depth]], axis)) depths.back() = depth;
+    }
   }
   return depths;
 }

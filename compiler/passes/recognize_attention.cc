@@ -94,12 +94,12 @@ class Matcher {
     const bool causal = bias != nullptr && IsCausal(bias);
     if (causal || (bias != nullptr && Uniform(bias) == 0.0)) bias = nullptr;
     const bool same_types = q->dtype() == v->dtype() && k->dtype() == v->dtype();
-    const auto operand = [&](Value* x) {
-      return WithHeads(same_types ? x : ops::Cast(x, DType::kF32), result_);
-    };
-    Value* attention =
-        ops::Attention(operand(q), operand(ops::SwapAxes(k, -1, -2)), operand(v),
-                       bias != nullptr ? WithHeads(bias, result_) : nullptr, scores->scale, causal);
+    k = ops::SwapAxes(k, -1, -2);
+    for (Value** x : {&q, &k, &v}) {
+      *x = WithHeads(same_types ? *x : ops::Cast(*x, DType::kF32), result_);
+    }
+    if (bias != nullptr) bias = WithHeads(bias, result_);
+    Value* attention = ops::Attention(q, k, v, bias, scores->scale, causal);
     return ops::Cast(ops::Reshape(attention, result_->shape()), result_->dtype());
   }
 

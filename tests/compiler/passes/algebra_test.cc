@@ -24,7 +24,10 @@ using SimplifyTest = test::PassTest;
 TEST_F(SimplifyTest, NeutralOperandsVanish) {
   Value* always = LessEqual(Number(0, DType::kI64), Iota(s_));
   Return(Exp(Where(always, Mul(Input("x", {s_}), Number(1)), Number(7))));
-  EXPECT_EQ(After(Simplify), R"(?)");
+  EXPECT_EQ(After(Simplify), R"(
+%0 = exp(%x) : f32[s]
+return %0
+)");
 }
 
 TEST_F(SimplifyTest, ChainsOfViewsShorten) {
@@ -32,18 +35,28 @@ TEST_F(SimplifyTest, ChainsOfViewsShorten) {
   Value* swapped = Reshape(SwapAxes(Reshape(x, {3 * b_, s_, 4}), 1, 2), {b_, 3, 4, s_});
   Return(swapped);
   Return(Exp(SwapAxes(swapped, 2, 3)));
-  EXPECT_EQ(After(Simplify), R"(?)");
+  EXPECT_EQ(After(Simplify), R"(
+%0 = transpose(%x) {perm=[0, 1, 3, 2]} : f32[b, 3, 4, s]
+%1 = exp(%x) : f32[b, 3, s, 4]
+return %0, %1
+)");
 }
 
 TEST_F(SimplifyTest, GatherAtARangeIsAView) {
   Value* odd = Add(Mul(Iota(s_), Number(2, DType::kI64)), Number(1, DType::kI64));
   Return(Gather(Input("x", {2 * s_, 4}), odd, 0));
-  EXPECT_EQ(After(Simplify), R"(?)");
+  EXPECT_EQ(After(Simplify), R"(
+%0 = view(%x) : f32[s, 4]
+return %0
+)");
 }
 
 TEST_F(SimplifyTest, OuterProductIsElementwise) {
   Return(Matmul(Input("x", {b_, s_, 1}), Weight("w", {1, 4})));
-  EXPECT_EQ(After(Simplify), R"(?)");
+  EXPECT_EQ(After(Simplify), R"(
+%0 = mul(%x, @w: f32[1, 4]) : f32[b, s, 4]
+return %0
+)");
 }
 
 TEST_F(SimplifyTest, KeepsCastsAndProductsWithZero) {
@@ -61,7 +74,13 @@ TEST_F(ShareTest, RepeatedWorkIsDoneOnce) {
   const auto work = [&] { return Softmax(Reduce(ir::Fn::kMax, Mul(x, Number(2)), {1}, false)); };
   Value* first = work();
   Return(Sub(first, work()));
-  EXPECT_EQ(After(ShareSubexpressions), R"(?)");
+  EXPECT_EQ(After(ShareSubexpressions), R"(
+%0 = mul(%x, 2) : f32[s, 4]
+%1 = reduce(%0) {axes=[1], combine=Max, keep=0} : f32[s]
+%2 = softmax(%1) : f32[s]
+%3 = sub(%2, %2) : f32[s]
+return %3
+)");
 }
 
 TEST_F(ShareTest, DefinitionsAndAttributesTellNodesApart) {
@@ -83,12 +102,20 @@ TEST_F(FoldScalesTest, BatchNormAfterConvolution) {
   y = Sub(Add(y, Weight("bias", {4, 1})), Weight("mean", {4, 1}));
   y = Mul(Weight("gamma", {1, 4, 1}), Div(y, Exp(Weight("deviation", {4, 1}))));
   Return(Add(y, Weight("beta", {4, 1})));
-  EXPECT_EQ(After(FoldScales), R"(?)");
+  EXPECT_EQ(After(FoldScales), R"(
+require 1 <= s  # the input [b, 2, s] must hold a window of 3
+%0 = conv(%x, @w: f32[4, 2, 3]) {ceil_mode=0, dilations=[1], groups=1, kernel=[3], pads_after=[1], pads_before=[1], strides=[1]} : f32[b, 4, s]
+%1 = add(%0, @0: f32[1, 4, 1]) : f32[b, 4, s]
+return %1
+)");
 }
 
 TEST_F(FoldScalesTest, ScaleAfterMatmul) {
   Return(Mul(Matmul(Input("x", {s_, 3}), Weight("w", {3, 4})), Weight("scale", {4})));
-  EXPECT_EQ(After(FoldScales), R"(?)");
+  EXPECT_EQ(After(FoldScales), R"(
+%0 = matmul(%x, @w: f32[3, 4]) : f32[s, 4]
+return %0
+)");
 }
 
 TEST_F(FoldScalesTest, LeavesWhatWouldBeWrongOrWasteful) {
@@ -112,7 +139,15 @@ TEST_F(MergeTest, ProjectionsWithAndWithoutBias) {
   Value* q = Matmul(x, Weight("q", {4, 16}));
   Return(Reshape(Add(Weight("bias", {16}), q), {s_, 2, 8}));
   Return(Reshape(Matmul(x, Weight("k", {4, 8})), {s_, 1, 8}));
-  EXPECT_EQ(After(MergeMatmuls), R"(?)");
+  EXPECT_EQ(After(MergeMatmuls), R"(
+%0 = matmul(%x, @q: f32[4, 24]) : f32[s, 24]
+%1 = add(%0, @0: f32[24]) : f32[s, 24]
+%2 = slice(%1) {axis=1, start=[0], step=[1]} : f32[s, 16]
+%3 = reshape(%2) : f32[s, 2, 8]
+%4 = slice(%1) {axis=1, start=[16], step=[1]} : f32[s, 8]
+%5 = reshape(%4) : f32[s, 1, 8]
+return %3, %5
+)");
 }
 
 TEST_F(MergeTest, LeavesThoseWithEpilogues) {

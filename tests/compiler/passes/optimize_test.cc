@@ -31,7 +31,21 @@ TEST_F(OptimizeTest, ConvolutionsRunChannelsLast) {
   Value* x = Conv(Input("x", {b_, 3, 8, 8}), Weight("stem", {8, 3, 3, 3}), Square(3, 2, 1), 1);
   x = MaxPool(Relu(x), Square(2, 2, 0));
   Return(Add(x, Conv(x, Weight("pointwise", {8, 8, 1, 1}), Square(1, 1, 0), 1)));
-  EXPECT_EQ(Optimized(kHalfGpu), R"(?)");
+  EXPECT_EQ(Optimized(kHalfGpu), R"(
+%0 = transpose(%x) {perm=[0, 2, 3, 1]} : f32[b, 8, 8, 3] in order [0, 3, 1, 2]
+%1 = pad(%0, 0) {after=[0, 0, 0, 5], before=[0, 0, 0, 0]} : f32[b, 8, 8, 8] in order [0, 3, 1, 2]
+%2 = copy(%1) : f32[b, 8, 8, 8] as f16
+%3 = im2col(%2) : f32[b, 4, 4, 72] as f16
+%4 = matmul(%3, @stem: f32[72, 8] as f16) : f32[b, 4, 4, 8] as f16
+%5 = transpose(%4) {perm=[0, 3, 1, 2]} : f32[b, 8, 4, 4] as f16 in order [0, 2, 3, 1]
+%6 = relu(%5) : f32[b, 8, 4, 4] as f16 in order [0, 2, 3, 1]
+%7 = max_pool(%6) {ceil_mode=0, dilations=[1, 1], kernel=[2, 2], pads_after=[0, 0], pads_before=[0, 0], strides=[2, 2]} : f32[b, 8, 2, 2] as f16 in order [0, 2, 3, 1]
+%8 = transpose(%7) {perm=[0, 2, 3, 1]} : f32[b, 2, 2, 8] as f16
+%9 = matmul(%8, @pointwise: f32[8, 8] as f16) : f32[b, 2, 2, 8] as f16
+%10 = transpose(%9) {perm=[0, 3, 1, 2]} : f32[b, 8, 2, 2] as f16 in order [0, 2, 3, 1]
+%11 = add(%7, %10) : f32[b, 8, 2, 2]
+return %11
+)");
 }
 
 TEST_F(OptimizeTest, UnevenWindowOverSymbolicSizes) {
@@ -43,20 +57,45 @@ TEST_F(OptimizeTest, UnevenWindowOverSymbolicSizes) {
 TEST_F(OptimizeTest, DisjointPatchesAreStored) {
   Value* y = Conv(Input("x", {b_, 3, 6, 7}), Weight("w", {8, 3, 3, 3}), Square(3, 3, 0), 1);
   Return(SwapAxes(Reshape(y, {b_, 8, 4}), 1, 2));
-  EXPECT_EQ(Optimized(kHalfGpu), R"(?)");
+  EXPECT_EQ(Optimized(kHalfGpu), R"(
+%0 = transpose(%x) {perm=[0, 2, 3, 1]} : f32[b, 6, 7, 3] in order [0, 3, 1, 2]
+%1 = im2col(%0) : f32[b, 2, 2, 27]
+%2 = pad(%1, 0) {after=[0, 0, 0, 5], before=[0, 0, 0, 0]} : f32[b, 2, 2, 32]
+%3 = copy(%2) : f32[b, 2, 2, 32] as f16
+%4 = matmul(%3, @w: f32[32, 8] as f16) : f32[b, 2, 2, 8] as f16
+%5 = reshape(%4) : f32[b, 4, 8]
+return %5
+)");
 }
 
 TEST_F(OptimizeTest, WideGroupsAreBatchedAndDepthwiseOnesKept) {
   Value* x = Conv(Input("x", {b_, 16, 3, 3}), Weight("wide", {16, 8, 3, 3}), Square(3, 1, 1), 2);
   Return(Relu(Conv(x, Weight("depthwise", {16, 1, 3, 3}), Square(3, 1, 1), 16)));
-  EXPECT_EQ(Optimized(kCpu), R"(?)");
+  EXPECT_EQ(Optimized(kCpu), R"(
+%0 = transpose(%x) {perm=[0, 2, 3, 1]} : f32[b, 3, 3, 16] in order [0, 3, 1, 2]
+%1 = copy(%0) : f32[b, 3, 3, 16]
+%2 = im2col(%1) : f32[2, 9*b, 72] in order [1, 0, 2]
+%3 = matmul(%2, @wide: f32[2, 72, 8]) : f32[2, 9*b, 8]
+%4 = transpose(%3) {perm=[1, 0, 2]} : f32[9*b, 2, 8] in order [1, 0, 2]
+%5 = reshape(%4) : f32[b, 3, 3, 16]
+%6 = transpose(%5) {perm=[0, 3, 1, 2]} : f32[b, 16, 3, 3] in order [0, 2, 3, 1]
+%7 = conv(%6, @depthwise: f32[16, 1, 3, 3]) {ceil_mode=0, dilations=[1, 1], groups=16, kernel=[3, 3], pads_after=[1, 1], pads_before=[1, 1], strides=[1, 1]} : f32[b, 16, 3, 3] in order [0, 2, 3, 1]
+%8 = relu(%7) : f32[b, 16, 3, 3]
+return %8
+)");
 }
 
 TEST_F(OptimizeTest, EachOutputGetsANodeOfItsOwn) {
   Value* x = Input("x", {s_});
   Value* y = Exp(x);
   for (Value* output : {x, y, y, Weight("w", {4})}) Return(output);
-  EXPECT_EQ(Optimized(kCpu), R"(?)");
+  EXPECT_EQ(Optimized(kCpu), R"(
+%0 = exp(%x) : f32[s]
+%1 = copy(%x) : f32[s]
+%2 = copy(%0) : f32[s]
+%3 = copy(@w: f32[4]) : f32[4]
+return %1, %0, %2, %3
+)");
 }
 
 TEST_F(OptimizeTest, MasksBiasesAndSumsStayInSinglePrecision) {
@@ -65,20 +104,47 @@ TEST_F(OptimizeTest, MasksBiasesAndSumsStayInSinglePrecision) {
   Value* mask = Mul(Cast(Input("hide", {b_, 2, s_, s_}, DType::kBool), DType::kF32), Number(-1e9));
   Value* y = Attention(x, x, x, mask, 1, false);
   Return(Sqrt(Reduce(ir::Fn::kAdd, Mul(y, y), {3}, false)));
-  Return(Exp(Add(Slice(y, 3, 0, 1), Slice(mask, 3, 0, 1))));
-  EXPECT_EQ(Optimized(kHalfGpu), R"(?)");
+  Value* column = Slice(y, 3, 0, 1);
+  Return(Exp(Add(column, Slice(mask, 3, 0, 1))));
+  EXPECT_EQ(Optimized(kHalfGpu), R"(
+%0 = gather(@table: f32[512, 8] as f16, %ids) {axis=0} : f32[b, 2, s, 8] as f16
+%1 = add(%0, @bias: f32[8]) : f32[b, 2, s, 8] as f16
+%2 = cast(%hide) : f32[b, 2, s, s]
+%3 = mul(%2, -1e+09) : f32[b, 2, s, s]
+%4 = attention(%1, %1, %1, %3) {causal=0, scale=1} : f32[b, 2, s, 8] as f16
+%5 = mul(%4, %4) : f32[b, 2, s, 8]
+%6 = reduce(%5) {axes=[3], combine=Add, keep=0} : f32[b, 2, s]
+%7 = sqrt(%6) : f32[b, 2, s]
+%8 = slice(%4) {axis=3, start=[0], step=[1]} : f32[b, 2, s, 1] as f16
+%9 = slice(%3) {axis=3, start=[0], step=[1]} : f32[b, 2, s, 1]
+%10 = add(%8, %9) : f32[b, 2, s, 1]
+%11 = exp(%10) : f32[b, 2, s, 1]
+return %7, %11
+)");
 }
 
 TEST_F(OptimizeTest, InputsAndOutputsAreCopiedForTensorCores) {
   Value* hidden = Matmul(Input("x", {s_, 8}), Weight("first", {8, 8}));
   Return(hidden);
   Return(Softmax(Matmul(Slice(hidden, 0, 0, 1), Weight("second", {8, 8}))));
-  EXPECT_EQ(Optimized(kHalfGpu), R"(?)");
+  EXPECT_EQ(Optimized(kHalfGpu), R"(
+%0 = copy(%x) : f32[s, 8] as f16
+%1 = matmul(%0, @first: f32[8, 8] as f16) : f32[s, 8]
+%2 = slice(%1) {axis=0, start=[0], step=[1]} : f32[1, 8] as f16
+%3 = copy(%2) : f32[1, 8] as f16
+%4 = matmul(%3, @second: f32[8, 8] as f16) : f32[1, 8]
+%5 = softmax(%4) : f32[1, 8]
+return %1, %5
+)");
 }
 
 TEST_F(OptimizeTest, HalfModelWidens) {
   Return(Relu(Matmul(Input("x", {s_, 8}, DType::kF16), Weight("w", {8, 8}, DType::kF16))));
-  EXPECT_EQ(Optimized({.dtype = DType::kF32}), R"(?)");
+  EXPECT_EQ(Optimized({.dtype = DType::kF32}), R"(
+%0 = matmul(%x, @w: f16[8, 8] as f32) : f16[s, 8] as f32
+%1 = relu(%0) : f16[s, 8]
+return %1
+)");
 }
 
 TEST_F(OptimizeTest, WeightBeyondHalfPrecisionIsRefused) {

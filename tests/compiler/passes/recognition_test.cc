@@ -33,41 +33,72 @@ class NormTest : public test::PassTest {
 
 TEST_F(NormTest, LayerNorm) {
   Return(Norm(Input("x", {s_, 8}), {1}));
-  EXPECT_EQ(After(RecognizeNorms), R"(?)");
+  EXPECT_EQ(After(RecognizeNorms), R"(
+%0 = normalize(%x) {center=1, epsilon=0.25} : f32[s, 8]
+return %0
+)");
 }
 
 TEST_F(NormTest, LayerNormInHalfPrecision) {
   Return(Norm(Input("x", {s_, 8}, DType::kF16), {1}));
-  EXPECT_EQ(After(RecognizeNorms, 2e-3), R"(?)");
+  EXPECT_EQ(After(RecognizeNorms, 2e-3), R"(
+%0 = normalize(%x) {center=1, epsilon=0.25} : f16[s, 8]
+return %0
+)");
 }
 
 TEST_F(NormTest, RmsNormByReciprocal) {
   Value* x = Input("x", {s_, 8});
   Return(Mul(Div(Number(1), Deviation(x, {1})), x));
-  EXPECT_EQ(After(RecognizeNorms), R"(?)");
+  EXPECT_EQ(After(RecognizeNorms), R"(
+%0 = normalize(%x) {center=0, epsilon=0.25} : f32[s, 8]
+return %0
+)");
 }
 
 TEST_F(NormTest, InstanceNormOverSymbolicAxes) {
   Return(Norm(Input("x", {2, 3, b_, s_}), {2, 3}));
-  EXPECT_EQ(After(RecognizeNorms), R"(?)");
+  EXPECT_EQ(After(RecognizeNorms), R"(
+%0 = reshape(%x) : f32[2, 3, b*s]
+%1 = normalize(%0) {center=1, epsilon=0.25} : f32[2, 3, b*s]
+%2 = reshape(%1) : f32[2, 3, b, s]
+return %2
+)");
 }
 
 TEST_F(NormTest, GroupNorm) {
   Value* x = Input("x", {b_, 6, s_});
   Return(Reshape(Norm(Reshape(x, {b_, 2, 3, s_}), {2, 3}), x->shape()));
-  EXPECT_EQ(After(RecognizeNorms), R"(?)");
+  EXPECT_EQ(After(RecognizeNorms), R"(
+%0 = reshape(%x) : f32[b, 2, 3*s]
+%1 = normalize(%0) {center=1, epsilon=0.25} : f32[b, 2, 3*s]
+%2 = reshape(%1) : f32[b, 2, 3, s]
+%3 = reshape(%2) : f32[b, 6, s]
+return %3
+)");
 }
 
 TEST_F(NormTest, ChannelsFirst) {
   Return(Norm(Input("x", {b_, 4, s_}), {1}));
-  EXPECT_EQ(After(RecognizeNorms), R"(?)");
+  EXPECT_EQ(After(RecognizeNorms), R"(
+%0 = transpose(%x) {perm=[0, 2, 1]} : f32[b, s, 4]
+%1 = normalize(%0) {center=1, epsilon=0.25} : f32[b, s, 4]
+%2 = transpose(%1) {perm=[0, 2, 1]} : f32[b, 4, s]
+return %2
+)");
 }
 
 TEST_F(NormTest, MeanAlongAnotherAxisIsKept) {
   Value* x = Input("x", {4, 4});
   Value* centered = Sub(x, Mean(x, {0}, true));
   Return(Div(centered, Deviation(centered, {1})));
-  EXPECT_EQ(After(RecognizeNorms), R"(?)");
+  EXPECT_EQ(After(RecognizeNorms), R"(
+%0 = reduce(%x) {axes=[0], combine=Add, keep=1} : f32[1, 4]
+%1 = div(%0, 4) : f32[1, 4]
+%2 = sub(%x, %1) : f32[4, 4]
+%3 = normalize(%2) {center=0, epsilon=0.25} : f32[4, 4]
+return %3
+)");
 }
 
 TEST_F(NormTest, LeavesLookalikes) {
@@ -85,14 +116,21 @@ TEST_F(GeluTest, ErfFormInAnyOrder) {
   Value* gate = Add(Erf(Div(x, Number(1.41421356))), Number(1));
   Return(Mul(Mul(x, gate), Number(0.5)));
   Return(Mul(gate, Mul(Number(0.5), x)));
-  EXPECT_EQ(After(RecognizeGelu), R"(?)");
+  EXPECT_EQ(After(RecognizeGelu), R"(
+%0 = gelu(%x) : f32[s]
+%1 = gelu(%x) : f32[s]
+return %0, %1
+)");
 }
 
 TEST_F(GeluTest, TanhForm) {
   Value* x = Input("x", {s_});
   Value* inner = Mul(Number(0.79788456), Add(x, Mul(Number(0.044715), Pow(x, Number(3)))));
   Return(Mul(Mul(x, Number(0.5)), Add(Number(1), Tanh(inner))));
-  EXPECT_EQ(After(RecognizeGelu), R"(?)");
+  EXPECT_EQ(After(RecognizeGelu), R"(
+%0 = gelu_tanh(%x) : f32[s]
+return %0
+)");
 }
 
 TEST_F(GeluTest, LeavesOtherCoefficientsAndOtherGates) {
@@ -123,7 +161,11 @@ class AttentionTest : public test::PassTest {
 
 TEST_F(AttentionTest, DividedScoresAndAdditiveMask) {
   ReturnWeighted(Add(Div(Scores(), Number(2)), Input("mask", {b_, 1, 1, s_})));
-  EXPECT_EQ(After(Recognize), R"(?)");
+  EXPECT_EQ(After(Recognize), R"(
+%0 = expand(%mask) : f32[b, 2, s, s]
+%1 = attention(%q, %k, %v, %0) {causal=0, scale=0.5} : f32[b, 2, s, 4]
+return %1
+)");
 }
 
 TEST_F(AttentionTest, ScaledOperandsRegroupedKeysAndClearedRows) {
@@ -131,22 +173,39 @@ TEST_F(AttentionTest, ScaledOperandsRegroupedKeysAndClearedRows) {
   Value* mask = Where(Input("rows", {b_, 1, s_, 1}, DType::kBool), Number(0), Number(-kInfinity));
   Value* p = Softmax(Add(Matmul(Mul(q_, Number(0.5)), Mul(keys, Number(0.5))), mask));
   Return(Matmul(Where(IsNan(p), Number(0), p), v_));
-  EXPECT_EQ(After(Recognize), R"(?)");
+  EXPECT_EQ(After(Recognize), R"(
+%0 = where(%rows, 0, -inf) : f32[b, 1, s, 1]
+%1 = expand(%0) : f32[b, 2, s, s]
+%2 = attention(%q, %k, %v, %1) {causal=0, scale=0.25} : f32[b, 2, s, 4]
+return %2
+)");
 }
 
 TEST_F(AttentionTest, MaskBeforeTheScaleIsScaled) {
   ReturnWeighted(Mul(Add(Input("mask", {b_, 2, s_, s_}), Scores()), Number(0.5)));
-  EXPECT_EQ(After(Recognize), R"(?)");
+  EXPECT_EQ(After(Recognize), R"(
+%0 = mul(%mask, 0.5) : f32[b, 2, s, s]
+%1 = attention(%q, %k, %v, %0) {causal=0, scale=0.5} : f32[b, 2, s, 4]
+return %1
+)");
 }
 
 TEST_F(AttentionTest, WhereMaskKeepsFullyMaskedRowsEven) {
   ReturnWeighted(Where(Input("hide", {b_, 2, s_, 1}, DType::kBool), Number(-1e4), Scores()));
-  EXPECT_EQ(After(Recognize), R"(?)");
+  EXPECT_EQ(After(Recognize), R"(
+%0 = where(%hide, -3.40282e+38, 0) : f32[b, 2, s, 1]
+%1 = expand(%0) : f32[b, 2, s, s]
+%2 = attention(%q, %k, %v, %1) {causal=0, scale=1} : f32[b, 2, s, 4]
+return %2
+)");
 }
 
 TEST_F(AttentionTest, CausalMaskBecomesAnAttribute) {
   ReturnWeighted(Add(Scores(), Where(Band(0), Number(0), Number(kLowest))));
-  EXPECT_EQ(After(Recognize), R"(?)");
+  EXPECT_EQ(After(Recognize), R"(
+%0 = attention(%q, %k, %v) {causal=1, scale=1} : f32[b, 2, s, 4]
+return %0
+)");
 }
 
 TEST_F(AttentionTest, MaskThatLooksAheadIsNotCausal) {
@@ -157,21 +216,36 @@ TEST_F(AttentionTest, MaskThatLooksAheadIsNotCausal) {
 TEST_F(AttentionTest, ZeroMaskIsDropped) {
   ReturnWeighted(Add(
       Scores(), Where(LessEqual(Number(0, DType::kI64), Iota(s_)), Number(0), Number(kLowest))));
-  EXPECT_EQ(After(Recognize), R"(?)");
+  EXPECT_EQ(After(Recognize), R"(
+%0 = attention(%q, %k, %v) {causal=0, scale=1} : f32[b, 2, s, 4]
+return %0
+)");
 }
 
 TEST_F(AttentionTest, HeadsFoldedIntoTheBatch) {
   const auto fold = [&](Value* x) { return Reshape(x, {2 * b_, x->dim(2), x->dim(3)}); };
   Value* scores = Reshape(Matmul(fold(q_), SwapAxes(fold(k_), 1, 2)), {b_, 2, s_, s_});
   Return(Matmul(Softmax(fold(Add(scores, Input("mask", {b_, 1, s_, s_})))), fold(v_)));
-  EXPECT_EQ(After(Recognize), R"(?)");
+  EXPECT_EQ(After(Recognize), R"(
+%0 = expand(%mask) : f32[b, 2, s, s]
+%1 = reshape(%q) : f32[2*b, 1, s, 4]
+%2 = reshape(%k) : f32[2*b, 1, s, 4]
+%3 = reshape(%v) : f32[2*b, 1, s, 4]
+%4 = reshape(%0) : f32[2*b, 1, s, s]
+%5 = attention(%1, %2, %3, %4) {causal=0, scale=1} : f32[2*b, 1, s, 4]
+%6 = reshape(%5) : f32[2*b, s, 4]
+return %6
+)");
 }
 
 TEST_F(AttentionTest, SoftmaxInSinglePrecision) {
   Value* x = Input("x", {b_, 2, s_, 4}, DType::kF16);
   Value* scores = Cast(Matmul(x, SwapAxes(x, 2, 3)), DType::kF32);
   Return(Matmul(Cast(Softmax(scores), DType::kF16), x));
-  EXPECT_EQ(After(Recognize, 2e-3), R"(?)");
+  EXPECT_EQ(After(Recognize, 2e-3), R"(
+%0 = attention(%x, %x, %x) {causal=0, scale=1} : f16[b, 2, s, 4]
+return %0
+)");
 }
 
 TEST_F(AttentionTest, LeavesLookalikes) {
