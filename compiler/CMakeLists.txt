@@ -1,5 +1,6 @@
 add_subdirectory(ir)
 add_subdirectory(ops)
+add_subdirectory(frontend/onnx)
 add_subdirectory(passes)
 add_subdirectory(codegen)
 add_subdirectory(kernels)

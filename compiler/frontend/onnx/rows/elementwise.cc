@@ -71,7 +71,7 @@ Results Mod(Call& call) {
   return ops::Map("floor_mod", {remainder, b}, a->dtype(), [](const Elements& e) {
     const Expr zero = ir::Literal(0, e[0]->dtype);
     const Expr negative = ir::Less(e[1], zero);
-    const Expr wrong_sign = (negative & ir::Less(zero, e[0])) | (!negative & ir::Less(e[0], zero));
+    const Expr wrong_sign = ir::Select(negative, ir::Less(zero, e[0]), ir::Less(e[0], zero));
     const Expr result = ir::Select(wrong_sign, e[0] + e[1], e[0]);
     if (!IsFloat(zero->dtype)) return result;
     const Expr signed_zero = ir::Select(negative, ir::Float(-0.0, zero->dtype), zero);
