@@ -5,6 +5,7 @@
 
 #include <cstdlib>
 
+#include "schema/cpu_features.h"
 #include "tests/cases/trial.h"
 
 namespace hvm::cases {
@@ -82,6 +83,18 @@ TEST_F(Gpu, BadIndexFailsOneRun) { ExpectBadIndexToFailOneRun(); }
 TEST_F(Cpu, StoresF32ModelsInF16) {
   options_.dtype = DType::kF16;
   EXPECT_EQ(RunAll({"linear_gelu", DType::kF32}), "");
+}
+
+// The templates' tiles depend on the width and the number of the registers.
+TEST_F(Cpu, WorksWithNarrowerVectors) {
+  std::vector<std::string> without_avx512 = schema::HostCpuFeatures();
+  std::erase_if(without_avx512, [](const std::string& name) { return name.starts_with("avx512"); });
+  for (const auto& features : {without_avx512, {without_avx512.front()}}) {
+    options_.cpu_features = features;
+    for (const char* name : {"linear_gelu", "odd_linear", "batched_matmul", "blinded_attention"}) {
+      EXPECT_EQ(RunAll({name, DType::kF32}), "") << name << " with " << features.back();
+    }
+  }
 }
 
 TEST_F(Gpu, StoresF32ModelsInF16) {

@@ -17,3 +17,4 @@ hvm_test(passes_test
     passes/recognition_test.cc
   DEPS hvm_optimize hvm_reference)
 endif()
+hvm_test(cpu_prelude_test SOURCES kernels/cpu/prelude_test.cc DEPS hvm_base)
