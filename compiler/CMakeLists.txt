@@ -8,13 +8,9 @@ add_subdirectory(toolchain)
 add_subdirectory(tune)
 add_subdirectory(lower)
 
-if(TARGET hvm_optimize)
 hvm_library(hvm_pipeline
   SOURCES pipeline.cc
   DEPS hvm_optimize hvm_kernels_cpu hvm_kernels_cuda hvm_lower hvm_tune)
 target_compile_definitions(hvm_pipeline PRIVATE HVM_VERSION="${PROJECT_VERSION}")
-endif()
 
-if(TARGET hvm_pipeline AND TARGET hvm_onnx)
 add_subdirectory(api)
-endif()

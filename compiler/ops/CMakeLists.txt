@@ -11,6 +11,7 @@ hvm_library(hvm_ops
     gather.cc
     normalization.cc
     reduce.cc
+    selection.cc
     views.cc
     window.cc
   DEPS hvm_ir)

@@ -1,12 +1,8 @@
 hvm_test(toolchain_test SOURCES toolchain/toolchain_test.cc DEPS hvm_toolchain)
-if(TARGET hvm_pipeline)
 hvm_test(lower_test SOURCES lower/lower_test.cc lower/memory_plan_test.cc
   DEPS hvm_lower hvm_lower_trace)
-endif()
-if(TARGET hvm_compiler)
 hvm_test(pipeline_test SOURCES pipeline_test.cc ops/control_test.cc
   DEPS hvm_compiler hvm_pipeline)
-endif()
 if(TARGET hvm_optimize)
 hvm_library(hvm_reference SOURCES passes/reference.cc DEPS hvm_ir)
 hvm_test(passes_test

@@ -8,6 +8,7 @@ hvm_library(hvm_onnx
     model.cc
     operators.cc
     rows/activations.cc
+    rows/control.cc
     rows/elementwise.cc
     rows/matrices.cc
     rows/normalization.cc

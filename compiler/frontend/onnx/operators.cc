@@ -53,10 +53,15 @@ std::string ListNodes(const std::vector<std::string>& names) {
 
 OperatorTable::OperatorTable()
     : families_{
-          {"Elementwise", ElementwiseRows()},        {"Activations", ActivationRows()},
-          {"Constants and shapes", ShapeRows()},     {"Slicing and joining", SliceRows()},
-          {"Reductions", ReductionRows()},           {"Matrices", MatrixRows()},
-          {"Convolution and pooling", WindowRows()}, {"Normalization", NormalizationRows()},
+          {"Elementwise", ElementwiseRows()},
+          {"Activations", ActivationRows()},
+          {"Constants and shapes", ShapeRows()},
+          {"Slicing and joining", SliceRows()},
+          {"Reductions", ReductionRows()},
+          {"Matrices", MatrixRows()},
+          {"Convolution and pooling", WindowRows()},
+          {"Normalization", NormalizationRows()},
+          {"Control flow and sizes that come from data", ControlRows()},
       } {
   for (const Family& family : families_) {
     for (const Row& row : family.rows) rows_.emplace(row.op, row);

@@ -26,6 +26,7 @@ Rows ReductionRows();
 Rows MatrixRows();
 Rows WindowRows();
 Rows NormalizationRows();
+Rows ControlRows();
 
 class OperatorTable {
  public:
