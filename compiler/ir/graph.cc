@@ -11,7 +11,10 @@
 namespace hvm::ir {
 namespace {
 
-void AddGuard(std::vector<Guard>& guards, Guard guard) {
+void AddGuard(std::vector<Guard>& guards, Guard guard, const std::vector<std::string>& sources) {
+  if (!sources.empty() && !guard.message.starts_with("node '")) {
+    guard.message = absl::StrCat("node '", sources.front(), "': ", guard.message);
+  }
   const bool repeated = std::ranges::any_of(guards, [&](const Guard& other) {
     return other.relation == guard.relation && other.a == guard.a && other.b == guard.b;
   });
@@ -101,7 +104,7 @@ void Graph::RequireEqual(const Dim& a, const Dim& b, const std::string& message)
   if (ProveLess(a, b) || ProveLess(b, a)) {
     throw GraphError(absl::StrCat(message, ": ", ToString(a), " is not ", ToString(b)));
   }
-  AddGuard(guards_, {a, Guard::Relation::kEqual, b, message});
+  AddGuard(guards_, {a, Guard::Relation::kEqual, b, message}, sources_);
 }
 
 void Graph::RequireLessEqual(const Dim& a, const Dim& b, const std::string& message) {
@@ -109,7 +112,7 @@ void Graph::RequireLessEqual(const Dim& a, const Dim& b, const std::string& mess
   if (ProveLess(b, a)) {
     throw GraphError(absl::StrCat(message, ": ", ToString(a), " is more than ", ToString(b)));
   }
-  AddGuard(guards_, {a, Guard::Relation::kLessEqual, b, message});
+  AddGuard(guards_, {a, Guard::Relation::kLessEqual, b, message}, sources_);
 }
 
 void Graph::Prune() {
