@@ -94,14 +94,16 @@ void EmitKernels(Emitter& out, const Step& step, const std::vector<Register>& sc
   const std::vector<const kernels::Variant*> variants = Reachable(step.schedule.variants);
   std::optional<std::string> typical_origin;
   const schema::Label done = out.code.NewLabel();
+  out.dims.Emit(variants.front()->size);
+  Emitter tests = out;  // Only the first test is on every path.
   for (const kernels::Variant* variant : variants) {
     const bool is_last = variant == variants.back();
     const schema::Label next = out.code.NewLabel();
     if (!is_last) {
       const schema::Label chosen = out.code.NewLabel();
-      const Register size = out.dims.Emit(variant->size);
+      const Register size = tests.dims.Emit(variant->size);
       const Register limit = out.code.Const(variant->limit);
-      out.code.Branch(out.dims.Emit(schema::Opcode::kLessEqual, size, limit), chosen, next);
+      out.code.Branch(tests.dims.Emit(schema::Opcode::kLessEqual, size, limit), chosen, next);
       out.code.Place(chosen);
     }
     Emitter branch = out;
