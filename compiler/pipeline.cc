@@ -86,10 +86,26 @@ absl::StatusOr<schema::Program> CompileFor(kernels::Target target,
   return lower::WriteSegments(lowered, toolchain, cache, progress, file);
 }
 
+absl::Status Attach(const Attachments& attachments, schema::Manifest& manifest,
+                    schema::ContainerWriter& file) {
+  for (schema::Program& program : manifest.programs) {
+    for (schema::Function& function : program.functions) {
+      for (schema::TensorSpec& input : function.signature.inputs) {
+        input.is_state = attachments.state.contains(input.name);
+      }
+    }
+  }
+  for (const auto& [name, contents] : attachments.assets) {
+    HVM_ASSIGN_OR_RETURN(const schema::SegmentId data, file.AddCompressed(contents));
+    manifest.assets.push_back({name, data});
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status Compile(const ir::Module& module, const std::string& output,
-                     const CompileOptions& options) {
+                     const CompileOptions& options, const Attachments& attachments) {
   // A wrong target, a missing toolchain and an unwritable output are found before any long work.
   HVM_ASSIGN_OR_RETURN(std::vector<kernels::Target> targets,
                        toolchain::ParseTargets(options.targets));
@@ -111,6 +127,7 @@ absl::Status Compile(const ir::Module& module, const std::string& output,
           absl::StrCat("cannot compile for ", targets[i].name, ": ", error.what()));
     }
   }
+  HVM_RETURN_IF_ERROR(Attach(attachments, manifest, file));
   return std::move(file).Finish(manifest);
 }
 

@@ -1,7 +1,9 @@
 // The compiler from end to end. pipeline.cc lists its stages in order.
 #pragma once
 
+#include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -24,9 +26,15 @@ struct CompileOptions {
   lower::Progress progress;
 };
 
+// What a model has beside its graphs.
+struct Attachments {
+  std::map<std::string, std::string> assets;  // Contents by name.
+  std::set<std::string> state;                // The inputs that kernels write in place.
+};
+
 // Writes an .hvm file with a program for each target. The same module, options and toolchains give
 // the same bytes. On failure, whatever is at `output` stays as it was.
 absl::Status Compile(const ir::Module& module, const std::string& output,
-                     const CompileOptions& options = {});
+                     const CompileOptions& options = {}, const Attachments& attachments = {});
 
 }  // namespace hvm

@@ -9,6 +9,6 @@ add_custom_command(OUTPUT ${generated}/hvm_generated.h
 
 hvm_library(hvm_schema
   SOURCES assembler.cc bytecode.cc container_reader.cc container_writer.cc cpu_features.cc
-    disassembler.cc manifest_codec.cc operands.cc program.cc verifier.cc
+    disassembler.cc language_model.cc manifest_codec.cc operands.cc program.cc verifier.cc
     ${generated}/hvm_generated.h
   DEPS hvm_base PkgConfig::zstd PkgConfig::xxhash)

@@ -149,6 +149,11 @@ absl::Status Container::Parse() {
       return Damaged(path_, "segment ", i, " is misplaced");
     }
   }
+  for (const Asset& asset : manifest_.assets) {
+    if (asset.data < 0 || asset.data >= std::ssize(segments_)) {
+      return Damaged(path_, "asset '", asset.name, "' has no such segment");
+    }
+  }
   if (manifest_.programs.empty()) return Damaged(path_, "it holds no program");
   for (const Program& program : manifest_.programs) {
     absl::Status status = Verify(program);

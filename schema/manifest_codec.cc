@@ -49,7 +49,7 @@ class Encoder {
   Offset<fb::TensorSpec> Encode(const TensorSpec& spec) {
     const auto name = Encode(spec.name);
     const auto shape = Encode(spec.shape);
-    return fb::CreateTensorSpec(builder_, name, Encode(spec.dtype), shape);
+    return fb::CreateTensorSpec(builder_, name, Encode(spec.dtype), shape, spec.is_state);
   }
 
   Offset<fb::Symbol> Encode(const Symbol& symbol) {
@@ -109,6 +109,10 @@ class Encoder {
                              weights, launches, messages, program.graph);
   }
 
+  Offset<fb::Asset> Encode(const Asset& asset) {
+    return fb::CreateAsset(builder_, Encode(asset.name), asset.data);
+  }
+
   flatbuffers::FlatBufferBuilder builder_;
 };
 
@@ -117,7 +121,8 @@ std::vector<std::byte> Encoder::Finish(const Manifest& manifest,
   const auto producer = Encode(manifest.producer);
   const auto programs = Encode(manifest.programs);
   const auto table = Encode(segments);
-  builder_.Finish(fb::CreateManifest(builder_, producer, programs, table));
+  const auto assets = Encode(manifest.assets);
+  builder_.Finish(fb::CreateManifest(builder_, producer, programs, table, assets));
   const auto bytes = std::as_bytes(std::span(builder_.GetBufferPointer(), builder_.GetSize()));
   return {bytes.begin(), bytes.end()};
 }
@@ -127,7 +132,8 @@ class Decoder {
  public:
   absl::StatusOr<DecodedManifest> Finish(const fb::Manifest& stored) {
     DecodedManifest decoded = {
-        .manifest = {Decode(stored.producer()), List<Program>(stored.programs())},
+        .manifest = {Decode(stored.producer()), List<Program>(stored.programs()),
+                     List<Asset>(stored.assets())},
         .segments = List<Segment>(stored.segments())};
     if (!code_is_whole_) return absl::DataLossError("a function's bytecode cannot be decoded");
     return decoded;
@@ -161,7 +167,8 @@ class Decoder {
   static Dim Decode(const fb::Dim* dim) { return {dim->size(), Decode(dim->text())}; }
 
   TensorSpec Decode(const fb::TensorSpec* spec) {
-    return {Decode(spec->name()), static_cast<DType>(spec->dtype()), List<Dim>(spec->shape())};
+    return {Decode(spec->name()), static_cast<DType>(spec->dtype()), List<Dim>(spec->shape()),
+            spec->is_state()};
   }
 
   static Symbol Decode(const fb::Symbol* symbol) {
@@ -228,6 +235,8 @@ class Decoder {
             .messages = List<std::string>(program->messages()),
             .graph = program->graph()};
   }
+
+  static Asset Decode(const fb::Asset* asset) { return {Decode(asset->name()), asset->data()}; }
 
   bool code_is_whole_ = true;
 };

@@ -28,6 +28,7 @@ struct TensorSpec {
   std::string name;
   DType dtype = DType::kF32;
   std::vector<Dim> shape;
+  bool is_state = false;  // An input that kernels write in place.
 
   bool operator==(const TensorSpec&) const = default;
 };
@@ -123,9 +124,18 @@ struct Program {
   bool operator==(const Program&) const = default;
 };
 
+// What a model needs beside its programs, such as a tokenizer.
+struct Asset {
+  std::string name;
+  SegmentId data = kNoSegment;
+
+  bool operator==(const Asset&) const = default;
+};
+
 struct Manifest {
   std::string producer;  // The compiler's name and version.
   std::vector<Program> programs;
+  std::vector<Asset> assets;
 
   bool operator==(const Manifest&) const = default;
 };
