@@ -1,3 +1,1 @@
-if(TARGET hvm_compiler)
-  add_subdirectory(cli)
-endif()
+add_subdirectory(cli)

@@ -1,0 +1,60 @@
+from pathlib import Path
+
+import pytest
+
+from command_line import DIGITS, ROOT, CommandLine
+
+ALL_SKIPPED = 77  # CTest reports this exit code as a skipped test.
+
+
+def pytest_addoption(parser):
+    parser.addoption("--program", type=Path, default=ROOT / "build/bin/hidet-vm")
+
+
+def pytest_sessionfinish(session, exitstatus):
+    outcomes = session.config.pluginmanager.get_plugin("terminalreporter").stats
+    if exitstatus == 0 and outcomes.get("skipped") and not outcomes.get("passed"):
+        session.exitstatus = ALL_SKIPPED
+
+
+@pytest.fixture(scope="session")
+def hvm(pytestconfig, tmp_path_factory):
+    return CommandLine(pytestconfig.option.program.absolute(), tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def default_target(hvm, tmp_path_factory):
+    file = tmp_path_factory.mktemp("default") / "digits.hvm"
+    hvm.ok("compile", DIGITS / "digits.onnx", "-o", file)
+    return hvm.json("inspect", file)["target"]
+
+
+@pytest.fixture(scope="session", params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+def target(request):
+    if request.param == "cpu":
+        return "cpu"
+    if (gpu := request.getfixturevalue("default_target")) == "cpu":
+        pytest.skip("there is no GPU")
+    return gpu
+
+
+@pytest.fixture(scope="session")
+def affine(hvm, tmp_path_factory):
+    """`sum = 2 x + y` for f32[rows, 3] with 0 to 8 rows, and `next = count + 1` for i32[]."""
+    return hvm.compile_text(
+        tmp_path_factory.mktemp("affine"),
+        """
+        affine (float[rows, 3] x, float[rows, 3] y, int32 count) => (float[rows, 3] sum, int32 next)
+        <float two = {2}, int32 one = {1}> {
+            doubled = Mul(x, two)
+            sum = Add(doubled, y)
+            next = Add(count, one)
+        }
+        """,
+        "--dim=rows=0:8:4",
+    )
+
+
+@pytest.fixture(autouse=True)
+def in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
