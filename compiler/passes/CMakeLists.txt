@@ -1,6 +1,5 @@
 hvm_library(hvm_fuse SOURCES fuse.cc fuse_epilogue.cc DEPS hvm_ir)
 
-if(TARGET hvm_ops)
 hvm_library(hvm_optimize
   SOURCES
     boundary.cc
@@ -18,4 +17,3 @@ hvm_library(hvm_optimize
     share_subexpressions.cc
     simplify.cc
   DEPS hvm_ops)
-endif()

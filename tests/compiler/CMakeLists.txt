@@ -3,7 +3,6 @@ hvm_test(lower_test SOURCES lower/lower_test.cc lower/memory_plan_test.cc
   DEPS hvm_lower hvm_lower_trace)
 hvm_test(pipeline_test SOURCES pipeline_test.cc ops/control_test.cc
   DEPS hvm_compiler hvm_pipeline)
-if(TARGET hvm_optimize)
 hvm_library(hvm_reference SOURCES passes/reference.cc DEPS hvm_ir)
 hvm_test(passes_test
   SOURCES
@@ -12,5 +11,7 @@ hvm_test(passes_test
     passes/optimize_test.cc
     passes/recognition_test.cc
   DEPS hvm_optimize hvm_reference)
-endif()
 hvm_test(cpu_prelude_test SOURCES kernels/cpu/prelude_test.cc DEPS hvm_base)
+hvm_test(random_graph_test
+  SOURCES passes/random_graph.cc passes/random_graph_test.cc
+  DEPS hvm hvm_pipeline hvm_reference)
