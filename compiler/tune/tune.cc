@@ -72,7 +72,9 @@ int64_t WeightBytes(const std::vector<passes::Group>& groups) {
 
 Trial Prepare(const cuda::Candidate& candidate) {
   kernels::Schedule unused;
-  return {candidate.name, candidate.cycles, candidate.build(unused)};
+  Trial trial{candidate.name, candidate.cycles, candidate.build(unused)};
+  trial.launch.source.insert(0, absl::StrCat("#define HVM_ENTRY ", kEntry, "\n"));
+  return trial;
 }
 
 std::string DigestOf(const std::string& source) {
@@ -117,20 +119,21 @@ class Tuner {
     for (const Problem& problem : problems_) {
       for (const Trial& trial : problem.trials) {
         if (indices.emplace(trial.launch.source, sources.size()).second) {
-          sources.push_back(
-              {kEntry, absl::StrCat("#define HVM_ENTRY ", kEntry, "\n", trial.launch.source)});
+          sources.push_back({kEntry, trial.launch.source});
         }
       }
     }
     const std::vector<absl::StatusOr<std::string>> binaries = toolchain::CompileEach(
         toolchain, sources, cache,
         [&](size_t done, size_t total) { progress("compiling candidates", done, total); });
+    HVM_ASSIGN_OR_RETURN(const auto folder, toolchain::TemporaryFolder::Create());
     for (size_t i = 0; i < problems_.size(); ++i) {
       progress("timing candidates", i, problems_.size());
       const auto binary_of = [&](const Trial& trial) -> auto& {
         return binaries[indices.at(trial.launch.source)];
       };
-      HVM_ASSIGN_OR_RETURN(const schema::Container file, Bundle(problems_[i], binary_of));
+      HVM_ASSIGN_OR_RETURN(const schema::Container file,
+                           Bundle(folder.path() + "/candidates.hvm", problems_[i], binary_of));
       HVM_ASSIGN_OR_RETURN(const auto device, vm::cuda::Load(file, options_.driver_library, 0));
       HVM_ASSIGN_OR_RETURN(TestBed bed, TestBed::Create(*device, *problems_[i].output,
                                                         problems_[i].point, cold_weights));
@@ -150,9 +153,8 @@ class Tuner {
 
   // A file with the candidates that compiled, for the VM to load.
   template <typename BinaryOf>
-  absl::StatusOr<schema::Container> Bundle(Problem& problem, const BinaryOf& binary_of) const {
-    HVM_ASSIGN_OR_RETURN(const auto folder, toolchain::TemporaryFolder::Create());
-    const std::string path = folder.path() + "/candidates.hvm";
+  absl::StatusOr<schema::Container> Bundle(const std::string& path, Problem& problem,
+                                           const BinaryOf& binary_of) const {
     HVM_ASSIGN_OR_RETURN(schema::ContainerWriter writer, schema::ContainerWriter::Create(path));
     schema::Assembler nothing("main", {});
     nothing.Return();
@@ -167,6 +169,7 @@ class Tuner {
       schema::Kernel& kernel = program.kernels.emplace_back(trial.launch.kernel);
       kernel.name = kEntry;
       HVM_ASSIGN_OR_RETURN(kernel.binary, writer.AddCompressed(*binary));
+      HVM_ASSIGN_OR_RETURN(kernel.source, writer.AddCompressed(trial.launch.source));
       for (const auto& argument : trial.launch.arguments)
         kernel.parameters.push_back(KindOf(argument));
     }
