@@ -72,6 +72,20 @@ std::string EmitVariant(const kernels::Variant& variant, const passes::Group& gr
   return origin;
 }
 
+Register EmitTest(Emitter& out, const kernels::Variant& variant) {
+  const Register size = out.dims.Emit(variant.size);
+  return out.dims.Emit(schema::Opcode::kLessEqual, size, out.code.Const(variant.limit));
+}
+
+void EmitSizes(Emitter& out, const kernels::Variant& variant) {
+  for (const kernels::Launch& launch : variant.launches) {
+    for (const ir::Dim& extent : launch.grid) out.dims.Emit(extent);
+    for (const kernels::Argument& argument : launch.arguments) {
+      if (const auto* size = std::get_if<kernels::Size>(&argument)) out.dims.Emit(size->value);
+    }
+  }
+}
+
 // The variants that some shape in the symbols' ranges may choose. The others are never compiled.
 std::vector<const kernels::Variant*> Reachable(const std::vector<kernels::Variant>& variants) {
   std::vector<const kernels::Variant*> reachable;
@@ -92,23 +106,24 @@ Tensor EmitWeight(Emitter& out, int weight) {
 void EmitKernels(Emitter& out, const Step& step, const std::vector<Register>& scratch,
                  Tensors& tensors) {
   const std::vector<const kernels::Variant*> variants = Reachable(step.schedule.variants);
+  // All arithmetic comes before the branches, so that it holds on every path and later steps, such
+  // as the same one in the next layer, share it.
+  for (const kernels::Variant* variant : variants) {
+    if (variant != variants.back()) EmitTest(out, *variant);
+    EmitSizes(out, *variant);
+  }
+
   std::optional<std::string> typical_origin;
   const schema::Label done = out.code.NewLabel();
-  out.dims.Emit(variants.front()->size);
-  Emitter tests = out;  // Only the first test is on every path.
   for (const kernels::Variant* variant : variants) {
     const bool is_last = variant == variants.back();
     const schema::Label next = out.code.NewLabel();
     if (!is_last) {
       const schema::Label chosen = out.code.NewLabel();
-      const Register size = tests.dims.Emit(variant->size);
-      const Register limit = out.code.Const(variant->limit);
-      out.code.Branch(tests.dims.Emit(schema::Opcode::kLessEqual, size, limit), chosen, next);
+      out.code.Branch(EmitTest(out, *variant), chosen, next);
       out.code.Place(chosen);
     }
-    Emitter branch = out;
-    const std::string origin =
-        EmitVariant(*variant, step.group, {variants.size() == 1 ? out : branch, tensors, scratch});
+    const std::string origin = EmitVariant(*variant, step.group, {out, tensors, scratch});
     if (!typical_origin && (is_last || ir::Typical(variant->size) <= variant->limit)) {
       typical_origin = origin;
     }

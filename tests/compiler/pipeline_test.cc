@@ -74,7 +74,8 @@ TEST_F(PipelineTest, PutsSeveralTargetsInOneFile) {
 }
 
 TEST_F(PipelineTest, LeavesTheOutputAloneWhenAWeightCannotBeMade) {
-  const ir::TensorType type = {DType::kF32, {100000, 1, 1}};
+  // It is too large for a pass to look at, so the file is half written when this fails.
+  const ir::TensorType type = {DType::kF32, {1 << 23, 1, 1}};
   const auto fail = []() -> ir::Bytes { throw ir::GraphError("the disk is gone"); };
   ir::Value* lost = graph.AddConstant(std::make_shared<ir::Constant>(type, fail), "lost");
   graph.AddOutput("z", ops::Add(x, lost));
@@ -115,7 +116,7 @@ class CompilerApiTest : public CompiledGraphTest {
 };
 
 TEST_F(CompilerApiTest, CompilesWithARangeAndFillsTheCache) {
-  const hvm_dim_range range = {sizeof(range), "batch", 2, 9, 4};
+  const hvm_dim_range range = {sizeof(range), "count", 2, 9, 4};
   given.dims = &range;
   given.dim_count = 1;
   int reports = 0;

@@ -109,6 +109,18 @@ TEST_F(LowerTest, ChoosesAmongTheVariantsThatCanRun) {
   }
 }
 
+TEST_F(LowerTest, SharesTheArithmeticOfVariantsBetweenSteps) {
+  ir::Value* y = x;
+  for (int i = 0; i < 3; ++i) {
+    y = Add("large", {y});
+    AddVariant("medium", 64);
+    AddVariant("small", 8);
+  }
+  Finish(y);
+  EXPECT_EQ(Count(Opcode::kLessEqual), 2);
+  EXPECT_EQ(Count(Opcode::kFloorDiv), 1);
+}
+
 TEST_F(LowerTest, ChecksEachGuardOnce) {
   graph.RequireEqual(n % 2, 0, "n must be even");
   ir::Value* y = Add("f", {Add("f", {x})});
