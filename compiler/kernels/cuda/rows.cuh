@@ -82,6 +82,10 @@ class Rows {
   HVM_INLINE void Read() {
     if (problem_.Columns() == 0) return;
     HVM_LANES(P::kTurns) held_[l] = problem_.Read(row_, Clamped(l));
+    if constexpr (P::kPivots) {
+      const T pivot = problem_.Read(row_, 0)[0];
+      HVM_LANES(P::kTurns * P::kLanes) held_[l / P::kLanes][l % P::kLanes] -= pivot;
+    }
   }
 
   HVM_INLINE Summary Summarise() const {
