@@ -9,9 +9,14 @@ hvm_library(hvm_ops
     control.cc
     elementwise.cc
     gather.cc
+    heads.cc
+    interpolate.cc
     normalization.cc
     reduce.cc
+    resize.cc
+    scatter.cc
     selection.cc
+    sort.cc
     views.cc
     window.cc
   DEPS hvm_ir)

@@ -39,22 +39,6 @@ void CheckWindow(const Value* x, const Window& window) {
                                     "pads"));
 }
 
-Shape SlidShape(const Value* x, const Dim& channels, const Window& window) {
-  CheckWindow(x, window);
-  Shape shape = {x->dim(0), channels};
-  for (int axis = 0; axis < x->rank() - 2; ++axis) {
-    const int64_t stride = window.strides[axis];
-    const Dim end = window.pads_before[axis] + x->dim(axis + 2);
-    const Dim room = end + window.pads_after[axis] - window.span(axis);
-    shape.push_back(1 + (window.ceil_mode ? ir::Min(ir::CeilDiv(room, stride), (end - 1) / stride)
-                                          : room / stride));
-    x->graph->RequireLessEqual(1, shape.back(),
-                               absl::StrCat("the input ", ir::ToString(x->shape()),
-                                            " must hold a window of ", window.span(axis)));
-  }
-  return shape;
-}
-
 // One element under the window.
 struct Tap {
   Position position;  // In x.
@@ -140,6 +124,22 @@ Window WindowOf(const ir::Node& node) {
   return {node.attribute<Integers>("kernel"),    node.attribute<Integers>("strides"),
           node.attribute<Integers>("dilations"), node.attribute<Shape>("pads_before"),
           node.attribute<Shape>("pads_after"),   node.attribute<int64_t>("ceil_mode") != 0};
+}
+
+Shape SlidShape(const Value* x, const Dim& channels, const Window& window) {
+  CheckWindow(x, window);
+  Shape shape = {x->dim(0), channels};
+  for (int axis = 0; axis < x->rank() - 2; ++axis) {
+    const int64_t stride = window.strides[axis];
+    const Dim end = window.pads_before[axis] + x->dim(axis + 2);
+    const Dim room = end + window.pads_after[axis] - window.span(axis);
+    shape.push_back(1 + (window.ceil_mode ? ir::Min(ir::CeilDiv(room, stride), (end - 1) / stride)
+                                          : room / stride));
+    x->graph->RequireLessEqual(1, shape.back(),
+                               absl::StrCat("the input ", ir::ToString(x->shape()),
+                                            " must hold a window of ", window.span(axis)));
+  }
+  return shape;
 }
 
 Value* Conv(Value* x, Value* w, const Window& window, int64_t groups) {

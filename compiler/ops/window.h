@@ -22,6 +22,8 @@ struct Window {
   int64_t span(int axis) const { return (kernel[axis] - 1) * dilations[axis] + 1; }
 };
 Window WindowOf(const ir::Node& node);
+// [N, channels, the window's places in x...].
+ir::Shape SlidShape(const ir::Value* x, const ir::Dim& channels, const Window& window);
 
 // "conv": x with w [M, C / groups, kernel...] gives [N, M, spatial...]. A bias is a separate "add"
 // of shape [M, 1...]. Attributes: the window's, and "groups" (int64_t).

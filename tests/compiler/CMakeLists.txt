@@ -15,3 +15,4 @@ hvm_test(cpu_prelude_test SOURCES kernels/cpu/prelude_test.cc DEPS hvm_base)
 hvm_test(random_graph_test
   SOURCES passes/random_graph.cc passes/random_graph_test.cc
   DEPS hvm hvm_pipeline hvm_reference)
+add_subdirectory(frontend/onnx)

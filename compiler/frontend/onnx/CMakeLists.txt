@@ -8,13 +8,21 @@ hvm_library(hvm_onnx
     model.cc
     operators.cc
     rows/activations.cc
+    rows/attention.cc
     rows/control.cc
     rows/elementwise.cc
+    rows/losses.cc
     rows/matrices.cc
     rows/normalization.cc
+    rows/quantization.cc
+    rows/recurrent.cc
     rows/reductions.cc
+    rows/resize.cc
+    rows/sampling.cc
+    rows/scatters.cc
     rows/shapes.cc
     rows/slices.cc
+    rows/sorting.cc
     rows/windows.cc
     scope.cc
     selectors.cc

@@ -61,6 +61,14 @@ OperatorTable::OperatorTable()
           {"Matrices", MatrixRows()},
           {"Convolution and pooling", WindowRows()},
           {"Normalization", NormalizationRows()},
+          {"Resizing", ResizeRows()},
+          {"Sampling", SamplingRows()},
+          {"Scattering", ScatterRows()},
+          {"Sorting", SortingRows()},
+          {"Attention", AttentionRows()},
+          {"Recurrent layers", RecurrentRows()},
+          {"Quantization", QuantizationRows()},
+          {"Losses", LossRows()},
           {"Control flow and sizes that come from data", ControlRows()},
       } {
   for (const Family& family : families_) {

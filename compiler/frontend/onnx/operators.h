@@ -26,6 +26,14 @@ Rows ReductionRows();
 Rows MatrixRows();
 Rows WindowRows();
 Rows NormalizationRows();
+Rows ResizeRows();
+Rows SamplingRows();
+Rows ScatterRows();
+Rows SortingRows();
+Rows AttentionRows();
+Rows RecurrentRows();
+Rows QuantizationRows();
+Rows LossRows();
 Rows ControlRows();
 
 class OperatorTable {

@@ -1,8 +1,8 @@
 // Control flow, and the operators whose results have sizes that come from data.
+#include "compiler/ops/control.h"
 #include "absl/strings/str_cat.h"
 #include "compiler/frontend/onnx/operators.h"
 #include "compiler/ops/constants.h"
-#include "compiler/ops/control.h"
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/selection.h"
 #include "compiler/ops/views.h"

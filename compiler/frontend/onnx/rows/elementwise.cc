@@ -113,6 +113,16 @@ Results CastLike(Call& call) {
   return ops::Cast(call.Input(0), call.Input(1)->dtype());
 }
 
+Results BitCast(Call& call) {
+  Value* x = call.Input(0);
+  const DType dtype = call.Type("to");
+  if (ByteSize(dtype) != ByteSize(x->dtype())) throw ir::GraphError("the widths must be equal");
+  if (dtype != x->dtype() && (IsFloat(dtype) || IsFloat(x->dtype()))) {
+    throw ir::GraphError("reinterpreting a float is not supported");
+  }
+  return ops::Cast(x, dtype);
+}
+
 Results Dropout(Call& call) {
   call.Ignore({"ratio", "seed"});
   Value* x = call.Input(0);
@@ -140,6 +150,7 @@ Rows ElementwiseRows() {
       {"Asinh", Unary<Fn::kAsinh>},
       {"Atan", Unary<Fn::kAtan>},
       {"Atanh", Unary<Fn::kAtanh>},
+      {"BitCast", BitCast, "Not to or from floats."},
       {"BitShift", BitShift},
       {"BitwiseAnd", Binary<Fn::kAnd>},
       {"BitwiseNot", Unary<Fn::kNot>},

@@ -1,3 +1,5 @@
+#include <bit>
+
 #include "compiler/frontend/onnx/operators.h"
 #include "compiler/ops/broadcast.h"
 #include "compiler/ops/contraction.h"
@@ -65,10 +67,36 @@ Results GroupedMatMul(Call& call) {
   return bias ? ops::Add(product, ops::Gather(bias, groups, 0)) : product;
 }
 
+// The determinant of the rows from `row` on and the set `columns`, by cofactors.
+ir::Expr Minor(const ir::Operand& x, const Position& batch, int row, unsigned columns) {
+  const DType dtype = ir::ComputeType(x.dtype);
+  ir::Expr sum = ir::Literal(columns == 0 ? 1 : 0, dtype);
+  for (int column = std::bit_width(columns) - 1; column >= 0; --column) {
+    const unsigned bit = 1U << column;
+    if ((columns & bit) == 0) continue;
+    sum = x(ops::Join(batch, {row, column})) * Minor(x, batch, row + 1, columns ^ bit) - sum;
+  }
+  return sum;
+}
+
+Results Det(Call& call) {
+  constexpr int64_t kMaxOrder = 4;
+  Value* x = call.Input(0);
+  const ir::Shape batch = ops::Part(x->shape(), 0, -2);
+  const std::optional<int64_t> order = x->dim(-1).constant();
+  if (!order || *order > kMaxOrder)
+    throw ir::GraphError("a matrix that may exceed 4 x 4 is not supported");
+  call.graph().RequireEqual(x->dim(-2), *order, "the matrices must be square");
+  return call.graph().Define(
+      "det", {x}, {x->dtype(), batch},
+      [&](const auto& in, const Position& at) { return Minor(in[0], at, 0, (1U << *order) - 1); });
+}
+
 }  // namespace
 
 Rows MatrixRows() {
   return {
+      {"Det", Det, "Up to 4 x 4."},
       {"Einsum", Einsum},
       {"Gemm", Gemm},
       {"GroupedMatMul", GroupedMatMul, "Does not use tensor cores."},

@@ -1,16 +1,17 @@
 #include "compiler/frontend/onnx/rows/windows.h"
 
-#include <algorithm>
-
 #include "compiler/frontend/onnx/operators.h"
+#include "compiler/ops/assemble.h"
 #include "compiler/ops/constants.h"
 #include "compiler/ops/elementwise.h"
+#include "compiler/ops/scatter.h"
 #include "compiler/ops/views.h"
 
 namespace hvm::onnx {
 namespace {
 
 using ir::Dim;
+using ir::Position;
 using ir::Shape;
 using ir::Value;
 
@@ -51,8 +52,6 @@ void SharePadding(ops::Window& window, int axis, const Dim& total, bool upper) {
   window.pads_before[axis] = upper ? total / 2 : total - total / 2;
   window.pads_after[axis] = total - window.pads_before[axis];
 }
-
-Value* AddBias(Value* y, Value* bias) { return bias ? ops::Add(y, ops::PerChannel(bias, y)) : y; }
 
 Results Conv(Call& call) {
   Value* x = call.Input(0);
@@ -106,6 +105,78 @@ Results LpPool(Call& call) {
   return ops::Cast(ops::Pow(sum, ops::ScalarLike(sum, 1 / p)), x->dtype());
 }
 
+// The indices count in the shape that the window implies; a larger one is padded at its end.
+Results MaxUnpool(Call& call) {
+  Value* x = call.Input(0);
+  const ops::Window window = ExplicitWindow(call, x, nullptr);
+  Shape shape = x->shape();
+  for (int axis = 0; axis < x->rank() - 2; ++axis) {
+    shape[axis + 2] = (shape[axis + 2] - 1) * window.strides[axis] + window.span(axis) -
+                      window.pads_before[axis] - window.pads_after[axis];
+  }
+  Value* zero = ops::ScalarLike(x, 0);
+  Value* flat =
+      ops::ScatterElements(ops::Expand(zero, {ir::ElementCount(shape)}),
+                           ops::MergeFrom(call.Input(1), 0), ops::MergeFrom(x, 0), 0, std::nullopt);
+  Shape growth = call.OptionalInput(2) ? call.Sizes(2, "output_shape") : shape;
+  for (size_t axis = 0; axis < growth.size(); ++axis) growth[axis] = growth[axis] - shape.at(axis);
+  return ops::Pad(ops::Reshape(flat, shape), Shape(shape.size(), 0), growth, zero);
+}
+
+Results Col2Im(Call& call) {
+  Value* x = call.Input(0);
+  RequireRank(x, 3, "input");
+  const Shape image = call.Sizes(1, "image_shape");
+  const Shape block = call.Sizes(2, "block_shape");
+  const size_t axes = image.size();
+  const Integers strides = PerAxis(call, "strides", Integers(axes, 1));
+  const Integers dilations = PerAxis(call, "dilations", Integers(axes, 1));
+  const Integers pads = PerAxis(call, "pads", Integers(2 * axes, 0));
+  Shape places;
+  for (size_t axis = 0; axis < axes; ++axis) {
+    const Dim room =
+        image[axis] + pads[axis] + pads[axes + axis] - (block.at(axis) - 1) * dilations[axis] - 1;
+    places.push_back(room / strides[axis] + 1);
+  }
+  const Dim taps = ir::ElementCount(block);
+  const Dim channels = x->dim(1) / taps;
+  call.graph().RequireEqual(x->dim(1) % taps, 0, "the input must hold whole blocks");
+  call.graph().RequireEqual(x->dim(2), ir::ElementCount(places), "the blocks must cover the image");
+  const auto element = [&](const auto& in, const Position& at) {
+    return ir::Reduce(ir::Fn::kAdd, taps, [&](const Dim& tap) {
+      Position place = ir::Unflatten(tap, block);
+      ir::Expr found = ir::Bool(true);
+      for (size_t axis = 0; axis < axes; ++axis) {
+        const Dim start = at[axis + 2] + pads[axis] - place[axis] * dilations[axis];
+        place[axis] = start / strides[axis];
+        found = found & ir::Equal(ir::Index(start % strides[axis]), ir::Index(0)) &
+                ir::InRange(place[axis], places[axis]);
+      }
+      return ir::If(found, in[0]({at[0], at[1] * taps + tap, ir::Flatten(place, places)}),
+                    ir::Literal(0, ir::ComputeType(x->dtype())));
+    });
+  };
+  return call.graph().Define("col2im", {x}, {x->dtype(), ops::Join({x->dim(0), channels}, image)},
+                             element);
+}
+
+Results CausalConv(Call& call) {
+  Value* x = call.Input(0);
+  Value* w = call.Input(1);
+  RequireRank(x, 3, "input");
+  RequireRank(w, 3, "weight");
+  const std::optional<Integers> sizes = ir::StaticShape(w->shape());
+  if (!sizes) throw ir::GraphError("weights of varying size are not supported");
+  const ops::Window window = {{sizes->at(2)}, {1}, {call.Int("dilation", 1)}, {0}, {0}};
+  const int64_t history = window.span(0) - 1;
+  Value* past = call.OptionalInput(3) ? call.Input(3) : ops::ScalarLike(x, 0);
+  Value* whole = ops::Concat({ops::Expand(past, ops::With(x->shape(), 2, history)), x}, 2);
+  Value* y = AddBias(x->dim(2) == 0 ? x : ops::Conv(whole, w, window, sizes->at(0)),
+                     call.OptionalInput(2));
+  if (call.Choice("activation", {"none", "silu", "swish"}) != 0) y = ops::Mul(y, ops::Sigmoid(y));
+  return {y, ops::Slice(whole, 2, x->dim(2), history)};
+}
+
 }  // namespace
 
 ops::Window ReadWindow(Call& call, const Value* x, const Value* weights) {
@@ -123,10 +194,18 @@ ops::Window ReadWindow(Call& call, const Value* x, const Value* weights) {
   return window;
 }
 
+Value* AddBias(Value* y, Value* bias) { return bias ? ops::Add(y, ops::PerChannel(bias, y)) : y; }
+
 Rows WindowRows() {
   return {
-      {"AveragePool", AveragePool}, {"Conv", Conv},       {"ConvTranspose", ConvTranspose},
-      {"LpPool", LpPool},           {"MaxPool", MaxPool},
+      {"AveragePool", AveragePool},
+      {"CausalConvWithState", CausalConv},
+      {"Col2Im", Col2Im},
+      {"Conv", Conv},
+      {"ConvTranspose", ConvTranspose},
+      {"LpPool", LpPool},
+      {"MaxPool", MaxPool},
+      {"MaxUnpool", MaxUnpool, "Quadratic in the number of elements."},
   };
 }
 

@@ -1,0 +1,53 @@
+"""Writes the node tests of the installed onnx package as files, for onnx_node_test.
+
+Usage: write_node_cases.py FOLDER. Only cases whose inputs and outputs are all tensors of a type
+that hidet-vm has are written.
+"""
+
+import shutil
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import TensorProto, numpy_helper
+from onnx.backend.test.case.node import collect_testcases
+
+TYPES = {
+    TensorProto.DataType.Value(name)
+    for name in (
+        *("BOOL", "INT8", "INT16", "INT32", "INT64", "UINT8", "UINT16", "UINT32", "UINT64"),
+        *("FLOAT16", "BFLOAT16", "FLOAT", "DOUBLE"),
+    )
+}
+
+
+def write_tensors(folder, stem, values):
+    for index, value in enumerate(values):
+        if not isinstance(value, TensorProto):
+            value = numpy_helper.from_array(np.asarray(value))
+        (folder / f"{stem}_{index}.pb").write_bytes(value.SerializeToString())
+
+
+def main():
+    root = Path(sys.argv[1])
+    for stale in root.glob("test_*"):
+        shutil.rmtree(stale)
+    with warnings.catch_warnings(action="ignore"):
+        cases = collect_testcases(None)
+    for case in cases:
+        values = [*case.model.graph.input, *case.model.graph.output]
+        if not all(value.type.tensor_type.elem_type in TYPES for value in values):
+            continue
+        for index, (inputs, outputs) in enumerate(case.data_sets):
+            folder = root / case.name / f"test_data_set_{index}"
+            folder.mkdir(parents=True)
+            write_tensors(folder, "input", inputs)
+            write_tensors(folder, "output", outputs)
+        onnx.save(case.model, root / case.name / "model.onnx")
+        (root / case.name / "tolerance").write_text(f"{case.rtol} {case.atol}\n")
+
+
+if __name__ == "__main__":
+    main()
