@@ -11,29 +11,6 @@ using ir::Dim;
 // About how many elements a task reads: a few microseconds' worth.
 constexpr int64_t kTaskReads = 16384;
 
-bool Divides(const Dim& index, const Dim& variable) {
-  for (const Dim::Term& term : index.terms()) {
-    for (const ir::AtomPtr& factor : term.factors) {
-      if (Dim(factor) != variable && ir::Mentions(Dim(factor), variable)) return true;
-    }
-  }
-  return false;
-}
-
-// Whether the output can be walked in rows of `columns` with no division along a row.
-bool IsAffineInRows(const codegen::Fused& fused, const Dim& rows, const Dim& columns) {
-  const Dim column = Dim::Variable("column", columns);
-  bool affine = true;
-  ir::ForEachPart(fused.Element(Dim::Variable("row", rows) * columns + column).value,
-                  [&](const ir::Expr& part) {
-                    affine = affine && !Divides(part->dim, column);
-                    for (const Dim& index : part->position) {
-                      affine = affine && !Divides(index, column);
-                    }
-                  });
-  return affine;
-}
-
 // The output's storage as {rows, columns}, with rows as long as they can be at no cost.
 ir::Shape AsMatrix(const codegen::Fused& fused) {
   ir::Shape outer;
@@ -42,7 +19,9 @@ ir::Shape AsMatrix(const codegen::Fused& fused) {
   while (!outer.empty()) {
     const ir::Shape rest(outer.begin(), outer.end() - 1);
     const Dim longer = columns * outer.back();
-    if (columns != 1 && !IsAffineInRows(fused, ir::ElementCount(rest), longer)) break;
+    const Dim row = Dim::Variable("row", ir::ElementCount(rest));
+    const Dim column = Dim::Variable("column", longer);
+    if (columns != 1 && !IsAffineIn(fused.Element(row * longer + column).value, column)) break;
     outer = rest;
     columns = longer;
   }

@@ -86,7 +86,9 @@ Schedule ScheduleMatmul(const codegen::Fused& fused, const Registers& registers)
   problem.AddSize("Panels", panels);
   problem.AddSize("BlockRows", block_rows);
   problem.AddSize("BlockPanels", block_panels);
-  problem.AddRunReader("A", {view.batches, view.m, view.k}, view.a);
+  const ir::Shape a_extents = {view.batches, view.m, view.k};
+  problem.AddConstant("kGathersA", !problem.AffineLanes(a_extents, view.a));
+  problem.AddRunReader("A", a_extents, view.a);
   if (view.weight != nullptr) {
     problem.AddConstant("kWeightIsBatched", view.weight->rank() > 2);
     problem.AddPointer("weight", view.weight->storage.dtype, PackPanels(*view.weight, tile.width));

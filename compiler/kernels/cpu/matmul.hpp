@@ -24,7 +24,11 @@ class Matmul {
     // Where K is 0, one empty step clears the sums.
     for (i64 k = 0; k == 0 || k < problem.K(); k += P::kDepth) {
       const int depth = StepSize(k, P::kDepth, problem.K());
-      CopyA(problem, scratch, batch, row, rows, k, depth);
+      if constexpr (P::kGathersA) {
+        GatherA(problem, scratch, batch, row, rows, k, depth);
+      } else {
+        CopyA(problem, scratch, batch, row, rows, k, depth);
+      }
       for (int j = 0; j < panels; ++j) {
         const f32* const b = Panel(problem, scratch, batch, first_panel + j, k, depth);
         const f32* upcoming = b;
@@ -68,6 +72,21 @@ class Matmul {
       HVM_RUNS(P, A)::Read(problem, scratch.a[i], k, depth, batch, row + i);
     }
     if (rows % 2 != 0) HVM_LANES(P::kDepth) scratch.a[rows][l] = 0;
+  }
+
+  // For an A such as an image of three channels. Several rows share the arithmetic on each k.
+  static HVM_INLINE void GatherA(const P& problem, Scratch& scratch, i64 batch, i64 row, int rows,
+                                 i64 k, int depth) {
+    constexpr int kTogether = 4;
+    static_assert(P::kMaxRows % kTogether == 0);
+    for (int first = 0; first < rows; first += kTogether) {
+      HVM_LANES(depth) {
+#pragma GCC unroll 4
+        for (int i = 0; i < kTogether; ++i) {
+          scratch.a[first + i][l] = problem.ASingle(batch, row + Min(first + i, rows - 1), k + l)[0];
+        }
+      }
+    }
   }
 
   // The weight is stored as [batch, panel, k, column].

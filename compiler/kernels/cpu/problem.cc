@@ -14,7 +14,25 @@ bool Has(const Target& target, const char* feature) {
   return std::ranges::find(target.features, feature) != target.features.end();
 }
 
+bool Divides(const ir::Dim& index, const ir::Dim& variable) {
+  for (const ir::Dim::Term& term : index.terms()) {
+    for (const ir::AtomPtr& factor : term.factors) {
+      if (ir::Dim(factor) != variable && ir::Mentions(ir::Dim(factor), variable)) return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace
+
+bool IsAffineIn(const ir::Expr& expr, const ir::Dim& variable) {
+  bool affine = true;
+  ir::ForEachPart(expr, [&](const ir::Expr& part) {
+    affine = affine && !Divides(part->dim, variable);
+    for (const ir::Dim& index : part->position) affine = affine && !Divides(index, variable);
+  });
+  return affine;
+}
 
 Registers::Registers(const Target& target)
     : lanes(Has(target, "avx512f") ? 16
@@ -34,6 +52,20 @@ int Problem::ChooseLanes(const ir::Dim& extent) const {
   return static_cast<int>(std::bit_floor(most));
 }
 
+std::optional<int> Problem::AffineLanes(const ir::Shape& extents,
+                                        const codegen::Reader& read) const {
+  // Short vectors beat long gathers, as in a convolution over 24 channels.
+  for (int lanes = ChooseLanes(extents.back()); lanes >= kMinLanes; lanes /= 2) {
+    ir::Shape vectors = extents;
+    vectors.back() = ir::CeilDiv(extents.back(), lanes);
+    const ir::Dim lane = ir::Dim::Variable("lane", lanes);
+    ir::Position at = ir::NewPosition(vectors);
+    at.back() = at.back() * lanes + lane;
+    if (IsAffineIn(read(at), lane)) return lanes;
+  }
+  return std::nullopt;
+}
+
 void Problem::AddRunConstants(const std::string& name, const ir::Dim& extent, int lanes) {
   AddConstant("k" + name + "Lanes", lanes);
   AddConstant("k" + name + "Ragged", !ir::ProveMultiple(extent, lanes));
@@ -41,14 +73,7 @@ void Problem::AddRunConstants(const std::string& name, const ir::Dim& extent, in
 
 void Problem::AddRunReader(const std::string& name, const ir::Shape& extents,
                            const codegen::Reader& read) {
-  int lanes = ChooseLanes(extents.back());
-  // Short vectors beat long gathers, as in a convolution over 24 channels.
-  for (int fewer = lanes; fewer >= kMinLanes; fewer /= 2) {
-    if (codegen::AddressableAs(fused_, {extents, fewer}, read)) {
-      lanes = fewer;
-      break;
-    }
-  }
+  const int lanes = AffineLanes(extents, read).value_or(ChooseLanes(extents.back()));
   AddRunConstants(name, extents.back(), lanes);
   AddReader(name, {extents, lanes}, read);
   AddReader(name + "Single", {extents, 1}, read);

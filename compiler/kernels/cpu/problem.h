@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <string>
 
 #include "compiler/codegen/problem_writer.h"
@@ -18,10 +19,16 @@ struct Registers {
   int count;
 };
 
+// Whether no index in `expr` divides or clamps `variable`.
+bool IsAffineIn(const ir::Expr& expr, const ir::Dim& variable);
+
 class Problem : public codegen::ProblemWriter {
  public:
   // Each run starts at a multiple of `lanes`, which is a power of two.
   explicit Problem(const codegen::Fused& fused, int lanes = kMaxLanes);
+
+  // The most lanes that `read` can be given with no division for each, if that is enough to pay.
+  std::optional<int> AffineLanes(const ir::Shape& extents, const codegen::Reader& read) const;
 
   // Each adds what HVM_RUNS in run.hpp expects.
   void AddRunReader(const std::string& name, const ir::Shape& extents, const codegen::Reader& read);
