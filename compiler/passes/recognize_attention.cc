@@ -1,5 +1,6 @@
 #include "compiler/passes/recognize_attention.h"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <optional>
@@ -40,6 +41,11 @@ bool IsSmallHead(const Dim& size) {
 
 bool IsBatched(const Node& matmul) {
   return matmul.operands[0]->rank() == matmul.operands[1]->rank() && !matmul.operands[1]->constant;
+}
+
+bool HaveSameRows(const Value* a, const Value* b) {
+  return a->rank() == b->rank() &&
+         std::equal(a->shape().begin(), a->shape().end() - 1, b->shape().begin());
 }
 
 // The operand of a view that only regroups the axes before the last two, else null.
@@ -90,7 +96,13 @@ class Matcher {
     Value* k = Uncast(Unscale(scores->product->operands[1], scores->scale));
     if (!std::isfinite(scores->scale) || scores->scale <= 0) return nullptr;
 
-    Value* bias = scores->bias != nullptr ? ops::Expand(scores->bias, logits->shape()) : nullptr;
+    // A mask may have a symbol of its own for the number of keys. If the values have as many rows
+    // as the keys, the guard of their matmul says that the mask did not stretch the scores.
+    ir::Shape shape = logits->shape();
+    shape.back() = k->dim(-1);
+    if (shape != logits->shape() && shape.back() != v->dim(-2)) return nullptr;
+
+    Value* bias = scores->bias != nullptr ? ops::Expand(scores->bias, shape) : nullptr;
     const bool causal = bias != nullptr && IsCausal(bias);
     if (causal || (bias != nullptr && Uniform(bias) == 0.0)) bias = nullptr;
     const bool same_types = q->dtype() == v->dtype() && k->dtype() == v->dtype();
@@ -140,7 +152,7 @@ class Matcher {
     const Node* node = value->producer;
     if (node == nullptr || depth == 0) return std::nullopt;
     const auto inner = [&](Value* x) {
-      return x->shape() == value->shape() ? MatchScores(x, depth - 1, false) : std::nullopt;
+      return HaveSameRows(x, value) ? MatchScores(x, depth - 1, false) : std::nullopt;
     };
     if (node->op == "matmul") {
       if (!IsBatched(*node) || !IsSmallHead(node->operands[0]->dim(-1))) return std::nullopt;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "compiler/ir/rewrite.h"
@@ -15,6 +16,7 @@ namespace {
 
 using ir::Position;
 using ir::Value;
+using Kind = ir::ExprNode::Kind;
 
 // The element of `source` at `position`, for each element of some other value.
 struct Access {
@@ -50,14 +52,52 @@ Value* AsReshapeOrTranspose(const Value* value, const Access& access) {
   return perm ? ops::Transpose(access.source, *perm) : nullptr;
 }
 
+// The same elements, in the operand of the view that `access` reads.
+Access Behind(const Access& access) {
+  const ir::Node& view = *access.source->producer;
+  return {view.operands[0],
+          Substitute(view.compute->body, view.compute->axes, access.position)->position};
+}
+
 // Prefers the source that is furthest back.
 Value* ShortestView(const Value* value, const Access& access) {
   if (IsView(access.source)) {
-    const ir::Node& view = *access.source->producer;
-    const ir::Expr load = Substitute(view.compute->body, view.compute->axes, access.position);
-    if (Value* shorter = ShortestView(value, {view.operands[0], load->position})) return shorter;
+    if (Value* shorter = ShortestView(value, Behind(access))) return shorter;
   }
   return AsReshapeOrTranspose(value, access);
+}
+
+// `body` is the definition of `value`, perhaps simplified.
+Value* ExpandLast(const Value* value, const ir::Expr& body) {
+  const ir::Node& node = *value->producer;
+  std::vector<Value*> sources;
+  // The result may be empty where the smaller one is not, so its loads must be safe in any case.
+  bool safe = !Contains(body, Kind::kBind);
+  const ir::Expr direct = Substitute(body, {}, {}, [&](int operand, DType dtype, Position at) {
+    Access access = {node.operands[operand], std::move(at)};
+    while (IsView(access.source)) access = Behind(access);
+    safe = safe && std::ranges::equal(access.position, access.source->shape(), ir::ProveLess);
+    sources.push_back(access.source);
+    return ir::Load(static_cast<int>(sources.size()) - 1, dtype, access.position);
+  });
+  if (!safe) return nullptr;
+
+  const Position& axes = node.compute->axes;
+  ir::Shape shape(axes.size(), 1);
+  ForEachPart(direct, [&](const ir::Expr& part) {
+    for (size_t axis = 0; axis < axes.size(); ++axis) {
+      const auto uses = [&](const ir::Dim& index) { return Mentions(index, axes[axis]); };
+      if (uses(part->dim) || std::ranges::any_of(part->position, uses)) {
+        shape[axis] = value->shape()[axis];
+      }
+    }
+  });
+  if (shape == value->shape()) return nullptr;
+  const auto element = [&](const auto&, const Position& at) {
+    return Substitute(direct, axes, at);
+  };
+  return ops::Expand(value->graph->Define("map", sources, {value->dtype(), shape}, element),
+                     value->shape());
 }
 
 Value* SimplifyValue(Value* value, Formulas& formulas) {
@@ -66,14 +106,14 @@ Value* SimplifyValue(Value* value, Formulas& formulas) {
     return ops::Mul(node.operands[0], node.operands[1]);
   }
   if (!node.compute || node.op == "copy" || value->elements ||
-      Contains(node.compute->body, ir::ExprNode::Kind::kReduce)) {
+      Contains(node.compute->body, Kind::kReduce)) {
     return nullptr;
   }
   const ir::Expr body = formulas.Inline(node);
   if (AsNumber(body)) {
     return ops::Expand(value->graph->AddElements({value->dtype(), {}}, {body}), value->shape());
   }
-  if (body->kind != ir::ExprNode::Kind::kLoad) return nullptr;
+  if (body->kind != Kind::kLoad) return ExpandLast(value, body);
   Value* source = node.operands[body->operand];
   if (source->dtype() != value->dtype()) return nullptr;
   if (Value* shorter = ShortestView(value, {source, body->position})) return shorter;

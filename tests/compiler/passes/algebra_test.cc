@@ -51,6 +51,16 @@ return %0
 )");
 }
 
+TEST_F(SimplifyTest, MaskIsExpandedLast) {
+  Value* keep = Expand(Reshape(Input("keep", {b_, s_}, DType::kBool), {b_, 1, s_}), {b_, s_, s_});
+  Return(Where(keep, Number(0), Number(-1e9)));
+  EXPECT_EQ(After(Simplify), R"(
+%0 = map(%keep) : f32[b, 1, s]
+%1 = expand(%0) : f32[b, s, s]
+return %1
+)");
+}
+
 TEST_F(SimplifyTest, OuterProductIsElementwise) {
   Return(Matmul(Input("x", {b_, s_, 1}), Weight("w", {1, 4})));
   EXPECT_EQ(After(Simplify), R"(

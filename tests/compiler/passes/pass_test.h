@@ -48,7 +48,7 @@ class PassTest : public ::testing::Test {
   std::string After(const Pass& pass, double tolerance = 1e-5) {
     const std::unique_ptr<ir::Graph> after = pass(graph_);
     Validate(*after);
-    const Sizes sizes = {{b_, 2}, {s_, 5}};
+    const Sizes sizes = {{b_, 2}, {s_, 5}, {alias_, 5}};
     const Constants inputs = RandomInputs(graph_, sizes, 100);
     EXPECT_EQ(FindDifference(RunReference(*after, sizes, inputs),
                              RunReference(graph_, sizes, inputs), tolerance),
@@ -63,6 +63,7 @@ class PassTest : public ::testing::Test {
 
   const ir::Dim b_ = ir::Dim::Symbol("b");
   const ir::Dim s_ = ir::Dim::Symbol("s");
+  const ir::Dim alias_ = ir::Dim::Symbol("alias");  // Equal to s, but only at run time.
   ir::Graph graph_{"main"};
 
  private:

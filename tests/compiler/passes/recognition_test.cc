@@ -181,6 +181,11 @@ return %2
 )");
 }
 
+TEST_F(AttentionTest, MaskWithASymbolOfItsOwn) {
+  ReturnWeighted(Add(Scores(), Input("mask", {b_, 1, 1, alias_})));
+  EXPECT_NE(After(Recognize).find("= attention(%q, %k, %v, "), std::string::npos);
+}
+
 TEST_F(AttentionTest, MaskBeforeTheScaleIsScaled) {
   ReturnWeighted(Mul(Add(Input("mask", {b_, 2, s_, s_}), Scores()), Number(0.5)));
   EXPECT_EQ(After(Recognize), R"(
