@@ -26,7 +26,6 @@
   X(cuModuleUnload)                \
   X(cuModuleGetFunction)           \
   X(cuFuncSetAttribute)            \
-  X(cuMemGetInfo)                  \
   X(cuMemAlloc)                    \
   X(cuMemFree)                     \
   X(cuMemHostAlloc)                \
@@ -46,10 +45,6 @@
   X(cuStreamDestroy)               \
   X(cuStreamSynchronize)           \
   X(cuStreamQuery)                 \
-  X(cuEventCreate)                 \
-  X(cuEventDestroy)                \
-  X(cuEventRecord)                 \
-  X(cuEventSynchronize)            \
   X(cuLaunchKernelEx)              \
   X(cuStreamBeginCapture)          \
   X(cuStreamEndCapture)            \
