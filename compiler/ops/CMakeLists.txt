@@ -12,8 +12,10 @@ hvm_library(hvm_ops
     heads.cc
     interpolate.cc
     normalization.cc
+    paged_attention.cc
     reduce.cc
     resize.cc
+    sample.cc
     scatter.cc
     selection.cc
     sort.cc

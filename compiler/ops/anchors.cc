@@ -79,4 +79,11 @@ Value* Copy(Value* x) {
   return x->graph->AddNode(std::move(node), {x->type})->result();
 }
 
+void RequireType(const Value* x, const ir::TensorType& type, const std::string& what) {
+  const std::string message =
+      absl::StrCat(what, " must be ", ir::ToString(type), ", not ", ir::ToString(x->type));
+  if (x->dtype() != type.dtype) throw ir::GraphError(message);
+  RequireShape(x, type.shape, message);
+}
+
 }  // namespace hvm::ops

@@ -2,6 +2,8 @@
 // takes its neighbours into its kernel. Other operators need only their definitions.
 #pragma once
 
+#include <string>
+
 #include "compiler/ir/graph.h"
 
 namespace hvm::ops {
@@ -28,5 +30,8 @@ ir::Value* Attention(ir::Value* q, ir::Value* k, ir::Value* v, ir::Value* bias, 
 
 // "copy": x, stored. Nothing is fused across it, though what computes x may be fused into it.
 ir::Value* Copy(ir::Value* x);
+
+// Throws, or adds guards, unless an anchor's operand `x`, which is `what`, has this type.
+void RequireType(const ir::Value* x, const ir::TensorType& type, const std::string& what);
 
 }  // namespace hvm::ops
