@@ -85,7 +85,10 @@ inline void StorePack(T* to, const Pack<T, N>& pack) {
   *reinterpret_cast<Pack<T, N>*>(to) = pack;
 }
 
-inline void PrefetchToL2(const void*) {}
+inline void PrefetchToL2(const void* from, int bytes) {
+  RequireAligned(from, 16);
+  (void)static_cast<const volatile char*>(from)[bytes - 1];
+}
 
 // The destination is poisoned at once, so that a thread that still needs it goes wrong too.
 [[gnu::noinline]] inline void CopyAsync(void* to, const void* from, bool present) {

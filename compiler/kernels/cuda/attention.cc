@@ -57,8 +57,8 @@ struct Attention {
     const double steps = real(At(ir::CeilDiv(view.keys, tile.keys()), point));
     const double products = real(tile.warp_keys * (view.head_size + view.value_size));
     const double warp = (products / (IsHalf(element) ? 12 : 1)) + (8.0 * tile.warp_keys) + 100;
-    const double busy = std::max(warp * tile.threads() / 128, real(tile.keys() * KeyBytes()) / 48);
-    const double alone = 1200 + (60.0 * tile.key_warps) + (steps * std::max(busy, 2 * warp));
+    const double busy = std::max(warp * tile.threads() / 128, real(tile.keys() * KeyBytes()) / 24);
+    const double alone = 1200 + (180.0 * tile.key_warps) + (steps * std::max(busy, 2 * warp));
     return std::max(std::ceil(blocks / Resident(tile)) * alone, 1200 + (blocks * steps * busy));
   }
 

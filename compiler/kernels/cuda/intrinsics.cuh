@@ -139,8 +139,11 @@ HVM_INLINE char* SharedMemory() {
 
 HVM_INLINE u32 SharedAddress(const void* pointer) { return u32(__cvta_generic_to_shared(pointer)); }
 
-HVM_INLINE void PrefetchToL2(const void* line) {
-  asm volatile("prefetch.global.L2 [%0];" ::"l"(line));
+// A hint, for a multiple of 16 bytes.
+HVM_INLINE void PrefetchToL2(const void* from, int bytes) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes));
+#endif
 }
 
 // Starts to copy 16 bytes to shared memory or, if they are not `present`, to write zeros there.
@@ -264,7 +267,8 @@ HVM_INLINE void Pin(f32& x) { asm volatile("" : "+f"(x)::"memory"); }
 
 // clang-format off
 #define HVM_LIST_32 "%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17"
-#define HVM_LIST_64 HVM_LIST_32 ",%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31,%32,%33"
+#define HVM_LIST_48 HVM_LIST_32 ",%18,%19,%20,%21,%22,%23,%24,%25"
+#define HVM_LIST_64 HVM_LIST_48 ",%26,%27,%28,%29,%30,%31,%32,%33"
 #define HVM_LIST_96 HVM_LIST_64 ",%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47,%48,%49"
 #define HVM_LIST_128 HVM_LIST_96 ",%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63,%64,%65"
 #define HVM_LIST_192 HVM_LIST_128 ",%66,%67,%68,%69,%70,%71,%72,%73,%74,%75,%76,%77,%78,%79,%80,%81" \
@@ -273,6 +277,7 @@ HVM_INLINE void Pin(f32& x) { asm volatile("" : "+f"(x)::"memory"); }
     ",%111,%112,%113,%114,%115,%116,%117,%118,%119,%120,%121,%122,%123,%124,%125,%126,%127,%128,%129"
 #define HVM_SUMS_8(j) "+f"(c[j][0]), "+f"(c[j][1]), "+f"(c[j][2]), "+f"(c[j][3])
 #define HVM_SUMS_32(j) HVM_SUMS_8(j), HVM_SUMS_8(j + 1), HVM_SUMS_8(j + 2), HVM_SUMS_8(j + 3)
+#define HVM_SUMS_48(j) HVM_SUMS_32(j), HVM_SUMS_8(j + 4), HVM_SUMS_8(j + 5)
 #define HVM_SUMS_64(j) HVM_SUMS_32(j), HVM_SUMS_32(j + 4)
 #define HVM_SUMS_96(j) HVM_SUMS_64(j), HVM_SUMS_32(j + 8)
 #define HVM_SUMS_128(j) HVM_SUMS_64(j), HVM_SUMS_64(j + 8)
@@ -302,6 +307,7 @@ HVM_INLINE void WarpgroupMma(f32 (&c)[kColumns / 8][4], const T* a, const T* b) 
   u64 a_descriptor = describe(a);
   u64 b_descriptor = describe(b);
   HVM_WGMMA_OF_WIDTH(32);
+  HVM_WGMMA_OF_WIDTH(48);
   HVM_WGMMA_OF_WIDTH(64);
   HVM_WGMMA_OF_WIDTH(96);
   HVM_WGMMA_OF_WIDTH(128);

@@ -68,6 +68,8 @@ class Matmul {
   using TileB = SharedTile<T, P::kTileN, kStep>;
   static constexpr int kSlotBytes = TileA::kBytes + TileB::kBytes;
   static constexpr int kSlots = P::kStages * P::kDepth;
+  // Few enough that what all the resident blocks ask for stays in L2 until it is read.
+  static constexpr int kPrefetchedSteps = (64 << 10) / TileB::kBytes;
   using WarpSums = Sums<kWarpM, kWarpN>;
 
   static constexpr int kParts = P::kSplits * P::kWarpsK;
@@ -132,18 +134,15 @@ class Matmul {
     }
   }
 
-  // While the kernel before still runs: the first stages' weights, and the rest as far as L2.
+  // While the kernel before still runs: the first stages' weights, and some more as far as L2.
   HVM_INLINE void RequestWeights() const {
     HVM_UNROLL
     for (int stage = 0; stage < P::kStages; ++stage) {
       ForEachStep(stage, stage, [&](int slot, Index step) { FillB(slot, step); });
     }
-    if (!P::kRefills || m_ != 0) return;
-    HVM_NO_UNROLL
-    for (Index line = kSlots * P::kTileN + Worker<kThreads>(); line < steps_ * P::kTileN;
-         line += kThreads) {
-      const int row = u32(line) % P::kTileN;
-      if (n_ + row < problem_.N()) PrefetchToL2(Weight(u32(line) / P::kTileN, row));
+    const Index step = kSlots + ThreadIndex();
+    if (P::kRefills && m_ == 0 && ThreadIndex() < kPrefetchedSteps && step < steps_) {
+      PrefetchToL2(Weight(step, 0), Min<Index>(problem_.N() - n_, P::kTileN) * 128);
     }
   }
 

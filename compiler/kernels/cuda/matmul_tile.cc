@@ -11,7 +11,7 @@ namespace hvm::kernels::cuda {
 namespace {
 
 constexpr int kMaxStages = 8;
-constexpr int64_t kSmallStage = 26 << 10;
+constexpr int kMaxDepth = 4;
 
 struct Arrangement {
   int m, n, warps_m, warps_n, warps_k;
@@ -24,7 +24,8 @@ constexpr auto kWarpArrangements = std::to_array<Arrangement>({
     {64, 32, 2, 1, 4}, {64, 48, 2, 1, 4}, {64, 64, 2, 2, 1}, {64, 64, 2, 2, 2}, {64, 128, 2, 4, 1},
     {128, 32, 4, 1, 1}, {128, 64, 4, 2, 1}, {128, 128, 2, 4, 1}});
 constexpr auto kWarpgroupArrangements = std::to_array<Arrangement>({
-    {64, 32, 4, 1, 1}, {64, 32, 4, 1, 2}, {64, 64, 4, 1, 1}, {64, 64, 4, 2, 1}, {64, 96, 4, 1, 1},
+    {64, 32, 4, 1, 1}, {64, 32, 4, 1, 2}, {64, 48, 4, 1, 1}, {64, 48, 4, 1, 2}, {64, 64, 4, 1, 1},
+    {64, 64, 4, 2, 1}, {64, 96, 4, 1, 1}, {64, 96, 4, 2, 1}, {128, 48, 8, 1, 1},
     {64, 128, 4, 2, 1}, {64, 192, 4, 2, 1}, {64, 256, 4, 2, 1}, {128, 32, 8, 1, 1}, {128, 64, 8, 1, 1},
     {128, 96, 8, 1, 1}, {128, 128, 8, 1, 1}, {128, 192, 8, 1, 1}, {128, 256, 8, 1, 1},
     {256, 64, 16, 1, 1}, {256, 128, 16, 1, 1}});
@@ -41,13 +42,7 @@ int64_t SumBytes(const MatmulTile& tile) {
 // The deepest rings with which one, two, three or four blocks share a multiprocessor.
 void AddRings(MatmulTile tile, const MatmulSizes& sizes, const Gpu& gpu,
               std::vector<MatmulTile>& tiles) {
-  // Small tiles take several steps between barriers, as many as divide K evenly.
-  const int64_t steps = CeilDiv(sizes.steps, tile.splits);
-  for (int depth = 2; depth <= 4 && tile.core != Core::kFma; ++depth) {
-    const bool small = int64_t{tile.m + tile.n} * kStepBytes * depth <= kSmallStage;
-    if (small && sizes.fixed_steps && steps % depth == 0) tile.depth = depth;
-  }
-  const int64_t rounds = CeilDiv(steps, tile.depth);
+  const int64_t rounds = CeilDiv(sizes.steps, int64_t{tile.splits} * tile.depth);
   const int64_t least = sizes.fixed_steps && rounds <= 1 ? 1 : 2;
   const int64_t most = std::clamp<int64_t>(rounds, least, kMaxStages);
   std::set<int64_t> rings;
@@ -59,6 +54,24 @@ void AddRings(MatmulTile tile, const MatmulSizes& sizes, const Gpu& gpu,
   for (const int64_t stages : rings) {
     tile.stages = static_cast<int>(stages);
     if (stages >= least && tile.Resident(gpu) > 0) tiles.push_back(tile);
+  }
+}
+
+// Small tiles take several steps between barriers, as many as divide K evenly.
+void AddDepths(MatmulTile tile, const MatmulSizes& sizes, const Gpu& gpu,
+               std::vector<MatmulTile>& tiles) {
+  const int64_t steps = CeilDiv(sizes.steps, tile.splits);
+  const int64_t step_bytes = StageBytes(tile);
+  std::set<int> depths;
+  for (const int64_t stage_bytes : {26 << 10, 52 << 10}) {
+    auto depth = static_cast<int>(std::clamp<int64_t>(stage_bytes / step_bytes, 1, kMaxDepth));
+    if (!sizes.fixed_steps || tile.core == Core::kFma) depth = 1;
+    while (steps % depth != 0) --depth;
+    depths.insert(depth);
+  }
+  for (const int depth : depths) {
+    tile.depth = depth;
+    AddRings(tile, sizes, gpu, tiles);
   }
 }
 
@@ -91,7 +104,7 @@ std::vector<MatmulTile> MatmulTiles(const MatmulSizes& sizes, const Gpu& gpu) {
           (splits > sizes.steps || blocks * splits > int64_t{3} * gpu.multiprocessors)) {
         break;
       }
-      AddRings({core, a.m, a.n, a.warps_m, a.warps_n, a.warps_k, splits}, sizes, gpu, tiles);
+      AddDepths({core, a.m, a.n, a.warps_m, a.warps_n, a.warps_k, splits}, sizes, gpu, tiles);
     }
   };
   for (const Arrangement& a : kWarpArrangements) add(tensor_cores ? Core::kMma : Core::kFma, a);
@@ -101,32 +114,41 @@ std::vector<MatmulTile> MatmulTiles(const MatmulSizes& sizes, const Gpu& gpu) {
   return tiles;
 }
 
-// A multiprocessor's blocks share its tensor cores, its shared memory and its path to L2; their
-// latencies overlap only while they are resident together.
+// Blocks run in waves. In each, a multiprocessor's blocks share its tensor cores and its path to
+// L2, and each has a chain of barriers and refills of its own; the three overlap, but not
+// perfectly. The constants are cycles, fitted by least squares to the tuner's timings on Hopper.
 double EstimateCycles(const MatmulTile& tile, const MatmulSizes& sizes, const Gpu& gpu) {
   const auto real = [](int64_t value) { return static_cast<double>(value); };
   const int64_t tiles = sizes.batches * CeilDiv(sizes.m, tile.m) * CeilDiv(sizes.n, tile.n);
-  const double blocks = real(CeilDiv(tiles * tile.splits, gpu.multiprocessors));
+  // Large clusters do not fill each group of multiprocessors.
+  const int usable = tile.splits > 2 ? gpu.multiprocessors * 10 / 11 : gpu.multiprocessors;
+  const double blocks = real(CeilDiv(std::max<int64_t>(tiles, 1) * tile.splits, usable));
+  const double waves = std::ceil(blocks / tile.Resident(gpu));
+  const double together = blocks / waves;
   const double steps = real(CeilDiv(sizes.steps, tile.splits));
+  const double early = std::min<double>(steps, tile.stages * tile.depth);
+  const double rounds = std::ceil(steps / tile.depth);
   const double area = tile.m * tile.n;
+  const bool warpgroups = tile.core == Core::kWarpgroupMma;
 
-  constexpr std::array kCyclesPerSum = {32.0 / 96, 64.0 / 1200, 64.0 / 1900};
-  const double multiply = area * kCyclesPerSum.at(static_cast<size_t>(tile.core));
-  const double fragments = tile.core == Core::kWarpgroupMma
-                               ? (tile.m * tile.warps_n) + (area / 64)
-                               : (tile.m * tile.warps_n) + (tile.n * tile.warps_m);
-  const double load = (tile.m + tile.n) * 2.5;
-  const double step = std::max({multiply, fragments + tile.m + tile.n, load});
-  const double store = area * (0.12 / tile.splits + 0.06 * tile.warps_k);
-  const double rounds = steps / tile.depth;
-  const double refills = std::max(0.0, rounds - tile.stages) * 800 / std::max(tile.stages - 1, 1);
-  const double exchange = tile.splits > 1 ? 400 + (area * tile.warps_k / 8) : 0;
-  const double latency = 2000 + exchange + (80 * rounds);
+  constexpr std::array kPerSum = {0.35, 0.0729, 0.0374};
+  const double fragments =
+      (tile.m * tile.warps_n) + (warpgroups ? area / 64 : tile.n * tile.warps_m);
+  const double multiply =
+      steps * std::max(area * kPerSum.at(static_cast<size_t>(tile.core)), 1.2 * fragments);
+  const double load =
+      (1.38 * steps * tile.m) + (2.08 * (waves > 1 ? steps : steps - early) * tile.n);
+  const int in_flight = std::max(tile.stages - (warpgroups && tile.stages > 3 ? 2 : 1), 1);
+  const double chain = (203 * rounds) + (498 * std::max(rounds - tile.stages, 0.0) / in_flight);
+  const double loop = std::hypot(together * multiply, together * load, chain);
 
-  const double resident = tile.Resident(gpu);
-  const double alone = latency + std::max(steps * step, refills) + store;
-  return std::max(std::ceil(blocks / resident) * alone,
-                  latency + (blocks * (steps * step + store + 150)));
+  const double exchange = tile.splits > 1 ? 202 + (0.368 * area * tile.warps_k * together) : 0;
+  const double store =
+      area * ((0.145 * tile.warps_k) + (0.176 / tile.splits)) * std::sqrt(together);
+  // With no room beside its predecessor, a block cannot fetch its first weights early.
+  const bool crowded = waves == 1 && tile.Resident(gpu) < 2 * blocks;
+  const double start = 1580 + (crowded ? 114 + (0.306 * early * tile.n * together) : 0);
+  return start + (waves * (411 + loop + exchange + store));
 }
 
 }  // namespace hvm::kernels::cuda

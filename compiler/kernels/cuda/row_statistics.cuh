@@ -11,7 +11,7 @@
 
 namespace hvm::kernel {
 
-// The mean and the squared deviations from it, which stay exact where the mean dwarfs the spread.
+// The mean and the squared deviations from it.
 template <typename T>
 struct Moments {
   T count, mean, squares;
@@ -21,13 +21,8 @@ struct Moments {
   template <typename ForEach>
   HVM_INLINE static Moments Of(ForEach for_each) {
     Moments m = {};
-    T first = 0;
-    for_each([&](T x) {
-      if (m.count == 0) first = x;
-      m.mean += x - first;
-      m.count += 1;
-    });
-    m.mean = first + FastDiv(m.mean, MaxNumber(m.count, T(1)));
+    for_each([&](T x) { m.count += 1, m.mean += x; });
+    m.mean = FastDiv(m.mean, MaxNumber(m.count, T(1)));
     for_each([&](T x) { m.squares += (x - m.mean) * (x - m.mean); });
     return m;
   }

@@ -26,9 +26,6 @@ class RowScheduler {
       : fused_(fused), gpu_(gpu), view_(fused) {
     const bool halves = std::ranges::any_of(
         fused.buffers(), [](const ir::Value* value) { return IsHalf(value->storage.dtype); });
-    // A layer norm of a row less its first element keeps the digits that a large mean would lose.
-    // Two-byte floats have none to lose.
-    pivots_ = view_.kind == Kind::kLayerNorm && !halves;
     lanes_ = codegen::Lanes(view_.columns, halves ? 8 : 16 / std::max(ByteSize(view_.dtype), 2));
     max_turns_ = std::min(16, (ByteSize(view_.dtype) > 4 ? 16 : 32) / lanes_);
     few_rows_ = ir::Typical(view_.rows) < int64_t{4} * gpu.multiprocessors;
@@ -67,7 +64,6 @@ class RowScheduler {
     writer.AddConstant("kTeam", layout.team);
     writer.AddConstant("kTurns", layout.turns);
     writer.AddConstant("kLanes", lanes_);
-    writer.AddConstant("kPivots", pivots_ ? 1 : 0);
     writer.AddConstant("kReduces", reduces ? 1 : 0);
     writer.AddConstant("kEarlyWrites", !reduces && layout.turns * lanes_ <= 16 ? 1 : 0);
     writer.AddReal("kEpsilon", view_.epsilon);
@@ -119,7 +115,6 @@ class RowScheduler {
   int lanes_;
   int max_turns_;
   bool few_rows_;
-  bool pivots_;
   Schedule schedule_;
 };
 

@@ -82,7 +82,9 @@ class Rows {
   HVM_INLINE void Read() {
     if (problem_.Columns() == 0) return;
     HVM_LANES(P::kTurns) held_[l] = problem_.Read(row_, Clamped(l));
-    if constexpr (P::kPivots) {
+    // Centring is blind to a shift. After this one no digit is lost to a mean far above the spread,
+    // and a constant row is exactly zero.
+    if constexpr (kSame<Summary, Moments<T>>) {
       const T pivot = problem_.Read(row_, 0)[0];
       HVM_LANES(P::kTurns * P::kLanes) held_[l / P::kLanes][l % P::kLanes] -= pivot;
     }
