@@ -35,6 +35,8 @@ absl::StatusOr<std::vector<std::byte>> Compress(std::span<const std::byte> bytes
 }  // namespace
 
 // The bytes go to a temporary file beside the destination, which a rename then replaces at once.
+// Where the file system allows, it has no name until it is whole, so a killed process leaves
+// nothing.
 class ContainerWriter::File {
  public:
   explicit File(std::string path) : path_(std::move(path)) {}
@@ -49,7 +51,11 @@ class ContainerWriter::File {
     if (stat(path_.c_str(), &existing) == 0 && !S_ISREG(existing.st_mode)) {
       return Failure(S_ISDIR(existing.st_mode) ? "it is a folder" : "it is not a regular file");
     }
-    std::string name = absl::StrCat(path_, ".", absl::Hex(std::random_device()()), ".partial");
+    const std::string folder = path_.substr(0, path_.rfind('/') + 1) + ".";
+    descriptor_ = Descriptor(open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666));
+    if (descriptor_.valid() && access(DescriptorPath().c_str(), F_OK) == 0) return absl::OkStatus();
+
+    std::string name = TemporaryName();
     descriptor_ = Descriptor(open(name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
     if (!descriptor_.valid()) return Failure(ErrnoText());
     temporary_path_ = std::move(name);
@@ -83,7 +89,7 @@ class ContainerWriter::File {
                      .manifest_checksum = XXH3_64bits(encoded.data(), encoded.size())};
     HVM_ASSIGN_OR_RETURN(header.manifest_offset, Append(encoded, kManifestAlignment));
     header.checksum = XXH3_64bits(&header, offsetof(Header, checksum));
-    if (!descriptor_.WriteAt(0, std::as_bytes(std::span(&header, 1))) ||
+    if (!descriptor_.WriteAt(0, std::as_bytes(std::span(&header, 1))) || !GiveName() ||
         close(descriptor_.Release()) != 0 || rename(temporary_path_.c_str(), path_.c_str()) != 0) {
       return Failure(ErrnoText());
     }
@@ -94,6 +100,23 @@ class ContainerWriter::File {
  private:
   // A 128-bit hash, the size and the way of storing.
   using Identity = std::tuple<uint64_t, uint64_t, size_t, Compression>;
+
+  std::string DescriptorPath() const { return absl::StrCat("/proc/self/fd/", descriptor_.get()); }
+
+  std::string TemporaryName() const {
+    return absl::StrCat(path_, ".", absl::Hex(std::random_device()()), ".partial");
+  }
+
+  // Returns false with errno set.
+  bool GiveName() {
+    if (!temporary_path_.empty()) return true;
+    std::string name = TemporaryName();
+    const std::string self = DescriptorPath();
+    if (linkat(AT_FDCWD, self.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) != 0)
+      return false;
+    temporary_path_ = std::move(name);
+    return true;
+  }
 
   // Returns where the bytes went. The gap before them reads as zeros.
   absl::StatusOr<uint64_t> Append(std::span<const std::byte> bytes, uint64_t alignment) {

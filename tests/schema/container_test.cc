@@ -1,5 +1,6 @@
 #include "schema/container.h"
 
+#include <fcntl.h>
 #include <xxhash.h>
 
 #include <cstring>
@@ -7,6 +8,7 @@
 #include <string>
 
 #include "gtest/gtest.h"
+#include "schema/descriptor.h"
 #include "schema/header.h"
 #include "schema/status.h"
 #include "tests/schema/sample.h"
@@ -80,6 +82,15 @@ TEST_F(ContainerTest, AnUnfinishedWriterChangesNothing) {
   ASSERT_TRUE(ContainerWriter::Create(file_.path()).value().AddCompressed("new").ok());
   EXPECT_EQ(file_.Read(), before);
   EXPECT_EQ(std::distance(std::filesystem::directory_iterator(file_.folder()), {}), 1);
+}
+
+TEST_F(ContainerTest, AWriterThatIsKilledNowWouldLeaveNothing) {
+  const std::string folder = file_.folder();
+  if (!Descriptor(open(folder.c_str(), O_TMPFILE | O_WRONLY, 0600)).valid()) {
+    GTEST_SKIP() << "this file system has no unnamed files";
+  }
+  const ContainerWriter still_writing = ContainerWriter::Create(file_.path()).value();
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder), {}), 1);
 }
 
 TEST_F(ContainerTest, AnOpenFileSurvivesBeingReplaced) {
