@@ -150,50 +150,14 @@ class LoopBuilder {
   Iteration iteration_;
 };
 
-// An integer or a bool that depends on symbols alone, as arithmetic on them.
-std::optional<Dim> AsDim(const ir::Expr& expr) {
-  using Kind = ir::ExprNode::Kind;
-  if (IsFloat(expr->dtype)) return std::nullopt;
-  if (expr->kind == Kind::kIndex) return expr->dim;
-  if (expr->kind == Kind::kLiteral) return expr->integer;
-  if (expr->kind != Kind::kCall) return std::nullopt;
-  ir::Shape args;
-  for (const ir::Expr& arg : expr->args) {
-    const std::optional<Dim> dim = AsDim(arg);
-    if (!dim) return std::nullopt;
-    args.push_back(*dim);
-  }
-  const auto less = [](const Dim& a, const Dim& b) { return ir::Min(ir::Max(b - a, 0), 1); };
-  const Dim& a = args.front();
-  const Dim& b = args.back();
-  const bool is_logical = expr->dtype == DType::kBool;
-  // clang-format off
-  switch (expr->fn) {
-    case ir::Fn::kLess: return less(a, b);
-    case ir::Fn::kLessEqual: return 1 - less(b, a);
-    case ir::Fn::kEqual: return 1 - less(a, b) - less(b, a);
-    case ir::Fn::kSelect: return a * args[1] + (1 - a) * b;
-    case ir::Fn::kNot: if (is_logical) return 1 - a; break;
-    case ir::Fn::kAnd: if (is_logical) return ir::Min(a, b); break;
-    case ir::Fn::kOr: if (is_logical) return ir::Max(a, b); break;
-    case ir::Fn::kCast:
-      if (is_logical) return less(0, a) + less(a, 0);
-      if (expr->dtype == DType::kI64) return a;
-      break;
-    default: break;
-  }
-  // clang-format on
-  return std::nullopt;
-}
-
 std::optional<ir::Shape> KnownDims(const Value& tensor) {
   const std::optional<std::vector<ir::Expr>> elements = ir::KnownElements(tensor);
   if (!elements) return std::nullopt;
   ir::Shape dims;
   for (const ir::Expr& element : *elements) {
-    const std::optional<Dim> dim = AsDim(element);
-    if (!dim) return std::nullopt;
-    dims.push_back(*dim);
+    const ir::Expr index = ir::Cast(element, DType::kI64);
+    if (index->kind != ir::ExprNode::Kind::kIndex) return std::nullopt;
+    dims.push_back(index->dim);
   }
   return dims;
 }

@@ -14,8 +14,8 @@
 
 namespace hvm::ops {
 
-// The row-major elements of a bool or integer tensor of static shape. Those that are not known at
-// compile time become new symbols, defined by a "read" node that waits for the device. The run
+// The row-major elements of a bool or integer tensor of static shape. Unless they are Dims
+// already, they become new symbols, defined by a "read" node that waits for the device. The run
 // fails if one is outside `bounds`. `what` names the tensor in symbols and errors, as in "pads".
 std::vector<ir::Dim> Read(ir::Value* tensor, const std::string& what,
                           ir::Bounds bounds = {-ir::kUnbounded, ir::kUnbounded},

@@ -44,6 +44,7 @@ typedef struct hvm_compile_options {
   size_t struct_size;
   // Separated by commas, as in "sm_90a,cpu". NULL means "cpu", which is this machine's instruction
   // set. Compiling for a GPU needs NVRTC but no GPU; hvm_gpu_target names an installed one's.
+  // "compute_80" and the like give PTX, which the driver compiles for that GPU or any later one.
   const char* targets;
   hvm_precision precision;
   const hvm_dim_range* dims;

@@ -29,6 +29,14 @@ g (int64 limit, bool go, float stop, float[1, 2] first) => (float[n, 2] past, fl
         }>
 }"""
 
+WHILE = """
+g (bool go, float x) => (float y) <float most = {100}> {
+    y = Loop("", go, x) <body = b (int64 i, bool c, float old) => (bool more, float new) {
+        new = Add(old, old)
+        more = Less(new, most)
+    }>
+}"""
+
 SCAN = """
 g (float[2] zero, float[2, n] x, float[n, 2] y) => (float[2] sum, float[2, n] sums) {
     sum, sums = Scan(zero, x, y) <
@@ -78,6 +86,7 @@ CASES = {
         LOOP,
         [loop(3, True, 1e9), loop(1000, True, 500), loop(0, True, 9), loop(5, False, 9)],
     ),
+    "while": (WHILE, [{"go": go, "x": np.float32(3)} for go in (True, False)]),
     "scan": (SCAN, [{"zero": uniform(2), "x": uniform(2, n), "y": uniform(n, 2)} for n in (1, 7)]),
     "non_zero": (
         NON_ZERO,
@@ -109,3 +118,16 @@ def test_matches_onnx_runtime(hvm, target, name):
 
 def test_values_cross_the_edges_of_regions_in_half_precision(hvm, target):
     compare(hvm, *CASES["loop"], 1e-2, f"--target={target}", "--dtype=f16")
+
+
+def test_a_branch_on_a_shape_does_not_wait_for_the_device(hvm):
+    graph = """
+    g (float[n] x) => (float[n] y) <int64 one = {1}> {
+        size = Size(x)
+        single = Equal(size, one)
+        y = If(single) <
+            then_branch = t () => (float[n] a) { a = Neg(x) },
+            else_branch = f () => (float[n] b) { b = Exp(x) }>
+    }"""
+    compare(hvm, graph, [{"x": uniform(1)}, {"x": uniform(4)}], 1e-5, "--target=cpu")
+    assert " read " not in hvm.ok("inspect", "model.hvm", "--bytecode").stdout

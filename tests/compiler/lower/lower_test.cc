@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <random>
 
 #include "compiler/lower/trace.h"
 #include "schema/verifier.h"
@@ -93,6 +94,29 @@ TEST_F(LowerTest, KeepsScratchApartFromWhatItsStepReadsAndWrites) {
   steps.back().schedule.scratch_bytes = {512 * n};
   steps.back().schedule.variants[0].launches[0].arguments.emplace_back(kernels::Scratch{0});
   EXPECT_EQ(TraceRun(Finish(Add("f", {y})), {{3, 64}})->arena_bytes, 3 * (256 + 512 + 256));
+}
+
+TEST_F(LowerTest, KeepsWhatIsStillToBeReadApartInTheArena) {
+  std::mt19937 random(1);
+  const ir::Shape sizes = {256 * n, 4 * n * n, 5000, 12 * (n / 3)};
+  std::vector<ir::Value*> values = {x};
+  for (int i = 0; i < 40; ++i) {
+    values.push_back(Add("f", {values.back(), values[random() % values.size()]}));
+    values.back()->type.shape = {sizes[random() % sizes.size()], 1};
+  }
+  const schema::Program& program = Finish(values.back());
+  ASSERT_GT(Count(Opcode::kMax), 0);
+  for (const int64_t size : {1, 7, 100, 1000}) {
+    const Trace trace = TraceRun(program, {{size, 64}}).value();
+    ASSERT_EQ(trace.buffers.size(), 39);
+    for (const Trace::Buffer& a : trace.buffers) {
+      EXPECT_LE(a.offset + a.bytes, trace.arena_bytes);
+      for (const Trace::Buffer& b : trace.buffers) {
+        if (a.first >= b.first || a.last < b.first) continue;
+        ASSERT_TRUE(a.offset + a.bytes <= b.offset || b.offset + b.bytes <= a.offset);
+      }
+    }
+  }
 }
 
 TEST_F(LowerTest, ChoosesAmongTheVariantsThatCanRun) {

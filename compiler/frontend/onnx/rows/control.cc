@@ -16,7 +16,7 @@ using ir::Value;
 
 // 1 or 0.
 Dim Condition(Value* value) {
-  return ops::Read(ops::Cast(ops::Reshape(value, {}), DType::kBool), "condition").front();
+  return DimsOf(ops::Cast(ops::Reshape(value, {}), DType::kBool), "condition").front();
 }
 
 Values InputsFrom(Call& call, int first) {
