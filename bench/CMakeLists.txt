@@ -5,3 +5,6 @@ target_link_libraries(host_overhead PRIVATE hvm_sample_run benchmark::benchmark)
 
 add_executable(concurrent_runs concurrent_runs.cc)
 target_link_libraries(concurrent_runs PRIVATE hvm_sample_run)
+
+add_executable(bandwidth bandwidth.cc)
+target_link_libraries(bandwidth PRIVATE hvm_sample_run hvm_pipeline benchmark::benchmark)

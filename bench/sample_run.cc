@@ -1,5 +1,6 @@
 #include "bench/sample_run.h"
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 #include <map>
@@ -12,6 +13,9 @@
 
 namespace hvm::bench {
 namespace {
+
+// A prime. Larger tensors repeat their first elements, which is far quicker than drawing them all.
+constexpr size_t kPeriod = 1000003;
 
 std::map<std::string, int64_t> ParseDims(const Model& model, const std::string& dims) {
   std::map<std::string, int64_t> sizes;
@@ -70,9 +74,13 @@ Tensors SampleInputs(const Model& model, const std::string& dims, unsigned seed,
     }
     std::vector<char>& bytes = storage.emplace_back(ByteCount(input));
     const size_t element = ByteSize(static_cast<DType>(input.dtype));
-    for (size_t at = 0; at < bytes.size(); at += element) {
+    const size_t drawn = std::min(bytes.size(), kPeriod * element);
+    for (size_t at = 0; at < drawn; at += element) {
       const uint64_t bits = SampleBits(input.dtype, random);
       std::memcpy(&bytes[at], &bits, element);
+    }
+    for (size_t at = drawn; at < bytes.size(); at += drawn) {
+      std::memcpy(&bytes[at], bytes.data(), std::min(drawn, bytes.size() - at));
     }
     input.data = bytes.data();
   }

@@ -129,9 +129,7 @@ Value* Sigmoid(Value* x) {
 
 Value* Gelu(Value* x) {
   return Map("gelu", {x}, x->dtype(), [](const Elements& elements) {
-    const Expr& e = elements[0];
-    const Expr erf = ir::Call(Fn::kErf, {e * Number(std::numbers::sqrt2 / 2, e)});
-    return Number(0.5, e) * e * (Number(1, e) + erf);
+    return elements[0] * ir::Call(Fn::kNormalCdf, {elements[0]});
   });
 }
 

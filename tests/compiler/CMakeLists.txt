@@ -11,6 +11,13 @@ hvm_test(passes_test
     passes/optimize_test.cc
     passes/recognition_test.cc
   DEPS hvm_optimize hvm_reference)
+hvm_test(ir_test SOURCES ir/dim_test.cc ir/expr_test.cc passes/fuse_test.cc DEPS hvm_fuse hvm_ops)
+if(HVM_CUDA)
+  hvm_test(tune_test SOURCES tune/tune_test.cc DEPS hvm_pipeline)
+  target_compile_definitions(tune_test PRIVATE HVM_FAKE_DRIVER="$<TARGET_FILE:fake_cuda>")
+  add_dependencies(tune_test fake_cuda)
+  set_target_properties(tune_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+endif()
 hvm_test(cpu_prelude_test SOURCES kernels/cpu/prelude_test.cc DEPS hvm_base)
 hvm_test(random_graph_test
   SOURCES passes/random_graph.cc passes/random_graph_test.cc

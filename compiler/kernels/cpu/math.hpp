@@ -107,4 +107,9 @@ HVM_INLINE f32 Erf(f32 x) {
   return __builtin_copysignf(Select(a < 1, a + a * excess, 1 - ModerateExp(log_erfc)), x);
 }
 
+template <Real T>
+HVM_INLINE T NormalCdf(T x) {
+  return (1 + Erf(x * T(0.7071067811865476))) / 2;
+}
+
 }  // namespace hvm::kernel
