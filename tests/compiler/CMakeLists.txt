@@ -7,6 +7,7 @@ hvm_library(hvm_reference SOURCES passes/reference.cc DEPS hvm_ir)
 hvm_test(passes_test
   SOURCES
     ir/evaluate_test.cc
+    ir/rewrite_test.cc
     passes/algebra_test.cc
     passes/optimize_test.cc
     passes/recognition_test.cc
