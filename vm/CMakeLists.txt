@@ -1,9 +1,11 @@
+add_subdirectory(text)
+
 hvm_library(hvm_vm
   SOURCES api/executor_api.cc api/model_api.cc api/tensors_api.cc
     device/cpu/cpu_device.cc device/cpu/shared_object.cc device/cpu/thread_pool.cc
     device/transfer.cc executor/bindings.cc executor/executor.cc executor/matching.cc
     interpreter/interpreter.cc interpreter/symbols.cc loader/model.cc tensor.cc
-  DEPS hvm_schema ${CMAKE_DL_LIBS})
+  DEPS hvm_schema hvm_text ${CMAKE_DL_LIBS})
 set_source_files_properties(api/model_api.cc
   PROPERTIES COMPILE_DEFINITIONS HVM_VERSION_STRING="${PROJECT_VERSION}")
 
@@ -17,7 +19,8 @@ else()
 endif()
 
 # libhvm.so and libhvm.a hold the same objects as the internal libraries.
-set(objects $<TARGET_OBJECTS:hvm_vm> $<TARGET_OBJECTS:hvm_schema> $<TARGET_OBJECTS:hvm_base>)
+set(objects $<TARGET_OBJECTS:hvm_vm> $<TARGET_OBJECTS:hvm_schema> $<TARGET_OBJECTS:hvm_base>
+  $<TARGET_OBJECTS:hvm_text>)
 add_library(hvm SHARED ${objects})
 add_library(hvm_static STATIC ${objects})
 add_library(hvm::hvm ALIAS hvm)
@@ -25,7 +28,8 @@ add_library(hvm::static ALIAS hvm_static)
 foreach(library hvm hvm_static)
   set_target_properties(${library} PROPERTIES OUTPUT_NAME hvm LINKER_LANGUAGE CXX)
   target_link_libraries(${library} PRIVATE
-    absl::status absl::statusor absl::strings absl::str_format
+    absl::status absl::statusor absl::strings absl::str_format absl::flat_hash_map
+    ${pcre2_LINK_LIBRARIES} ${utf8proc_LINK_LIBRARIES}
     ${zstd_LINK_LIBRARIES} ${xxhash_LINK_LIBRARIES} Threads::Threads ${CMAKE_DL_LIBS})
 endforeach()
 

@@ -1,3 +1,5 @@
+add_subdirectory(text)
+
 add_library(vm_test_kernels MODULE cpu_kernels.cc)
 
 # The GPU's kernels are compiled when the tests run, for whichever GPU is there.

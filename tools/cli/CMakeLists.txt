@@ -1,5 +1,4 @@
 find_package(CLI11 REQUIRED)
-find_package(nlohmann_json REQUIRED)
 pkg_check_modules(zip REQUIRED IMPORTED_TARGET libzip)
 
 add_executable(hidet-vm

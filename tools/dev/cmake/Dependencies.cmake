@@ -5,6 +5,9 @@ find_package(absl REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
+pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8)
+pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
+find_package(nlohmann_json REQUIRED)
 find_program(HVM_FLATC flatc REQUIRED)
 
 # Only the toolkit's headers are needed to build: the driver and NVRTC are loaded at run time.

@@ -1,0 +1,194 @@
+#include <algorithm>
+
+#include "schema/status.h"
+#include "vm/errors.h"
+#include "vm/text/jinja/builtins.h"
+#include "vm/text/json.h"
+#include "vm/text/unicode.h"
+
+namespace hvm::text::jinja {
+namespace {
+
+size_t CountOrAll(const Value& count) {
+  return count.is_absent() || count.integer() < 0 ? SIZE_MAX : count.integer();
+}
+
+Result Stringify(const Call& call) { return Value::String(ToString(call.subject)); }
+Result Lower(const Call& call) { return Value::String(Lowercase(ToString(call.subject))); }
+Result Upper(const Call& call) { return Value::String(Uppercase(ToString(call.subject))); }
+
+// Capitalises the first character and each that follows a break, and lowers the rest.
+Value Capitalized(const Value& subject, bool (*is_break)(char32_t)) {
+  const std::string text = ToString(subject);
+  std::string result;
+  bool capital = true;
+  for (std::string_view character : Characters(text)) {
+    result += capital ? Uppercase(character) : Lowercase(character);
+    capital = is_break(CodePoint(character));
+  }
+  return Value::String(result);
+}
+
+Result Capitalize(const Call& call) {
+  return Capitalized(call.subject, [](char32_t) { return false; });
+}
+
+Result TitleFilter(const Call& call) {
+  return Capitalized(call.subject, [](char32_t code) {
+    return IsPythonSpace(code) || std::u32string_view(U"-({[<").find(code) != std::string::npos;
+  });
+}
+
+Result TitleMethod(const Call& call) {
+  return Capitalized(call.subject, [](char32_t code) {
+    const std::string_view category = Category(code);
+    return category != "Lu" && category != "Ll" && category != "Lt";
+  });
+}
+
+template <bool left, bool right>
+Result Strip(const Call& call) {
+  const auto strip = [&](char32_t code) {
+    if (call[0].is_absent()) return IsPythonSpace(code);
+    return call[0].text().find(ToUtf8(code)) != std::string_view::npos;
+  };
+  const std::string whole = ToString(call.subject);
+  const std::string_view text = left ? StripLeft(whole, strip) : whole;
+  return Value::String(right ? StripRight(text, strip) : text);
+}
+
+template <bool start>
+Result HasAffix(const Call& call) {
+  const std::string_view text = call.subject.text();
+  for (const Value& affix : call[0].is(Kind::kList) ? call[0].items() : List{call[0]}) {
+    if (!affix.is(Kind::kString)) return Unexpected(affix, "a string");
+    if (start ? text.starts_with(affix.text()) : text.ends_with(affix.text())) {
+      return Value::Bool(true);
+    }
+  }
+  return Value::Bool(false);
+}
+
+Result FindText(const Call& call) {
+  const std::string_view text = call.subject.text();
+  const size_t at = text.find(call[0].text());
+  return Value::Integer(at == text.npos ? -1 : CountCharacters(text.substr(0, at)));
+}
+
+Result ReplaceText(const Call& call) {
+  const std::string text = ToString(call.subject);
+  const std::string from = ToString(call[0]);
+  const std::string to = ToString(call[1]);
+  if (from.empty()) return absl::UnimplementedError("replacing an empty string is not supported");
+  const size_t limit = CountOrAll(call[2]);
+  const size_t count = (text.size() - Replace(text, from, "", limit).size()) / from.size();
+  HVM_RETURN_IF_ERROR(CheckSize(to.size(), count));
+  return Value::String(Replace(text, from, to, limit));
+}
+
+Result Split(const Call& call) {
+  const bool at_spaces = call[0].is_absent();
+  const std::string_view separator = call[0].text();
+  if (!at_spaces && separator.empty()) return vm::Invalid("split: the separator is empty");
+  const auto is_word = [](char32_t code) { return !IsPythonSpace(code); };
+  std::string_view rest = call.subject.text();
+  List parts;
+  while (true) {
+    HVM_RETURN_IF_ERROR(CheckSize(sizeof(Value), parts.size()));
+    if (at_spaces) rest = StripLeft(rest, IsPythonSpace);
+    const size_t end =
+        at_spaces ? rest.size() - StripLeft(rest, is_word).size() : rest.find(separator);
+    if (end >= rest.size() || parts.size() == CountOrAll(call[1])) break;
+    parts.push_back(Value::String(rest.substr(0, end)));
+    rest.remove_prefix(end + separator.size());
+  }
+  if (!at_spaces || !rest.empty()) parts.push_back(Value::String(rest));
+  return Value::Of(std::move(parts));
+}
+
+Result JoinMethod(const Call& call) {
+  return CallBuiltin(Role::kFilter, "join", call[0], {{call.subject}});
+}
+
+// An indentation is a string, or a number of spaces.
+Result Indentation(const Value& width) {
+  return width.is(Kind::kString) ? Result(width) : Calculate("*", Value::String(" "), width);
+}
+
+Result Indent(const Call& call) {
+  if (!call.subject.is(Kind::kString)) return Unexpected(call.subject, "a string to indent");
+  HVM_ASSIGN_OR_RETURN(const Value margin,
+                       Indentation(call[0].is_absent() ? Value::Integer(4) : call[0]));
+  const std::string text = Replace(Replace(call.subject.text(), "\r\n", "\n"), "\r", "\n");
+  HVM_RETURN_IF_ERROR(CheckSize(margin.text().size(), std::ranges::count(text, '\n')));
+  std::string result(call[1].truth() ? margin.text() : "");
+  for (size_t i = 0; i < text.size(); ++i) {
+    result += text[i];
+    const bool blank_follows = i + 1 == text.size() || text[i + 1] == '\n';
+    if (text[i] == '\n' && (!blank_follows || call[2].truth())) result += margin.text();
+  }
+  return Value::String(result);
+}
+
+// transformers' tojson, which unlike Jinja's escapes no HTML and keeps the order of keys.
+Result ToJson(const Call& call) {
+  JsonStyle style{.ensure_ascii = call[0].truth(), .sort_keys = call[3].truth()};
+  if (!call[1].is_absent()) {
+    HVM_ASSIGN_OR_RETURN(const Value margin, Indentation(call[1]));
+    style.indent = ToString(margin);
+    style.item_separator = ",";
+  }
+  if (!call[2].is_absent()) {
+    if (call[2].items().size() != 2) return vm::Invalid("tojson: expected two separators");
+    style.item_separator = ToString(call[2].items()[0]);
+    style.key_separator = ToString(call[2].items()[1]);
+  }
+  if (call.subject.is(Kind::kUndefined)) return Unexpected(call.subject, "");
+  HVM_ASSIGN_OR_RETURN(const std::string text, WriteJson(call.subject, style, kMaxBytes));
+  return Value::String(text);
+}
+
+using enum Role;
+constexpr Parameter kChars = Optional("chars", Kind::kString);
+constexpr Parameter kCount = Optional("count", Kind::kInteger);
+
+constexpr Builtin kBuiltins[] = {
+    {kFilter, "string", Stringify},
+    {kFilter, "safe", Stringify},
+    {kFilter, "lower", Lower},
+    {kFilter, "upper", Upper},
+    {kFilter, "capitalize", Capitalize},
+    {kFilter, "title", TitleFilter},
+    {kFilter, "trim", Strip<true, true>, {kChars}},
+    {kFilter, "replace", ReplaceText, {Required("old"), Required("new"), kCount}},
+    {kFilter, "indent", Indent, {Optional("width"), Optional("first"), Optional("blank")}},
+    {kFilter,
+     "tojson",
+     ToJson,
+     {Optional("ensure_ascii"), Optional("indent"), Optional("separators"), Optional("sort_keys")}},
+    {kStringMethod, "lower", Lower},
+    {kStringMethod, "upper", Upper},
+    {kStringMethod, "capitalize", Capitalize},
+    {kStringMethod, "title", TitleMethod},
+    {kStringMethod, "strip", Strip<true, true>, {kChars}},
+    {kStringMethod, "lstrip", Strip<true, false>, {kChars}},
+    {kStringMethod, "rstrip", Strip<false, true>, {kChars}},
+    {kStringMethod, "startswith", HasAffix<true>, {Required("prefix")}},
+    {kStringMethod, "endswith", HasAffix<false>, {Required("suffix")}},
+    {kStringMethod, "find", FindText, {Required("sub", Kind::kString)}},
+    {kStringMethod, "join", JoinMethod, {Required("iterable")}},
+    {kStringMethod,
+     "replace",
+     ReplaceText,
+     {Required("old", Kind::kString), Required("new", Kind::kString), kCount}},
+    {kStringMethod,
+     "split",
+     Split,
+     {Optional("sep", Kind::kString), Optional("maxsplit", Kind::kInteger)}},
+};
+
+}  // namespace
+
+std::span<const Builtin> TextBuiltins() { return kBuiltins; }
+
+}  // namespace hvm::text::jinja

@@ -1,0 +1,150 @@
+#include "vm/text/tokenizer.h"
+
+#include "schema/status.h"
+#include "vm/text/json.h"
+#include "vm/text/tokenizer/added_tokens.h"
+#include "vm/text/tokenizer/frame.h"
+#include "vm/text/tokenizer/stages.h"
+#include "vm/text/tokenizer/vocabulary.h"
+
+namespace hvm::text {
+
+struct Tokenizer::Parts {
+  explicit Parts(const Settings& file)
+      : vocabulary(file["model"]["vocab"]),
+        normalize(LoadNormalizer(file["normalizer"])),
+        added(file["added_tokens"], vocabulary, normalize),
+        pre_tokenize(LoadPreTokenizer(file["pre_tokenizer"])),
+        model(LoadSubwordModel(file["model"], vocabulary)),
+        frame(file["post_processor"]),
+        decoder(LoadDecoder(file["decoder"])) {}
+
+  absl::StatusOr<Encoding> Encode(std::initializer_list<std::string_view> texts,
+                                  const EncodeOptions& options) const {
+    std::vector<std::vector<int32_t>> ids;
+    for (std::string_view text : texts) HVM_RETURN_IF_ERROR(EncodeRaw(text, ids.emplace_back()));
+    return frame.Apply(std::move(ids), options);
+  }
+
+  absl::Status EncodeRaw(std::string_view text, std::vector<int32_t>& ids) const {
+    if (const size_t valid = ValidPrefix(text); valid < text.size()) {
+      return vm::Invalid("the text is not UTF-8: byte ", valid, " is 0x", Hex(text[valid], 2));
+    }
+    for (const auto& [part, token] : added.SplitRaw(text)) {
+      if (token != nullptr) {
+        ids.push_back(token->id);
+        continue;
+      }
+      std::string normal(part);
+      HVM_RETURN_IF_ERROR(normalize(normal));
+      HVM_RETURN_IF_ERROR(EncodeNormal(normal, part.data() == text.data(), ids));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status EncodeNormal(std::string_view text, bool starts_input,
+                            std::vector<int32_t>& ids) const {
+    for (const auto& [part, token] : added.SplitNormal(text)) {
+      if (token != nullptr) {
+        ids.push_back(token->id);
+        continue;
+      }
+      std::vector<Word> words = {{std::string(part), starts_input && part.data() == text.data()}};
+      HVM_RETURN_IF_ERROR(pre_tokenize(words));
+      for (const Word& word : words) HVM_RETURN_IF_ERROR(model(word.text, ids));
+    }
+    return absl::OkStatus();
+  }
+
+  // Empty for a token that decoding skips.
+  std::string_view Spelling(int32_t id, const DecodeOptions& options) const {
+    if (const AddedToken* token = added.Find(id)) {
+      if (token->special && options.skip_special_tokens) return {};
+      return token->spelling;
+    }
+    return id >= 0 && id < vocabulary.tokens().size() ? vocabulary.tokens()[id] : "";
+  }
+
+  std::string Decode(Decoder& state, std::span<const int32_t> ids, const DecodeOptions& options,
+                     bool last) const {
+    std::vector<std::string> tokens;
+    for (const int32_t id : ids) {
+      if (const std::string_view token = Spelling(id, options); !token.empty()) {
+        tokens.emplace_back(token);
+      }
+    }
+    state(tokens, last);
+    std::string text;
+    for (const std::string& piece : tokens) text += piece;
+    return text;
+  }
+
+  Vocabulary vocabulary;
+  Normalizer normalize;
+  AddedTokens added;
+  PreTokenizer pre_tokenize;
+  SubwordModel model;
+  Frame frame;
+  Decoder decoder;  // Only ever copied, so that it stays at the start of a sequence.
+};
+
+Tokenizer::Tokenizer(std::shared_ptr<const Parts> parts) : parts_(std::move(parts)) {}
+
+absl::StatusOr<Tokenizer> Tokenizer::Load(std::string_view tokenizer_json) {
+  if (tokenizer_json.starts_with("version https://git-lfs")) {
+    return vm::Invalid("tokenizer.json is a Git LFS pointer: fetch the file with `git lfs pull`");
+  }
+  const absl::StatusOr<Value> file = ParseJson(tokenizer_json);
+  absl::Status status = file.status();
+  if (status.ok()) {
+    auto parts = std::make_shared<const Parts>(Settings(*file, "", status));
+    if (status.ok()) return Tokenizer(std::move(parts));
+  }
+  return vm::Prefixed("tokenizer.json", status);
+}
+
+absl::StatusOr<Encoding> Tokenizer::Encode(std::string_view text,
+                                           const EncodeOptions& options) const {
+  return parts_->Encode({text}, options);
+}
+
+absl::StatusOr<Encoding> Tokenizer::EncodePair(std::string_view first, std::string_view second,
+                                               const EncodeOptions& options) const {
+  return parts_->Encode({first, second}, options);
+}
+
+std::string Tokenizer::Decode(std::span<const int32_t> ids, const DecodeOptions& options) const {
+  Decoder decoder = parts_->decoder;
+  return parts_->Decode(decoder, ids, options, /*last=*/true);
+}
+
+std::optional<int32_t> Tokenizer::FindToken(std::string_view token) const {
+  const AddedToken* added = parts_->added.Find(token);
+  return added != nullptr ? added->id : parts_->vocabulary.Find(token);
+}
+
+int32_t Tokenizer::vocabulary_size() const {
+  return std::max<int32_t>(parts_->vocabulary.tokens().size(), parts_->added.end_id());
+}
+
+struct StreamDecoder::State {
+  std::shared_ptr<const Tokenizer::Parts> parts;
+  DecodeOptions options;
+  Decoder decoder = parts->decoder;
+};
+
+StreamDecoder::StreamDecoder(Tokenizer tokenizer, const DecodeOptions& options)
+    : state_(std::make_unique<State>(State{std::move(tokenizer.parts_), options})) {}
+StreamDecoder::StreamDecoder(StreamDecoder&&) noexcept = default;
+StreamDecoder& StreamDecoder::operator=(StreamDecoder&&) noexcept = default;
+StreamDecoder::~StreamDecoder() = default;
+
+std::string StreamDecoder::Push(int32_t id) {
+  return state_->parts->Decode(state_->decoder, {&id, 1}, state_->options, /*last=*/false);
+}
+
+std::string StreamDecoder::Finish() {
+  return state_->parts->Decode(state_->decoder, {}, state_->options, /*last=*/true);
+}
+
+}  // namespace hvm::text

@@ -1,0 +1,88 @@
+#include "vm/text/tokenizer/added_tokens.h"
+
+namespace hvm::text {
+namespace {
+
+bool IsWordCharacter(std::string_view character) {
+  const char32_t code = CodePoint(character);
+  const std::string_view category = Category(code);
+  const bool joiner = code == 0x200C || code == 0x200D;
+  return category[0] == 'L' || category[0] == 'M' || category == "Nd" || category == "Nl" ||
+         category == "Pc" || joiner;
+}
+
+bool TouchesWord(std::string_view before, std::string_view after) {
+  return (!before.empty() && IsWordCharacter(LastCharacter(before))) ||
+         (!after.empty() && IsWordCharacter(FirstCharacter(after)));
+}
+
+}  // namespace
+
+AddedTokens::AddedTokens(const Settings& settings, const Vocabulary& vocabulary,
+                         const Normalizer& normalize) {
+  if (!settings.present()) return;
+  std::vector<PrefixIndex::Entry> raw;
+  std::vector<PrefixIndex::Entry> normal;
+  auto next_id = static_cast<int32_t>(vocabulary.ids().size());
+  for (const Settings& entry : settings.Items()) {
+    const std::string content = entry["content"].Text();
+    if (content.empty() || Find(content) != nullptr) continue;
+    // The tokenizers library numbers them so, whatever ids the file gives.
+    const std::optional<int32_t> known = vocabulary.Find(content);
+    AddedToken& token = tokens_.emplace_back(AddedToken{
+        .id = known ? *known : next_id++,
+        .content = content,
+        .spelling = content,
+        .special = entry["special"].Flag(false),
+        .single_word = entry["single_word"].Flag(false),
+        .strip_left = entry["lstrip"].Flag(false),
+        .strip_right = entry["rstrip"].Flag(false),
+    });
+    const bool normalized = entry["normalized"].Flag(!token.special);
+    if (normalized && settings.ok()) {
+      if (absl::Status status = normalize(token.spelling); !status.ok())
+        entry.Fail(status.message());
+    }
+    (normalized ? normal : raw).push_back({token.spelling, token.id});
+    by_id_[token.id] = &token;
+    by_content_[token.content] = &token;
+    end_id_ = std::max(end_id_, token.id + 1);
+  }
+  raw_ = PrefixIndex(std::move(raw));
+  normal_ = PrefixIndex(std::move(normal));
+}
+
+const AddedToken* AddedTokens::Find(int32_t id) const {
+  const auto found = by_id_.find(id);
+  return found == by_id_.end() ? nullptr : found->second;
+}
+
+const AddedToken* AddedTokens::Find(std::string_view content) const {
+  const auto found = by_content_.find(content);
+  return found == by_content_.end() ? nullptr : found->second;
+}
+
+std::vector<AddedTokens::Segment> AddedTokens::Split(const PrefixIndex& index,
+                                                     std::string_view text) const {
+  std::vector<Segment> segments;
+  size_t done = 0;
+  for (size_t at = 0; at < text.size();) {
+    const PrefixIndex::Entry* match = index.LongestPrefix(text.substr(at));
+    if (match == nullptr) {
+      ++at;
+      continue;
+    }
+    const size_t begin = std::exchange(at, at + match->token.size());
+    const AddedToken* token = Find(match->id);
+    if (token->single_word && TouchesWord(text.substr(0, begin), text.substr(at))) continue;
+    std::string_view before = text.substr(done, std::max(begin, done) - done);
+    if (token->strip_left) before = StripRight(before, IsWhitespace);
+    if (!before.empty()) segments.push_back({before});
+    segments.push_back({match->token, token});
+    done = token->strip_right ? text.size() - StripLeft(text.substr(at), IsWhitespace).size() : at;
+  }
+  if (done < text.size()) segments.push_back({text.substr(done)});
+  return segments;
+}
+
+}  // namespace hvm::text

@@ -1,0 +1,57 @@
+// The tokens that are found in the text before the subword model sees it.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "vm/text/tokenizer/stages.h"
+#include "vm/text/tokenizer/vocabulary.h"
+
+namespace hvm::text {
+
+struct AddedToken {
+  int32_t id;
+  std::string content;
+  std::string spelling;  // The content, after the normaliser if the token is normalised.
+  bool special;
+  bool single_word;
+  bool strip_left;
+  bool strip_right;
+};
+
+class AddedTokens {
+ public:
+  // An added token, or the text between two.
+  struct Segment {
+    std::string_view text;
+    const AddedToken* token = nullptr;
+  };
+
+  AddedTokens(const Settings& settings, const Vocabulary& vocabulary, const Normalizer& normalize);
+  AddedTokens(const AddedTokens&) = delete;
+
+  // Some tokens are looked for in the text as given, and the others once it is normalised.
+  std::vector<Segment> SplitRaw(std::string_view text) const { return Split(raw_, text); }
+  std::vector<Segment> SplitNormal(std::string_view text) const { return Split(normal_, text); }
+
+  const AddedToken* Find(int32_t id) const;
+  const AddedToken* Find(std::string_view content) const;
+  int32_t end_id() const { return end_id_; }
+
+ private:
+  std::vector<Segment> Split(const PrefixIndex& index, std::string_view text) const;
+
+  std::deque<AddedToken> tokens_;  // The members below point into it.
+  absl::flat_hash_map<int32_t, const AddedToken*> by_id_;
+  absl::flat_hash_map<std::string_view, const AddedToken*> by_content_;
+  PrefixIndex raw_;
+  PrefixIndex normal_;
+  int32_t end_id_ = 0;
+};
+
+}  // namespace hvm::text

@@ -1,0 +1,196 @@
+#include <cstring>
+#include <optional>
+
+#include "absl/strings/escaping.h"
+#include "schema/status.h"
+#include "vm/text/tokenizer/pattern.h"
+#include "vm/text/tokenizer/stages.h"
+
+namespace hvm::text {
+namespace {
+
+// SentencePiece's table of replacements: the length of a double-array trie, the trie, and the
+// zero-terminated strings that its leaves point to.
+class CharacterMap {
+ public:
+  explicit CharacterMap(const Settings& settings) {
+    std::string blob;
+    uint32_t trie_bytes = 0;
+    if (absl::Base64Unescape(settings.Text(), &blob) && blob.size() >= sizeof trie_bytes) {
+      std::memcpy(&trie_bytes, blob.data(), sizeof trie_bytes);
+      blob.erase(0, sizeof trie_bytes);
+    }
+    if (trie_bytes < sizeof(uint32_t) || trie_bytes > blob.size()) {
+      settings.Fail("expected a SentencePiece character map in base64");
+      return;
+    }
+    units_.resize(trie_bytes / sizeof(uint32_t));
+    std::memcpy(units_.data(), blob.data(), units_.size() * sizeof(uint32_t));
+    replacements_ = blob.substr(trie_bytes);
+  }
+
+  // The tokenizers library replaces a short grapheme whole, by the rule for its shortest prefix.
+  std::string operator()(std::string_view text) const {
+    constexpr size_t kLongestGrapheme = 5;
+    std::string normal;
+    for (std::string_view grapheme : Graphemes(text)) {
+      if (const auto whole = grapheme.size() <= kLongestGrapheme ? Find(grapheme) : std::nullopt) {
+        normal += *whole;
+        continue;
+      }
+      for (std::string_view character : Characters(grapheme)) {
+        normal += Find(character).value_or(character);
+      }
+    }
+    return normal;
+  }
+
+ private:
+  static uint32_t Offset(uint32_t unit) { return (unit >> 10) << ((unit & 0x200) != 0 ? 8 : 0); }
+  static uint32_t Label(uint32_t unit) { return unit & 0x800000FF; }
+  static bool HasLeaf(uint32_t unit) { return (unit & 0x100) != 0; }
+
+  std::optional<std::string_view> Find(std::string_view key) const {
+    size_t node = Offset(units_[0]);
+    for (const uint8_t byte : key) {
+      node ^= byte;
+      if (byte == 0 || node >= units_.size() || Label(units_[node]) != byte) break;
+      const uint32_t unit = units_[node];
+      node ^= Offset(unit);
+      if (!HasLeaf(unit) || node >= units_.size()) continue;
+      const size_t start = std::min<size_t>(units_[node] & 0x7FFFFFFF, replacements_.size());
+      const std::string_view replacement = replacements_.c_str() + start;
+      return replacement.substr(0, ValidPrefix(replacement));
+    }
+    return std::nullopt;
+  }
+
+  std::vector<uint32_t> units_;
+  std::string replacements_;
+};
+
+bool IsIdeograph(char32_t code) {
+  constexpr std::pair<char32_t, char32_t> kRanges[] = {
+      {0x3400, 0x4DBF},   {0x4E00, 0x9FFF},   {0xF900, 0xFAFF},  {0x20000, 0x2A6DF},
+      {0x2A700, 0x2B81F}, {0x2B920, 0x2CEAF}, {0x2F800, 0x2FA1F}};
+  for (const auto& [first, last] : kRanges) {
+    if (code >= first && code <= last) return true;
+  }
+  return false;
+}
+
+bool IsUnprintable(char32_t code) {
+  if (code == '\t' || code == '\n' || code == '\r') return false;
+  const std::string_view category = Category(code);
+  return code == 0xFFFD || category == "Cc" || category == "Cf" || category == "Co";
+}
+
+// `category` may be a major class alone, such as "M".
+std::string Without(std::string_view category, std::string_view text) {
+  std::string kept;
+  for (std::string_view character : Characters(text)) {
+    if (!Category(CodePoint(character)).starts_with(category)) kept += character;
+  }
+  return kept;
+}
+
+class BertNormalizer {
+ public:
+  explicit BertNormalizer(const Settings& settings)
+      : clean_(settings["clean_text"].Flag(true)),
+        space_ideographs_(settings["handle_chinese_chars"].Flag(true)),
+        lowercase_(settings["lowercase"].Flag(true)),
+        strip_accents_(settings["strip_accents"].Flag(lowercase_)) {}
+
+  std::string operator()(std::string_view text) const {
+    std::string normal;
+    for (std::string_view character : Characters(text)) {
+      const char32_t code = CodePoint(character);
+      if (clean_ && IsUnprintable(code)) continue;
+      if (clean_ && IsWhitespace(code)) {
+        normal += ' ';
+      } else if (space_ideographs_ && IsIdeograph(code)) {
+        normal.append(" ").append(character).append(" ");
+      } else {
+        normal += character;
+      }
+    }
+    if (strip_accents_) normal = Without("Mn", Normalize(normal, NormalForm::kNfd));
+    return lowercase_ ? Lowercase(normal) : normal;
+  }
+
+ private:
+  bool clean_;
+  bool space_ideographs_;
+  bool lowercase_;
+  bool strip_accents_;
+};
+
+Normalizer Rewriting(std::function<std::string(std::string_view)> rewrite) {
+  return [rewrite = std::move(rewrite)](std::string& text) {
+    text = rewrite(text);
+    return absl::OkStatus();
+  };
+}
+
+Normalizer ToForm(NormalForm form) {
+  return Rewriting([form](std::string_view text) { return Normalize(text, form); });
+}
+
+Normalizer Replacing(Pattern pattern, std::string content) {
+  return [pattern = std::move(pattern), content = std::move(content)](std::string& text) {
+    if (text.empty()) return absl::OkStatus();
+    HVM_ASSIGN_OR_RETURN(const std::vector<Match> matches, pattern(text));
+    std::string replaced;
+    size_t done = 0;
+    for (const Match& match : matches) {
+      replaced.append(text, done, match.begin - done).append(content);
+      done = match.end;
+    }
+    text = replaced.append(text, done);
+    return absl::OkStatus();
+  };
+}
+
+Normalizer LoadStep(const Settings& step) {
+  const std::string type = step["type"].Text();
+  if (type == "NFC") return ToForm(NormalForm::kNfc);
+  if (type == "NFD") return ToForm(NormalForm::kNfd);
+  if (type == "NFKC") return ToForm(NormalForm::kNfkc);
+  if (type == "NFKD") return ToForm(NormalForm::kNfkd);
+  if (type == "Lowercase") return Rewriting(Lowercase);
+  if (type == "BertNormalizer") return Rewriting(BertNormalizer(step));
+  if (type == "Precompiled") return Rewriting(CharacterMap(step["precompiled_charsmap"]));
+  if (type == "Replace") return Replacing(LoadPattern(step["pattern"]), step["content"].Text());
+  if (type == "StripAccents") {
+    return Rewriting([](std::string_view text) { return Without("M", text); });
+  }
+  if (type == "Prepend") {
+    return Rewriting([prefix = step["prepend"].Text()](std::string_view text) {
+      return text.empty() ? "" : std::string(prefix).append(text);
+    });
+  }
+  if (type == "Strip") {
+    const bool left = step["strip_left"].Flag(true);
+    const bool right = step["strip_right"].Flag(true);
+    return Rewriting([left, right](std::string_view text) {
+      if (left) text = StripLeft(text, IsWhitespace);
+      return std::string(right ? StripRight(text, IsWhitespace) : text);
+    });
+  }
+  step.Refuse(Quoted(type));
+  return {};
+}
+
+}  // namespace
+
+Normalizer LoadNormalizer(const Settings& settings) {
+  std::vector<Normalizer> steps;
+  for (const Settings& step : Steps(settings, "normalizers")) steps.push_back(LoadStep(step));
+  return [steps = std::move(steps)](std::string& text) {
+    for (const Normalizer& step : steps) HVM_RETURN_IF_ERROR(step(text));
+    return absl::OkStatus();
+  };
+}
+
+}  // namespace hvm::text

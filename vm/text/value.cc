@@ -1,0 +1,225 @@
+#include "vm/text/value.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <charconv>
+#include <cmath>
+
+#include "vm/text/unicode.h"
+
+namespace hvm::text {
+namespace {
+
+uint32_t Saturate(size_t weight) { return std::min<size_t>(weight, UINT32_MAX); }
+
+std::string FloatRepr(double number) {
+  if (std::isnan(number)) return "nan";
+  if (std::isinf(number)) return number < 0 ? "-inf" : "inf";
+  const double size = std::abs(number);
+  const bool fixed = size == 0 || (size >= 1e-4 && size < 1e16);
+  const auto format = fixed ? std::chars_format::fixed : std::chars_format::scientific;
+  std::array<char, 32> buffer{};
+  std::string text(buffer.data(), std::to_chars(buffer.begin(), buffer.end(), number, format).ptr);
+  return fixed && text.find('.') == text.npos ? text + ".0" : text;
+}
+
+std::string StringRepr(std::string_view text) {
+  const char quote = text.find('\'') != text.npos && text.find('"') == text.npos ? '"' : '\'';
+  std::string repr(1, quote);
+  for (std::string_view character : Characters(text)) {
+    const char32_t code = CodePoint(character);
+    const char category = Category(code)[0];
+    if (character[0] == quote || code == '\\') {
+      repr.append("\\").append(character);
+    } else if (code == '\n' || code == '\r' || code == '\t') {
+      repr += code == '\n' ? "\\n" : code == '\r' ? "\\r" : "\\t";
+    } else if (code == ' ' || (category != 'C' && category != 'Z')) {
+      repr += character;
+    } else if (code <= 0xFF) {
+      repr.append("\\x").append(Hex(code, 2));
+    } else {
+      repr.append(code <= 0xFFFF ? "\\u" : "\\U").append(Hex(code, code <= 0xFFFF ? 4 : 8));
+    }
+  }
+  return repr + quote;
+}
+
+bool SameEntries(const Dict& a, const Dict& b) {
+  return a.size() == b.size() && std::all_of(a.begin(), a.end(), [&](const auto& entry) {
+           const Value* other = Find(b, entry.first);
+           return other != nullptr && *other == entry.second;
+         });
+}
+
+}  // namespace
+
+Value Value::WithText(Kind kind, std::string text) {
+  Value value(kind, 0);
+  value.weight_ = Saturate(sizeof(Value) + text.size());
+  if (!text.empty()) value.contents_ = std::make_shared<const std::string>(std::move(text));
+  return value;
+}
+
+void Value::Include(const Value& part) {
+  depth_ = std::max<int>(depth_, part.depth_ + 1);
+  weight_ = Saturate(weight() + part.weight());
+}
+
+Value Value::Undefined(std::string name) { return WithText(Kind::kUndefined, std::move(name)); }
+Value Value::None() { return {Kind::kNone, 0}; }
+Value Value::Bool(bool truth) { return {Kind::kBool, truth}; }
+Value Value::Integer(int64_t integer) { return {Kind::kInteger, integer}; }
+Value Value::String(std::string_view text) { return WithText(Kind::kString, std::string(text)); }
+Value Value::Handle(Kind kind, size_t index) { return {kind, static_cast<int64_t>(index)}; }
+
+Value Value::Float(double number, std::string digits) {
+  Value value = WithText(Kind::kFloat, std::move(digits));
+  value.bits_ = std::bit_cast<int64_t>(number);
+  return value;
+}
+
+Value Value::Of(List items) {
+  Value value(Kind::kList, 0);
+  for (const Value& item : items) value.Include(item);
+  value.contents_ = std::make_shared<const List>(std::move(items));
+  return value;
+}
+
+Value Value::Of(Dict entries) {
+  Value value(Kind::kDict, 0);
+  for (const auto& [key, item] : entries) {
+    value.Include(key);
+    value.Include(item);
+  }
+  value.contents_ = std::make_shared<const Dict>(std::move(entries));
+  return value;
+}
+
+Value Value::Method(const Value& receiver, std::string_view name) {
+  Value value = Of(List{receiver, String(name)});
+  value.kind_ = Kind::kMethod;
+  return value;
+}
+
+double Value::number() const {
+  return is(Kind::kFloat) ? std::bit_cast<double>(bits_) : static_cast<double>(bits_);
+}
+
+std::string_view Value::text() const {
+  const bool has_text = is(Kind::kString) || is(Kind::kUndefined) || is(Kind::kFloat);
+  if (!has_text || contents_ == nullptr) return "";
+  return *static_cast<const std::string*>(contents_.get());
+}
+
+const List& Value::items() const {
+  static const List kEmpty;
+  return is(Kind::kList) || is(Kind::kMethod) ? *static_cast<const List*>(contents_.get()) : kEmpty;
+}
+
+const Dict& Value::entries() const {
+  static const Dict kEmpty;
+  return is(Kind::kDict) ? *static_cast<const Dict*>(contents_.get()) : kEmpty;
+}
+
+const Value& Value::operator[](std::string_view key) const {
+  static const Value kUndefined;
+  const Value* found = Find(entries(), key);
+  return found != nullptr ? *found : kUndefined;
+}
+
+bool Value::truth() const {
+  if (is_number()) return number() != 0;
+  if (is(Kind::kString)) return !text().empty();
+  if (is(Kind::kList) || is(Kind::kDict)) return !items().empty() || !entries().empty();
+  return !is_absent();
+}
+
+bool operator==(const Value& a, const Value& b) {
+  if (a.is_integral() && b.is_integral()) return a.integer() == b.integer();
+  if (a.is_number() && b.is_number()) return a.number() == b.number();
+  if (a.kind() != b.kind()) return false;
+  if (a.is(Kind::kString)) return a.text() == b.text();
+  return a.integer() == b.integer() && a.items() == b.items() &&
+         SameEntries(a.entries(), b.entries());
+}
+
+const Value* Find(const Dict& dict, const Value& key) {
+  for (const auto& [candidate, value] : dict) {
+    if (candidate == key) return &value;
+  }
+  return nullptr;
+}
+
+const Value* Find(const Dict& dict, std::string_view key) {
+  for (const auto& [candidate, value] : dict) {
+    if (candidate.is(Kind::kString) && candidate.text() == key) return &value;
+  }
+  return nullptr;
+}
+
+void Set(Dict& dict, const Value& key, Value value) {
+  for (auto& entry : dict) {
+    if (entry.first == key) {
+      entry.second = std::move(value);
+      return;
+    }
+  }
+  dict.emplace_back(key, std::move(value));
+}
+
+const char* Describe(Kind kind) {
+  constexpr std::array kNames = {"an undefined value",
+                                 "none",
+                                 "a boolean",
+                                 "an integer",
+                                 "a float",
+                                 "a string",
+                                 "a list",
+                                 "a mapping",
+                                 "a namespace",
+                                 "a macro",
+                                 "a method"};
+  return kNames[static_cast<size_t>(kind)];
+}
+
+std::string ToString(const Value& value) {
+  if (value.is(Kind::kUndefined)) return "";
+  return value.is(Kind::kString) ? std::string(value.text()) : Repr(value);
+}
+
+std::string Repr(const Value& value) {
+  std::string parts;
+  for (const Value& item : value.items()) parts.append(parts.empty() ? "" : ", ") += Repr(item);
+  for (const auto& [key, item] : value.entries()) {
+    parts.append(parts.empty() ? "" : ", ").append(Repr(key)).append(": ").append(Repr(item));
+  }
+  switch (value.kind()) {
+    case Kind::kUndefined:
+      return "Undefined";
+    case Kind::kNone:
+      return "None";
+    case Kind::kBool:
+      return value.truth() ? "True" : "False";
+    case Kind::kInteger:
+      return std::to_string(value.integer());
+    case Kind::kFloat:
+      return value.text().empty() ? FloatRepr(value.number()) : std::string(value.text());
+    case Kind::kString:
+      return StringRepr(value.text());
+    case Kind::kList:
+      return '[' + parts + ']';
+    case Kind::kDict:
+      return '{' + parts + '}';
+    default:
+      return std::string("<") + Describe(value.kind()) + '>';
+  }
+}
+
+std::string Hex(uint32_t number, int digits) {
+  std::string text(digits, '0');
+  for (int i = digits - 1; i >= 0; --i, number /= 16) text[i] = "0123456789abcdef"[number % 16];
+  return text;
+}
+
+}  // namespace hvm::text
