@@ -23,7 +23,7 @@ AddedTokens::AddedTokens(const Settings& settings, const Vocabulary& vocabulary,
   if (!settings.present()) return;
   std::vector<PrefixIndex::Entry> raw;
   std::vector<PrefixIndex::Entry> normal;
-  auto next_id = static_cast<int32_t>(vocabulary.ids().size());
+  auto next_id = static_cast<int32_t>(vocabulary.size());
   for (const Settings& entry : settings.Items()) {
     const std::string content = entry["content"].Text();
     if (content.empty() || Find(content) != nullptr) continue;

@@ -20,7 +20,7 @@ class Vocabulary {
   // From {token: id, ...} or, for Unigram, [[token, score], ...].
   explicit Vocabulary(const Settings& settings) : source_(settings.value()) {
     if (!source_.is(Kind::kList)) settings.Expect(Kind::kDict);
-    ids_.reserve(source_.entries().size() + source_.items().size());
+    ids_.reserve(size());
     for (const auto& [token, id] : source_.entries()) Add(token.text(), settings.Index(id));
     for (const Value& entry : source_.items()) {
       const List& pair = entry.items();
@@ -38,6 +38,8 @@ class Vocabulary {
     return found == ids_.end() ? std::nullopt : std::optional(found->second);
   }
 
+  // Counts a token each time that it is listed.
+  size_t size() const { return source_.entries().size() + source_.items().size(); }
   const absl::flat_hash_map<std::string_view, int32_t>& ids() const { return ids_; }
   // By id; empty where an id has none.
   const std::vector<std::string_view>& tokens() const { return tokens_; }
