@@ -74,8 +74,10 @@ struct Gpu : OnDevice, testing::WithParamInterface<Subject> {
 
 TEST_P(Cpu, MatchesOracle) { EXPECT_EQ(RunAll(GetParam()), ""); }
 TEST_P(Gpu, MatchesOracle) { EXPECT_EQ(RunAll(GetParam()), ""); }
-INSTANTIATE_TEST_SUITE_P(, Cpu, testing::ValuesIn(AllSubjects()), testing::PrintToStringParamName());
-INSTANTIATE_TEST_SUITE_P(, Gpu, testing::ValuesIn(AllSubjects()), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(, Cpu, testing::ValuesIn(AllSubjects()),
+                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(, Gpu, testing::ValuesIn(AllSubjects()),
+                         testing::PrintToStringParamName());
 
 TEST_F(Cpu, BadIndexFailsOneRun) { ExpectBadIndexToFailOneRun(); }
 TEST_F(Gpu, BadIndexFailsOneRun) { ExpectBadIndexToFailOneRun(); }

@@ -20,8 +20,8 @@ TEST_P(Cubins, CoverEveryTemplate) {
   ASSERT_FALSE(unused.empty());
 
   const std::vector<std::pair<const char*, DType>> subjects = {
-      {"broadcast_gelu", DType::kF16},       {"layer_norm_far_mean", DType::kF32},
-      {"log_softmax", DType::kBF16},         {"odd_linear", DType::kF32},
+      {"broadcast_gelu", DType::kF16},        {"layer_norm_far_mean", DType::kF32},
+      {"log_softmax", DType::kBF16},          {"odd_linear", DType::kF32},
       {"deep_linear_residual", DType::kBF16}, {"residual_convs", DType::kF16},
       {"padded_attention", DType::kF16}};
   for (const auto& [name, dtype] : subjects) {

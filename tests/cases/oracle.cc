@@ -51,8 +51,10 @@ void ForEachTap(const Array& x, int64_t channel, const Index& at, const Window& 
                 const auto& visit) {
   const double* plane = x.values.data() + (at[0] * x.dim(1) + channel) * x.dim(2) * x.dim(3);
   for (int64_t tap = 0; tap < window.size * window.size; ++tap) {
-    const int64_t row = at[2] * window.stride - window.padding + tap / window.size * window.dilation;
-    const int64_t col = at[3] * window.stride - window.padding + tap % window.size * window.dilation;
+    const int64_t row =
+        at[2] * window.stride - window.padding + tap / window.size * window.dilation;
+    const int64_t col =
+        at[3] * window.stride - window.padding + tap % window.size * window.dilation;
     if (row >= 0 && row < x.dim(2) && col >= 0 && col < x.dim(3)) {
       visit(plane[row * x.dim(3) + col], tap);
     }

@@ -104,9 +104,9 @@ int64_t LiveObjects() {
 }
 
 // `HVM_ENTRY_POINT(kind, name, (parameters), statements)`
-#define HVM_ENTRY_POINT(kind, name, parameters, ...)          \
+#define HVM_ENTRY_POINT(kind, name, parameters, ...)                   \
   extern "C" [[gnu::visibility("default")]] CUresult name parameters { \
-    return Call(__func__, Kind::kind, [&] { __VA_ARGS__; });  \
+    return Call(__func__, Kind::kind, [&] { __VA_ARGS__; });           \
   }
 
 extern "C" [[gnu::visibility("default")]] CUresult cuGetErrorString(CUresult, const char** text) {

@@ -33,8 +33,8 @@ class Driver : public testing::Test {
     EXPECT_EQ(LiveObjects(), 0);
   }
 
-  hvm::cases::Trial trial_{hvm::cases::FindCase("two_blocks"), hvm::DType::kF16,
-                           {.targets = "sm_90a"}};
+  hvm::cases::Trial trial_{
+      hvm::cases::FindCase("two_blocks"), hvm::DType::kF16, {.targets = "sm_90a"}};
 };
 
 TEST_F(Driver, ReportsRunningOutOfMemory) {

@@ -12,7 +12,8 @@ struct Failure {
   std::string reason;
 };
 
-inline void Require(bool condition, const char* reason, CUresult result = CUDA_ERROR_INVALID_VALUE) {
+inline void Require(bool condition, const char* reason,
+                    CUresult result = CUDA_ERROR_INVALID_VALUE) {
   if (!condition) throw Failure{result, reason};
 }
 

@@ -204,8 +204,8 @@ bool RunWarp(const Cluster& cluster, std::span<Fibre> lanes) {
     for (Fibre& lane : lanes) {
       if (lane.ready()) lane.Resume();
       if (cluster.fault == nullptr) continue;
-      throw Failure{CUDA_ERROR_ILLEGAL_ADDRESS,
-                    absl::StrCat("block ", lane.block, ", thread ", lane.index, ": ", cluster.fault)};
+      throw Failure{CUDA_ERROR_ILLEGAL_ADDRESS, absl::StrCat("block ", lane.block, ", thread ",
+                                                             lane.index, ": ", cluster.fault)};
     }
     ran = true;
   }

@@ -25,7 +25,8 @@ extern "C" void FakeEntry(fake_cuda::Thread* const* running, const long* argumen
 
 template <typename T>
 T Unwrap(absl::StatusOr<T> result) {
-  if (!result.ok()) throw Failure{CUDA_ERROR_INVALID_SOURCE, std::string(result.status().message())};
+  if (!result.ok())
+    throw Failure{CUDA_ERROR_INVALID_SOURCE, std::string(result.status().message())};
   return *std::move(result);
 }
 

@@ -16,7 +16,9 @@ namespace {
 constexpr size_t kGuardBytes = size_t{1} << 20;
 constexpr size_t kAllocationAlignment = 256;
 
-size_t RoundUp(size_t bytes, size_t multiple) { return (bytes + multiple - 1) / multiple * multiple; }
+size_t RoundUp(size_t bytes, size_t multiple) {
+  return (bytes + multiple - 1) / multiple * multiple;
+}
 
 void Protect(void* pages, size_t bytes, int access) {
   Require(mprotect(pages, bytes, access) == 0, "mprotect failed", CUDA_ERROR_OUT_OF_MEMORY);

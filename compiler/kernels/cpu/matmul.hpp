@@ -83,7 +83,8 @@ class Matmul {
       HVM_LANES(depth) {
 #pragma GCC unroll 4
         for (int i = 0; i < kTogether; ++i) {
-          scratch.a[first + i][l] = problem.ASingle(batch, row + Min(first + i, rows - 1), k + l)[0];
+          scratch.a[first + i][l] =
+              problem.ASingle(batch, row + Min(first + i, rows - 1), k + l)[0];
         }
       }
     }

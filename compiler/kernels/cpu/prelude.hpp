@@ -8,7 +8,13 @@
 #ifdef __clang__
 #define HVM_UNROLL _Pragma("clang loop unroll(disable)")
 #else
-#define HVM_UNROLL _Pragma("GCC unroll 1")
+#define HVM_UNROLL _Pragma("GCC unroll 1") _Pragma("GCC ivdep")
+#endif
+
+// Otherwise a copy of lanes becomes a memcpy in 16-byte pieces, which stalls the next wide load.
+// Before version 12, the pragma would also undo the command line's flags.
+#if !defined(__clang__) && __GNUC__ >= 12
+#pragma GCC optimize("no-tree-loop-distribute-patterns")
 #endif
 
 #include "compiler/kernels/prelude.h"
