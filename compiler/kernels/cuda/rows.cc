@@ -28,17 +28,28 @@ class RowScheduler {
         fused.buffers(), [](const ir::Value* value) { return IsHalf(value->storage.dtype); });
     lanes_ = codegen::Lanes(view_.columns, halves ? 8 : 16 / std::max(ByteSize(view_.dtype), 2));
     max_turns_ = std::min(16, (ByteSize(view_.dtype) > 4 ? 16 : 32) / lanes_);
-    few_rows_ = ir::Typical(view_.rows) < int64_t{4} * gpu.multiprocessors;
   }
 
   Schedule Run() && {
     const ir::Bounds bounds = ir::BoundsOf(view_.columns);
+    const int64_t few = int64_t{4} * gpu_.multiprocessors;
+    const bool few_rows = ir::Typical(view_.rows) <= few;
     // With few rows, pieces spread a long one over more of the GPU than one block can.
-    const int64_t longest = int64_t{few_rows_ ? kMaxTeam / 2 : kMaxTeam} * max_turns_ * lanes_;
+    const int64_t longest = int64_t{few_rows ? kMaxTeam / 2 : kMaxTeam} * max_turns_ * lanes_;
+    // The bytecode branches on the rows' length if that varies, and else on their number.
+    if (bounds.min == bounds.max && bounds.max <= longest) {
+      const ir::Bounds rows = ir::BoundsOf(view_.rows);
+      if (rows.min <= few)
+        schedule_.variants.push_back({view_.rows, few, {Whole(bounds.max, true)}});
+      if (rows.max > few)
+        schedule_.variants.push_back({view_.rows, few, {Whole(bounds.max, false)}});
+      return std::move(schedule_);
+    }
     for (int64_t limit = 128; limit / 4 < std::min(bounds.max, longest) || limit == 128;
          limit *= 4) {
       const int64_t columns = std::min({limit, bounds.max, longest});
-      if (columns >= bounds.min) AddWhole(columns);
+      if (columns >= bounds.min)
+        schedule_.variants.push_back({view_.columns, columns, {Whole(columns, few_rows)}});
     }
     if (bounds.max > longest) AddPieces();
     return std::move(schedule_);
@@ -80,21 +91,20 @@ class RowScheduler {
     return launch;
   }
 
-  void AddWhole(int64_t columns) {
+  Launch Whole(int64_t columns, bool few_rows) {
     const int64_t vectors = std::max<int64_t>(columns / lanes_, 1);
     const auto team_for = [&](int turns) {
       return static_cast<int>(std::bit_ceil(static_cast<uint64_t>((vectors + turns - 1) / turns)));
     };
     // Few rows want the shortest path through a thread; many want the fewest merges. Either way a
     // team spans whole cache lines.
-    const int wanted = few_rows_ ? std::min(team_for(1), 128) : std::min(team_for(1), 8);
+    const int wanted = few_rows ? std::min(team_for(1), 128) : std::min(team_for(1), 8);
     const int team = std::max(wanted, team_for(max_turns_));
-    const int threads = std::max(team, few_rows_ ? 32 : 128);
+    const int threads = std::max(team, few_rows ? 32 : 128);
     ir::Dim blocks = ir::CeilDiv(view_.rows, threads / team);
     if (view_.kind != Kind::kReduce) blocks = blocks * ir::Min(view_.columns, 1);
     const Layout layout{team, static_cast<int>((vectors + team - 1) / team)};
-    schedule_.variants.push_back(
-        {view_.columns, columns, {Build("Whole", layout, threads, blocks)}});
+    return Build("Whole", layout, threads, blocks);
   }
 
   void AddPieces() {
@@ -114,7 +124,6 @@ class RowScheduler {
   codegen::RowView view_;
   int lanes_;
   int max_turns_;
-  bool few_rows_;
   Schedule schedule_;
 };
 

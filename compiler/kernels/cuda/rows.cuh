@@ -70,8 +70,9 @@ class Rows {
   HVM_INLINE void Start(Index row, Index piece) {
     row_ = row;
     first_column_ = piece * kPiece;
-    WaitForPredecessor();
+    // A matmul usually follows, and this kernel leaves it the room to fetch its weights meanwhile.
     LaunchDependents();
+    WaitForPredecessor();
   }
 
   // A vector beyond the end reads the last instead, so that no branch comes between the loads.

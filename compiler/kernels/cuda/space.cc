@@ -13,7 +13,7 @@ namespace {
 constexpr int kPointsBelow = 2;
 constexpr int kPointsAbove = 8;
 // An estimate is too rough to be worth another kernel for less than this.
-constexpr double kWorthAVariant = 1.2;
+constexpr double kWorthAVariant = 1.08;
 
 using Symbols = std::map<std::string, ir::Bounds>;
 
