@@ -46,9 +46,10 @@ void AddOutputs(ir::Graph& region, const std::vector<Value*>& values) {
 
 void CheckAlike(const Value& a, const Value& b, const std::string& what) {
   if (a.dtype() == b.dtype() && a.rank() == b.rank()) return;
-  throw ir::GraphError(absl::StrCat(what, " is both ", ToString(a.type), " and ", ToString(b.type),
-                                    ", but must have one type and rank. If the choice depends on "
-                                    "a dimension, fix that dimension or narrow its range"));
+  throw ir::GraphError(
+      absl::StrCat(what, " is both ", ToString(a.type), " and ", ToString(b.type),
+                   "; a type or a rank that varies is not supported. If the choice "
+                   "depends on a dimension, fix that dimension or narrow its range"));
 }
 
 // Builds one version of a loop, in which the carried dimensions that are `varying` are symbols.

@@ -1,5 +1,4 @@
-// Softmax and norms along any axes, as views around the anchors. For f64, which the anchors'
-// kernels do not compute in, they are spelled out.
+// Softmax and norms along any axes, as views around the anchors.
 #pragma once
 
 #include <cstdint>

@@ -11,6 +11,7 @@ hvm_library(hvm_onnx
     rows/attention.cc
     rows/control.cc
     rows/elementwise.cc
+    rows/fused_attention.cc
     rows/losses.cc
     rows/matrices.cc
     rows/normalization.cc

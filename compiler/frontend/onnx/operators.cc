@@ -66,6 +66,7 @@ OperatorTable::OperatorTable()
           {"Scattering", ScatterRows()},
           {"Sorting", SortingRows()},
           {"Attention", AttentionRows()},
+          {"ONNX Runtime's attention", FusedAttentionRows()},
           {"Recurrent layers", RecurrentRows()},
           {"Quantization", QuantizationRows()},
           {"Losses", LossRows()},

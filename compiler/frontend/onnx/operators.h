@@ -31,6 +31,7 @@ Rows SamplingRows();
 Rows ScatterRows();
 Rows SortingRows();
 Rows AttentionRows();
+Rows FusedAttentionRows();
 Rows RecurrentRows();
 Rows QuantizationRows();
 Rows LossRows();

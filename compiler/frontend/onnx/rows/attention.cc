@@ -10,6 +10,7 @@
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/gather.h"
 #include "compiler/ops/heads.h"
+#include "compiler/ops/normalization.h"
 #include "compiler/ops/views.h"
 
 namespace hvm::onnx {
@@ -21,16 +22,6 @@ using ir::Shape;
 using ir::Value;
 
 constexpr double kHidden = -std::numeric_limits<double>::infinity();
-
-Value* AfterPast(Value* past, Value* current) {
-  return past ? ops::Concat({past, current}, 2) : current;
-}
-
-Value* Sum(Value* a, Value* b) { return a ? ops::AddIfAny(a, b) : b; }
-
-Value* PerSequence(Value* vector, const Value* q) {
-  return ops::Reshape(vector, {q->dim(0), 1, 1, 1});
-}
 
 // A mask that is shorter than the keys hides the rest.
 Value* MaskBias(Call& call, const Value* k) {
@@ -89,7 +80,7 @@ Results Attention(Call& call) {
   int64_t right = call.Int("right_window_size", -1);
   if (causal) right = aligned ? -1 : 0;
   Value* mask = MaskBias(call, k);
-  Value* bias = Sum(mask, WindowBias(call, q, k, k->dim(2) - new_keys->dim(2), right));
+  Value* bias = AddBiases(mask, WindowBias(call, q, k, k->dim(2) - new_keys->dim(2), right));
   const auto finish = [&](Value* y) { return packed ? ops::MergeHeads(y) : y; };
   if (fused) return {finish(ops::Attend(q, k, v, bias, scale, aligned)), k, v};
 
@@ -101,6 +92,25 @@ Results Attention(Call& call) {
   stages.push_back(ops::MaskedSoftmax(stages[2]));
   Value* y = ops::BroadcastMatmul(stages[3], ops::Cast(ops::RepeatHeads(v, 1, q->dim(1)), wide));
   return {finish(ops::Cast(y, q->dtype())), k, v, ops::Cast(stages.at(exposed), q->dtype())};
+}
+
+Results FlexAttention(Call& call) {
+  Value* q = call.Input(0);
+  const DType wide = ir::ComputeType(call.Type("softmax_precision", q->dtype()));
+  const auto widened = [&](int index) {
+    RequireRank(call.Input(index), 4, "each of Q, K and V");
+    return ops::Cast(call.Input(index), wide);
+  };
+  const auto modified = [&](const char* name, Value* x) {
+    if (!call.Has(name)) return x;
+    Value* argument = ops::Cast(x, call.Type("softmax_precision", wide));
+    return ops::Cast(call.Import(call.Subgraph(name), {argument}).at(0), wide);
+  };
+  Value* queries = widened(0);
+  Value* scores = modified("score_mod", ops::Scores(queries, widened(1), ReadScale(call, q)));
+  Value* weights = modified("prob_mod", ops::SoftmaxAlong(scores, -1));
+  return ops::Cast(ops::BroadcastMatmul(weights, ops::RepeatHeads(widened(2), 1, q->dim(1))),
+                   q->dtype());
 }
 
 Results RotaryEmbedding(Call& call) {
@@ -133,88 +143,6 @@ Results RotaryEmbedding(Call& call) {
   return input->rank() == 3 ? ops::MergeHeads(y) : y;
 }
 
-// ONNX Runtime's masks: the length of each sequence, those and then their starts, or ones for the
-// keys that each sequence or each query sees.
-Value* PaddingBias(Call& call, Value* mask, const Value* q, const Value* k) {
-  const double hidden = call.Float("mask_filter_value", -10000);
-  if (!mask) return nullptr;
-  if (mask->rank() > 3) throw ir::GraphError("a mask of rank 4 is not supported");
-  if (mask->rank() > 1) {
-    Value* visible = ops::Less(ops::ScalarLike(mask, 0), mask);
-    return ops::BiasFrom(ops::Unsqueeze(visible, mask->rank() == 2 ? Integers{1, 2} : Integers{1}),
-                         hidden, q->dtype());
-  }
-  const Dim& batch = q->dim(0);
-  const bool has_starts = mask->dim(0) == 2 * batch;
-  mask = ops::Reshape(ops::Cast(mask, DType::kI64), {has_starts ? 2 * batch : batch});
-  Value* keys = ops::Iota(call.graph(), k->dim(2));
-  Value* visible = ops::Less(keys, PerSequence(ops::Slice(mask, 0, 0, batch), q));
-  if (has_starts)
-    visible =
-        ops::And(visible, ops::LessEqual(PerSequence(ops::Slice(mask, 0, batch, batch), q), keys));
-  return ops::BiasFrom(visible, hidden, q->dtype());
-}
-
-Value* FusedAttend(Call& call, Value* q, Value* k, Value* v, Value* mask, Value* bias) {
-  bias = Sum(PaddingBias(call, mask, q, k), bias);
-  return ops::MergeHeads(
-      ops::Attend(q, k, v, bias, ReadScale(call, q), call.Flag("unidirectional")));
-}
-
-Results ProjectedAttention(Call& call) {
-  if (call.Flag("do_rotary") || call.Flag("past_present_share_buffer")) {
-    throw ir::GraphError("do_rotary and past_present_share_buffer are not supported");
-  }
-  RequireRank(call.Input(0), 3, "input");
-  Value* projected =
-      ops::AddIfAny(ops::BroadcastMatmul(call.Input(0), call.Input(1)), call.OptionalInput(2));
-  const Integers given = call.Ints("qkv_hidden_sizes");
-  const Shape widths =
-      given.empty() ? Shape(3, projected->dim(2) / 3) : Shape(given.begin(), given.end());
-  call.graph().RequireEqual(widths.at(0) + widths.at(1) + widths.at(2), projected->dim(2),
-                            "the weights must hold those of Q, K and V");
-  Value* past = call.OptionalInput(4);
-  Values parts;
-  Dim start = 0;
-  for (int i = 0; i < 3; ++i) {
-    Value* part =
-        ops::SplitHeads(ops::Slice(projected, 2, start, widths[i]), call.Int("num_heads"));
-    parts.push_back(past && i > 0
-                        ? AfterPast(ops::Gather(past, ops::FromDim(call.graph(), i - 1), 0), part)
-                        : part);
-    start = start + widths[i];
-  }
-  Value* y =
-      FusedAttend(call, parts[0], parts[1], parts[2], call.OptionalInput(3), call.OptionalInput(5));
-  if (!call.Wants(1)) return y;
-  return {y, ops::Concat({ops::Unsqueeze(parts[1], {0}), ops::Unsqueeze(parts[2], {0})}, 0)};
-}
-
-Results MultiHeadAttention(Call& call) {
-  Value* bias = call.OptionalInput(3);
-  Values parts;
-  Dim start = 0;
-  for (int i = 0; i < 3; ++i) {
-    Value* x = call.OptionalInput(i);
-    if (!x || x->rank() == 5)
-      throw ir::GraphError("packed queries, keys and values are not supported");
-    // Keys and values that come as heads have had their bias added.
-    if (i == 0 || x->rank() != 4) {
-      RequireRank(x, 3, "each of query, key and value");
-      if (bias) {
-        call.graph().RequireLessEqual(start + x->dim(2), bias->dim(0), "the bias is too short");
-        x = ops::Add(x, ops::Slice(bias, 0, start, x->dim(2)));
-      }
-      start = start + x->dim(2);
-      x = ops::SplitHeads(x, call.Int("num_heads"));
-    }
-    parts.push_back(i > 0 ? AfterPast(call.OptionalInput(5 + i), x) : x);
-  }
-  return {
-      FusedAttend(call, parts[0], parts[1], parts[2], call.OptionalInput(4), call.OptionalInput(5)),
-      parts[1], parts[2]};
-}
-
 }  // namespace
 
 double ReadScale(Call& call, const Value* q) {
@@ -224,14 +152,21 @@ double ReadScale(Call& call, const Value* q) {
   return 1 / std::sqrt(static_cast<double>(*size));
 }
 
+Value* AfterPast(Value* past, Value* current) {
+  return past ? ops::Concat({past, current}, 2) : current;
+}
+
+Value* AddBiases(Value* a, Value* b) { return a ? ops::AddIfAny(a, b) : b; }
+
+Value* PerSequence(Value* vector, const Value* q) {
+  return ops::Reshape(vector, {q->dim(0), 1, 1, 1});
+}
+
 Rows AttentionRows() {
   return {
       {"Attention", Attention, "With `softcap` or `qk_matmul_output`, the scores are stored."},
       {"RotaryEmbedding", RotaryEmbedding},
-      {"com.microsoft.Attention", ProjectedAttention,
-       "No `do_rotary`, shared past buffer or mask of rank 4."},
-      {"com.microsoft.MultiHeadAttention", MultiHeadAttention,
-       "No packed inputs or shared past buffer."},
+      {"ai.onnx.preview.FlexAttention", FlexAttention, "The scores are stored."},
   };
 }
 

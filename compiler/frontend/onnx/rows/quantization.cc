@@ -65,8 +65,8 @@ Results DynamicQuantize(Call& call) {
   const Integers axes = ops::AxesFrom(0, x->rank());
   Value* low = ops::Min(ops::Reduce(Fn::kMin, x, axes, /*keep=*/false), zero);
   Value* high = ops::Max(ops::Reduce(Fn::kMax, x, axes, /*keep=*/false), zero);
-  Value* range = ops::Where(ops::Equal(low, high), ops::ScalarLike(x, 1), ops::Sub(high, low));
-  Value* scale = ops::Div(range, ops::ScalarLike(x, 255));
+  Value* step = ops::Div(ops::Sub(high, low), ops::ScalarLike(x, 255));
+  Value* scale = ops::Where(ops::Equal(low, high), ops::ScalarLike(x, 1), step);
   Value* zero_point = ToLevels(ops::Div(ops::Neg(low), scale), nullptr, DType::kU8);
   return {ToLevels(ops::Div(x, scale), zero_point, DType::kU8), scale, zero_point};
 }

@@ -105,7 +105,6 @@ Results LpPool(Call& call) {
   return ops::Cast(ops::Pow(sum, ops::ScalarLike(sum, 1 / p)), x->dtype());
 }
 
-// The indices count in the shape that the window implies; a larger one is padded at its end.
 Results MaxUnpool(Call& call) {
   Value* x = call.Input(0);
   const ops::Window window = ExplicitWindow(call, x, nullptr);
@@ -114,13 +113,11 @@ Results MaxUnpool(Call& call) {
     shape[axis + 2] = (shape[axis + 2] - 1) * window.strides[axis] + window.span(axis) -
                       window.pads_before[axis] - window.pads_after[axis];
   }
-  Value* zero = ops::ScalarLike(x, 0);
-  Value* flat =
-      ops::ScatterElements(ops::Expand(zero, {ir::ElementCount(shape)}),
-                           ops::MergeFrom(call.Input(1), 0), ops::MergeFrom(x, 0), 0, std::nullopt);
-  Shape growth = call.OptionalInput(2) ? call.Sizes(2, "output_shape") : shape;
-  for (size_t axis = 0; axis < growth.size(); ++axis) growth[axis] = growth[axis] - shape.at(axis);
-  return ops::Pad(ops::Reshape(flat, shape), Shape(shape.size(), 0), growth, zero);
+  if (call.OptionalInput(2)) shape = call.Sizes(2, "output_shape");
+  Value* zeros = ops::Expand(ops::ScalarLike(x, 0), {ir::ElementCount(shape)});
+  Value* places = ops::MergeFrom(call.Input(1), 0);
+  return ops::Reshape(ops::ScatterElements(zeros, places, ops::MergeFrom(x, 0), 0, std::nullopt),
+                      shape);
 }
 
 Results Col2Im(Call& call) {

@@ -1,3 +1,5 @@
+hvm_test(onnx_test SOURCES importer_test.cc ../../ir/fold_test.cc DEPS hvm_onnx)
+
 add_executable(onnx_node_test node_test.cc)
 target_link_libraries(onnx_node_test PRIVATE hvm_compiler hvm_onnx)
 

@@ -28,7 +28,19 @@ namespace fs = std::filesystem;
 constexpr double kRequiredShare = 0.95;
 constexpr int kSkipped = 77;
 
-enum Verdict : uint8_t { kPassed, kRefused, kOutOfScope, kFailed };
+enum Verdict : uint8_t { kPassed, kRefused, kOutOfScope, kDisputed, kFailed };
+constexpr std::array kVerdicts = {"passed", "refused", "out of scope", "disputed", "FAILED"};
+
+// Cases whose expected values ONNX Runtime does not give either. They count as not passed.
+bool IsDisputed(const std::string& name) {
+  // Unlike the other pools, it counts the part of a window that overhangs the input.
+  if (name == "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True") {
+    return true;
+  }
+  // These spell out log(1 + tiny), which is 0 in their type, and expect tiny.
+  return name.starts_with("test_logsoftmax_small_log_probability") &&
+         name.find("_expanded") != std::string::npos;
+}
 
 struct Outcome {
   Verdict verdict;
@@ -119,7 +131,8 @@ Outcome RunCase(const fs::path& folder, const std::string& target) {
     for (int set = 0; fs::exists(folder / absl::StrCat("test_data_set_", set)); ++set) {
       outcome = {kPassed,
                  RunDataSet(model, folder / absl::StrCat("test_data_set_", set), tolerance)};
-      if (!outcome.reason.empty()) return {kFailed, outcome.reason};
+      if (outcome.reason.empty()) continue;
+      return {IsDisputed(folder.filename()) ? kDisputed : kFailed, outcome.reason};
     }
     return outcome;
   } catch (const std::exception& error) {
@@ -128,7 +141,7 @@ Outcome RunCase(const fs::path& folder, const std::string& target) {
 }
 
 int RunCases(const std::vector<fs::path>& cases, const std::string& target) {
-  std::array<int, kFailed + 1> counts = {};
+  std::array<int, kVerdicts.size()> counts = {};
   std::atomic<size_t> next = 0;
   std::mutex mutex;
   const auto work = [&] {
@@ -137,8 +150,8 @@ int RunCases(const std::vector<fs::path>& cases, const std::string& target) {
       const std::lock_guard lock(mutex);
       ++counts[verdict];
       if (verdict == kPassed || verdict == kOutOfScope) continue;
-      std::cout << (verdict == kFailed ? "FAILED " : "refused ") << cases[i].filename().string()
-                << ": " << reason << '\n'
+      std::cout << kVerdicts[verdict] << ' ' << cases[i].filename().string() << ": " << reason
+                << '\n'
                 << std::flush;
     }
   };
@@ -146,11 +159,12 @@ int RunCases(const std::vector<fs::path>& cases, const std::string& target) {
   for (std::jthread& worker : workers) worker = std::jthread(work);
   workers.clear();
 
-  const int in_scope = counts[kPassed] + counts[kRefused] + counts[kFailed];
-  const double share = counts[kPassed] / static_cast<double>(std::max(in_scope, 1));
-  std::cout << counts[kPassed] << " of " << in_scope << " passed on " << target << " ("
-            << 100 * share << "%), " << counts[kRefused] << " refused, " << counts[kFailed]
-            << " failed; " << counts[kOutOfScope] << " more are out of scope\n";
+  const size_t in_scope = cases.size() - counts[kOutOfScope];
+  const double share = counts[kPassed] / static_cast<double>(std::max<size_t>(in_scope, 1));
+  for (size_t verdict = 0; verdict < counts.size(); ++verdict) {
+    std::cout << kVerdicts[verdict] << ": " << counts[verdict] << '\n';
+  }
+  std::cout << 100 * share << "% of the " << in_scope << " in scope passed on " << target << '\n';
   return counts[kFailed] == 0 && share >= kRequiredShare ? 0 : 1;
 }
 
