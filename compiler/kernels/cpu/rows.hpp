@@ -131,7 +131,11 @@ struct LogSoftmax {
   template <typename P, typename T = typename P::Element>
   static HVM_INLINE void Run(const P&, Row<P>& row, i64) {
     const T max = row.template Fold<Greatest>([](T x) HVM_LAMBDA { return x; });
-    const T log_sum = Log(row.template Fold<Sum>([=](T x) HVM_LAMBDA { return Exp(x - max); }));
+    // The maximum's own 1 is left out of the sum, where it would round the rest away.
+    const T peaks = row.template Fold<Sum>([=](T x) HVM_LAMBDA { return T(x == max); });
+    const T lesser =
+        row.template Fold<Sum>([=](T x) HVM_LAMBDA { return Exp(x - max) * T(x != max); });
+    const T log_sum = Log1p(lesser + (peaks - 1));
     row.Write([=](T x) HVM_LAMBDA { return (x - max) - log_sum; });
   }
 };

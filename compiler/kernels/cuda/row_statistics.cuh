@@ -66,7 +66,7 @@ struct MeanSquare {
 };
 
 // The maximum, and the sum of the exponentials relative to it.
-template <typename T, bool kLog>
+template <typename T>
 struct Exponentials {
   T maximum, sum;
 
@@ -90,9 +90,40 @@ struct Exponentials {
   }
 
   HVM_INLINE auto Finisher(T) const {
-    return [shift = maximum, total = kLog ? Log(sum) : 1 / sum](T x) {
-      return kLog ? x - shift - total : FastExp(x - shift) * total;
-    };
+    return [shift = maximum, scale = 1 / sum](T x) { return FastExp(x - shift) * scale; };
+  }
+};
+
+// The same for log-softmax. The sum leaves out the maximum's own 1, which would round the rest
+// away.
+template <typename T>
+struct LogExponentials {
+  T maximum, rest;
+
+  HVM_INLINE static LogExponentials Empty() { return {T(-Infinity()), -1}; }
+
+  template <typename ForEach>
+  HVM_INLINE static LogExponentials Of(ForEach for_each) {
+    T maximum = T(-Infinity());
+    for_each([&](T x) { maximum = MaxNumber(maximum, x); });
+    T ties = -1;
+    T lesser = 0;
+    for_each([&](T x) {
+      ties += T(x == maximum);
+      lesser += x == maximum ? T(0) : FastExp(x - maximum);
+    });
+    return {maximum, ties + lesser};
+  }
+
+  HVM_INLINE static LogExponentials Merge(LogExponentials a, LogExponentials b) {
+    const LogExponentials high = a.maximum < b.maximum ? b : a;
+    const LogExponentials low = a.maximum < b.maximum ? a : b;
+    const T ratio = FastExp(low.maximum - Exponentials<T>::Shift(high.maximum));
+    return {high.maximum, high.rest + (1 + low.rest) * ratio};
+  }
+
+  HVM_INLINE auto Finisher(T) const {
+    return [shift = maximum, log_sum = Log1p(rest)](T x) { return x - shift - log_sum; };
   }
 };
 

@@ -62,8 +62,7 @@ class RowScheduler {
     if (view_.kind == Kind::kReduce) {
       return absl::StrCat("Total<Element, Combine::k", ir::Name(view_.combine), ">");
     }
-    return absl::StrCat("Exponentials<Element, ",
-                        view_.kind == Kind::kLogSoftmax ? "true" : "false", ">");
+    return view_.kind == Kind::kLogSoftmax ? "LogExponentials<Element>" : "Exponentials<Element>";
   }
 
   Launch Build(const std::string& stage, Layout layout, int threads, const ir::Dim& blocks) {
