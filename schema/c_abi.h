@@ -95,4 +95,17 @@ absl::StatusOr<Struct> ReadStruct(const Struct* array, const char* type_name, si
   return value;
 }
 
+// Fills a caller's size-prefixed struct. Fields from a later header become zero.
+template <typename Struct>
+absl::Status WriteStruct(Struct value, Struct* destination, const char* type_name) {
+  if (destination == nullptr || destination->struct_size < sizeof(Struct)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("give an ", type_name, " whose `struct_size` is its sizeof"));
+  }
+  value.struct_size = destination->struct_size;
+  std::memset(destination, 0, value.struct_size);
+  *destination = value;
+  return absl::OkStatus();
+}
+
 }  // namespace hvm::c_abi

@@ -6,6 +6,9 @@ hvm_library(hvm_vm
     device/transfer.cc executor/bindings.cc executor/executor.cc executor/matching.cc
     interpreter/interpreter.cc interpreter/symbols.cc loader/model.cc tensor.cc
   DEPS hvm_schema hvm_text ${CMAKE_DL_LIBS})
+target_sources(hvm_vm PRIVATE
+  api/language_api.cc llm/device_runner.cc llm/encoder.cc llm/generation.cc llm/generator.cc
+  llm/language.cc llm/page_pool.cc llm/scheduler.cc llm/step_inputs.cc)
 set_source_files_properties(api/model_api.cc
   PROPERTIES COMPILE_DEFINITIONS HVM_VERSION_STRING="${PROJECT_VERSION}")
 

@@ -14,3 +14,7 @@ target_link_libraries(read_digits PRIVATE hvm::hvm Threads::Threads)
 
 add_executable(describe_model describe_model.c)
 target_link_libraries(describe_model PRIVATE hvm::static)
+
+add_executable(generate_text generate_text.cc)
+target_compile_features(generate_text PRIVATE cxx_std_17)
+target_link_libraries(generate_text PRIVATE hvm::hvm Threads::Threads)

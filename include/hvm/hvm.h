@@ -103,6 +103,13 @@ typedef struct hvm_model_options {
   const char* device;
 } hvm_model_options;
 
+typedef int32_t hvm_model_kind;
+enum {
+  HVM_MODEL_TENSORS = 0,  // Run it with an executor.
+  HVM_MODEL_DECODER = 1,  // With a generator.
+  HVM_MODEL_ENCODER = 2,  // With an encoder or, for its tensors, an executor.
+};
+
 // An input or an output as the model declares it.
 typedef struct hvm_tensor_info {
   size_t struct_size;
@@ -126,6 +133,8 @@ typedef struct hvm_symbol_info {
 HVM_API hvm_error* hvm_model_load(const char* path, const hvm_model_options* options,
                                   hvm_model** model);
 HVM_API void hvm_model_free(hvm_model* model);
+
+HVM_API hvm_model_kind hvm_model_get_kind(const hvm_model* model);
 
 // What these return lives as long as `model`. An index out of range gives NULL.
 HVM_API const char* hvm_model_device(const hvm_model* model);  // "cpu" or "cuda:N".
@@ -157,7 +166,8 @@ typedef struct hvm_executor_options {
   // A CUstream or cudaStream_t of the device's primary context that outlives the executor. NULL
   // makes a stream that waits for no other; the default stream is CU_STREAM_LEGACY.
   void* stream;
-  // CPU threads in a run, the caller's included. 0 means one for each core that the process may use.
+  // CPU threads in a run, the caller's included. 0 means one for each core that the process may
+  // use.
   int32_t threads;
   // If not 0, kernels are always launched one by one, never replayed from a CUDA graph.
   int32_t disable_graphs;
@@ -201,6 +211,180 @@ HVM_API hvm_error* hvm_executor_enqueue_into(hvm_executor* executor, const hvm_t
 HVM_API hvm_error* hvm_executor_wait(hvm_executor* executor);
 // Sets `*done` to 0 if runs are still going. Otherwise sets it to 1 and acts as hvm_executor_wait.
 HVM_API hvm_error* hvm_executor_poll(hvm_executor* executor, int32_t* done);
+
+// ---- Generators
+
+// UTF-8, which need not end in a zero. NULL `data` means that there is none.
+typedef struct hvm_string {
+  const char* data;
+  size_t size;
+} hvm_string;
+
+// Generates text with a decoder. It owns a KV cache, and a thread that batches all its requests.
+// Any number of threads may use it at once.
+typedef struct hvm_generator hvm_generator;
+
+typedef struct hvm_generator_options {
+  size_t struct_size;
+  // The KV cache's budget. 0 means what `max_sequences` whole contexts need, but at most half of a
+  // GPU's free memory or a quarter of the host's memory.
+  int64_t cache_bytes;
+  // The most requests, and the most tokens, in a step. Longer prompts are read in chunks. 0 means
+  // 256 and 2,048 on a GPU, and 32 and 512 on the CPU.
+  int32_t max_sequences;
+  int32_t max_step_tokens;
+  int32_t disable_prefix_reuse;
+  int32_t threads;  // These two are as in hvm_executor_options.
+  int32_t disable_graphs;
+} hvm_generator_options;
+
+// How tokens are chosen. Start from hvm_generator_get_sampling, not from zeros.
+typedef struct hvm_sampling {
+  size_t struct_size;
+  float temperature;         // 0 takes the most likely token.
+  int32_t top_k;             // 0 keeps every token.
+  float top_p;               // 1 keeps every token.
+  float min_p;               // 0 keeps every token.
+  float repetition_penalty;  // 1 is none. It counts the prompt's tokens, and the next two do not.
+  float presence_penalty;
+  float frequency_penalty;
+} hvm_sampling;
+
+typedef struct hvm_generator_stats {
+  size_t struct_size;
+  int64_t context_length;  // The most tokens in a prompt and its answer.
+  int64_t vocabulary;      // Token ids are below this.
+  int64_t pages;
+  int64_t free_pages;  // Those that no request holds. They may keep a prefix for reuse.
+  int64_t waiting;     // Requests.
+  int64_t running;
+  // Totals. Cached tokens are the prompt tokens that were found in the cache.
+  int64_t prompt_tokens;
+  int64_t cached_tokens;
+  int64_t generated_tokens;
+  int64_t preemptions;
+} hvm_generator_stats;
+
+// Give one prompt: `text`, `messages` or `tokens`.
+typedef struct hvm_request {
+  size_t struct_size;
+  hvm_string text;
+  // JSON for the chat template: an array of messages and, optionally, an array of tools and an
+  // object of further variables.
+  hvm_string messages;
+  hvm_string tools;
+  hvm_string template_variables;
+  const int32_t* tokens;
+  size_t token_count;
+
+  const hvm_sampling* sampling;  // NULL means the model's own.
+  uint64_t seed;                 // The same seed draws the same numbers, in any batch.
+
+  // The answer also ends with the context. 0 means as many as that and the KV cache hold.
+  int32_t max_tokens;
+  int32_t ignore_end_tokens;
+  const hvm_string* stop_strings;  // The text ends before the first of these.
+  size_t stop_string_count;
+
+  int32_t keep_special_tokens;  // In the text. An end token that ends it is never kept.
+  int32_t alternatives;         // How many of the most likely tokens to give with each token.
+  int32_t logits;               // If not 0, each token comes with its logits.
+
+  // Optional, for event loops. The generator's thread calls it when hvm_generation_next may have
+  // news, perhaps before the submission returns. It must be brief, and must free no handle.
+  void (*notify)(void* context);
+  void* notify_context;
+} hvm_request;
+
+typedef struct hvm_token {
+  size_t struct_size;
+  int32_t id;
+  float log_probability;  // Under the model itself, with no temperature or penalty.
+  // The text that this token settles: whole characters, perhaps none, and perhaps those that were
+  // held back from earlier tokens. A zero follows it.
+  hvm_string text;
+  size_t alternative_count;
+  const int32_t* alternatives;  // The most likely first.
+  const float* alternative_log_probabilities;
+  size_t logit_count;
+  const float* logits;
+} hvm_token;
+
+typedef int32_t hvm_finish;
+enum {
+  HVM_FINISH_NOT_YET = 0,
+  HVM_FINISH_END_TOKEN = 1,
+  HVM_FINISH_STOP_STRING = 2,
+  HVM_FINISH_LENGTH = 3,
+  HVM_FINISH_CANCELLED = 4,
+  HVM_FINISH_FAILED = 5,
+};
+
+// A request's answer. One thread at a time may read it, and any thread may cancel it.
+typedef struct hvm_generation hvm_generation;
+
+// `options` may be NULL.
+HVM_API hvm_error* hvm_generator_create(const hvm_model* model,
+                                        const hvm_generator_options* options,
+                                        hvm_generator** generator);
+// Cancels the unfinished generations. What they have so far can still be read.
+HVM_API void hvm_generator_free(hvm_generator* generator);
+
+// These fill a struct whose `struct_size` is set. The first gives the model's own sampling. The
+// second fails once a failure of the device has stopped the generator, so it serves as a probe.
+HVM_API hvm_error* hvm_generator_get_sampling(const hvm_generator* generator,
+                                              hvm_sampling* sampling);
+HVM_API hvm_error* hvm_generator_get_stats(const hvm_generator* generator,
+                                           hvm_generator_stats* stats);
+
+// Sets `*size` to the length of the tokens' text, special tokens included, and writes as much of it
+// as `capacity` allows, with no zero after it.
+HVM_API hvm_error* hvm_generator_decode(const hvm_generator* generator, const int32_t* tokens,
+                                        size_t count, char* text, size_t capacity, size_t* size);
+
+// Checks and tokenizes the request on the calling thread, and queues it. Nothing of `request` need
+// outlive the call. Once accepted, a request fails only if the device does.
+HVM_API hvm_error* hvm_generator_submit(hvm_generator* generator, const hvm_request* request,
+                                        hvm_generation** generation);
+// Cancels it. Its `notify` is not called after this returns.
+HVM_API void hvm_generation_free(hvm_generation* generation);
+HVM_API void hvm_generation_cancel(hvm_generation* generation);
+
+// Gives the next token, valid until the next call, or NULL after the last. If `wait` is 0, NULL may
+// also mean that the next is not ready.
+HVM_API hvm_error* hvm_generation_next(hvm_generation* generation, int32_t wait,
+                                       const hvm_token** token);
+// HVM_FINISH_NOT_YET until the last token has been read.
+HVM_API hvm_finish hvm_generation_get_finish(const hvm_generation* generation);
+// The prompt's token ids, which live as long as `generation`.
+HVM_API const int32_t* hvm_generation_get_prompt(const hvm_generation* generation, size_t* count);
+// How many of those were found in the cache. Known from the first token on.
+HVM_API size_t hvm_generation_get_cached_tokens(const hvm_generation* generation);
+
+// ---- Encoders
+
+// Embeds or scores text. Like an executor, it is for one thread at a time.
+typedef struct hvm_encoder hvm_encoder;
+
+// Give `text` or `tokens`.
+typedef struct hvm_passage {
+  size_t struct_size;
+  hvm_string text;
+  hvm_string pair;  // Optional: a second text, such as the document that a reranker scores.
+  const int32_t* tokens;
+  size_t token_count;
+  int32_t truncate;  // If not 0, what exceeds the context is cut off, and is no error.
+} hvm_passage;
+
+// `options` may be NULL.
+HVM_API hvm_error* hvm_encoder_create(const hvm_model* model, const hvm_executor_options* options,
+                                      hvm_encoder** encoder);
+HVM_API void hvm_encoder_free(hvm_encoder* encoder);
+
+// Batches the passages, and gives two host tensors: "embedding" or "scores", f32[count, N], and
+// "lengths", i32[count], the tokens of each that were read.
+HVM_API hvm_error* hvm_encoder_run(hvm_encoder* encoder, const hvm_passage* passages, size_t count,
+                                   hvm_tensors** outputs);
 
 #ifdef __cplusplus
 }  // extern "C"

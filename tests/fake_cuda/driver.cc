@@ -18,6 +18,8 @@ using Flags = unsigned long long;
 using Physical = CUmemGenericAllocationHandle;
 
 constexpr size_t kMemoryBytes = size_t{8} << 30;
+// Little, since what is allocated must be poisoned.
+constexpr size_t kFreeBytes = size_t{64} << 20;
 
 struct Injection {
   std::string prefix;
@@ -163,6 +165,9 @@ HVM_ENTRY_POINT(kInContext, cuFuncSetAttribute, (CUfunction of, CUfunction_attri
 
 // ---- Memory
 
+HVM_ENTRY_POINT(kInContext, cuMemGetInfo, (size_t* free, size_t* total),
+  *free = kFreeBytes;
+  *total = kMemoryBytes)
 HVM_ENTRY_POINT(kInContext, cuMemAlloc, (CUdeviceptr* address, size_t bytes),
   Require(bytes <= kMemoryBytes, "out of memory", CUDA_ERROR_OUT_OF_MEMORY);
   *address = gpu.memory().Allocate(bytes))
@@ -210,6 +215,15 @@ HVM_ENTRY_POINT(kInContext, cuStreamQuery, (CUstream stream),
   const bool was_idle = gpu.idle();
   gpu.Drain();
   Require(was_idle, "still running", CUDA_ERROR_NOT_READY))
+
+HVM_ENTRY_POINT(kInContext, cuEventCreate, (CUevent* event, unsigned),
+  *event = gpu.Create(CUevent_st{}))
+HVM_ENTRY_POINT(kFree, cuEventDestroy, (CUevent event), gpu.Destroy(event))
+HVM_ENTRY_POINT(kInContext, cuEventRecord, (CUevent event, CUstream stream),
+  RequireNoCapture(stream);
+  gpu.Get(event).work_before = gpu.work_count())
+HVM_ENTRY_POINT(kInContext, cuEventSynchronize, (CUevent event),
+  gpu.DrainFirst(gpu.Get(event).work_before))
 
 HVM_ENTRY_POINT(kInContext, cuMemcpy2DAsync, (const CUDA_MEMCPY2D* rows, CUstream stream),
   gpu.Copy(*rows, stream))

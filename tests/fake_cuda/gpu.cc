@@ -88,8 +88,10 @@ void Gpu::Enqueue(Work work, CUstream stream) {
   }
 }
 
-void Gpu::Drain() {
-  for (Work& work : std::exchange(queue_, {})) {
+void Gpu::DrainFirst(size_t count) {
+  for (; work_done_ < count; ++work_done_) {
+    Work work = std::move(queue_.front());
+    queue_.pop_front();
     try {
       if (!fault_) Execute(work);
     } catch (const Failure& failure) {

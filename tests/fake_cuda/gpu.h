@@ -46,6 +46,9 @@ struct CUgraphExec_st {
   CUgraph source;
   std::vector<std::pair<CUgraphNode, fake_cuda::Work>> nodes;
 };
+struct CUevent_st {
+  size_t work_before = 0;
+};
 struct CUstream_st {
   CUgraph capture = nullptr;
   CUgraphNode last_captured = nullptr;
@@ -90,7 +93,10 @@ class Gpu {
 
   bool idle() const { return queue_.empty(); }
   // Does all that is queued. After a kernel has faulted, this fails until the context is released.
-  void Drain();
+  void Drain() { DrainFirst(work_count()); }
+  // The same for the first `count` of all the launches and copies that were ever queued.
+  void DrainFirst(size_t count);
+  size_t work_count() const { return work_done_ + queue_.size(); }
   void ForgetFault() { fault_.reset(); }
 
  private:
@@ -100,6 +106,7 @@ class Gpu {
   Kernels kernels_;
   std::map<const void*, std::shared_ptr<void>> objects_;
   std::deque<Work> queue_;  // One for all streams.
+  size_t work_done_ = 0;
   std::optional<Failure> fault_;
 };
 

@@ -17,6 +17,8 @@ add_dependencies(vm_test_programs vm_test_kernels)
 hvm_test(vm_test SOURCES api_test.cc device_test.cc interpreter_test.cc thread_pool_test.cc
   DEPS vm_test_programs)
 
+hvm_test(generator_test SOURCES llm/generator_test.cc DEPS hvm_vm)
+
 if(HVM_CUDA)
   set(cache XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/cache)
   set(fake LD_LIBRARY_PATH=$<TARGET_FILE_DIR:fake_cuda>:$ENV{LD_LIBRARY_PATH})

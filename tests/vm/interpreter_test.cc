@@ -68,7 +68,8 @@ class InterpreterTest : public testing::Test {
                 .messages = {"sizes differ"}};
     program_.functions.insert(program_.functions.end(), callees.begin(), callees.end());
     EXPECT_EQ(Verify(program_), absl::OkStatus());
-    interpreter_ = std::make_unique<Interpreter>(program_, std::span<const int64_t>());
+    interpreter_ = std::make_unique<Interpreter>(program_, program_.functions.front(),
+                                                 std::span<const int64_t>());
     interpreter_->Start({});
     return interpreter_->Resume();
   }

@@ -6,6 +6,7 @@
 #include "absl/strings/str_format.h"
 #include "schema/status.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/language.h"
 #include "tools/cli/reports.h"
 #include "tools/cli/session.h"
 
@@ -45,7 +46,12 @@ double Quantile(const std::vector<double>& sorted, double fraction) {
 }  // namespace
 
 absl::Status BenchCommand(const BenchFlags& flags) {
-  HVM_ASSIGN_OR_RETURN(Session session, OpenSession(flags.session));
+  Model model(flags.session.model, {.device = flags.session.device});
+  HVM_RETURN_IF_ERROR(RequireKind(model, HVM_MODEL_DECODER, flags.decoder_flag));
+  if (model.kind() == HVM_MODEL_DECODER && flags.tensor_flag.empty())
+    return BenchDecoder(model, flags);
+
+  HVM_ASSIGN_OR_RETURN(Session session, OpenSession(std::move(model), flags.session));
   const Tensors outputs = session.executor.Run(session.inputs.views(), HVM_DEVICE);
   Measure(session, outputs, flags.queue, kWarmUpSamples, kWarmUpTime);
   const std::vector<double> samples =

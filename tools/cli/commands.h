@@ -2,10 +2,12 @@
 // error. Failures of the runtime pass through them as hvm::Error.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/status.h"
+#include "hvm/hvm.hpp"
 #include "tools/cli/dims.h"
 
 namespace hvm::cli {
@@ -35,9 +37,31 @@ struct SessionFlags {
   bool no_graphs = false;
 };
 
+// What run and bench have in common for a decoder.
+struct DecoderFlags {
+  Request request;  // With no prompt, and `max_tokens` 0 if it is not given.
+  std::optional<uint64_t> seed;
+  GeneratorOptions generator;
+};
+
 struct RunFlags {
   SessionFlags session;
   std::string output;
+  bool json = false;
+
+  std::optional<std::string> prompt;
+  std::vector<int32_t> prompt_ids;
+  bool chat = false;
+  std::optional<std::string> system;
+  DecoderFlags decoder;
+
+  std::vector<std::string> texts;
+  bool truncate = false;
+
+  // The names of flags that were given and that suit only one kind of model.
+  std::string decoder_flag;
+  std::string encoder_flag;
+  std::string tensor_flag;
 };
 absl::Status RunCommand(const RunFlags& flags);
 
@@ -46,6 +70,13 @@ struct BenchFlags {
   double seconds = 1;
   int queue = 1;  // Runs enqueued before each wait.
   bool json = false;
+
+  int prompt_tokens = 128;
+  int batch = 1;
+  DecoderFlags decoder;
+
+  std::string decoder_flag;  // As in RunFlags.
+  std::string tensor_flag;
 };
 absl::Status BenchCommand(const BenchFlags& flags);
 

@@ -20,6 +20,11 @@ constexpr int kFailure = 1;
 constexpr int kBadUsage = 2;
 constexpr const char* kBuiltTargets = HVM_CUDA ? " (CUDA and CPU)" : " (CPU only)";
 
+// The headings in --help of the flags that suit only one kind of model.
+constexpr const char* kForTensors = "For tensors";
+constexpr const char* kForDecoders = "For decoders";
+constexpr const char* kForEncoders = "For encoders";
+
 enum class DimForm { kSize, kRange };
 
 // CLI11's own checks let NaN through, and explain themselves with the limits of a double.
@@ -65,10 +70,46 @@ CLI::Option* AddSession(CLI::App& command, SessionFlags& flags) {
 }
 
 void AddSessionWithSamples(CLI::App& command, SessionFlags& flags) {
-  CLI::Option* input = AddSession(command, flags);
+  CLI::Option* input = AddSession(command, flags)->group(kForTensors);
   AddDims(command, flags.dims, DimForm::kSize)
+      ->group(kForTensors)
       ->description("A size for the seeded samples that stand in when there is no --input")
       ->excludes(input);
+}
+
+// The library checks the sampling's ranges.
+void AddDecoder(CLI::App& command, DecoderFlags& flags, const std::string& default_tokens) {
+  command.option_defaults()->group(kForDecoders);
+  command
+      .add_option("--max-tokens", flags.request.max_tokens,
+                  "The most tokens to generate; default: " + default_tokens)
+      ->check(AtLeast(1));
+  Sampling& sampling = flags.request.sampling;
+  command
+      .add_option("--temperature", sampling.temperature, "0 is greedy; default: the model's own")
+      ->check(AtLeast(0));
+  command.add_option("--top-k", sampling.top_k, "Draw from this many tokens; 0 is all");
+  command.add_option("--top-p", sampling.top_p, "Draw from the tokens that have this probability");
+  command.add_option("--min-p", sampling.min_p, "Drop tokens below this share of the likeliest");
+  command.add_option("--repetition-penalty", sampling.repetition_penalty, "1 is none");
+  command.add_option("--presence-penalty", sampling.presence_penalty, "0 is none");
+  command.add_option("--frequency-penalty", sampling.frequency_penalty, "0 is none");
+  command.add_option("--seed", flags.seed, "Default: a new one each time")->check(AtLeast(0));
+  command.add_option("--kv-cache", flags.generator.cache_bytes, "The KV cache's budget, as in 2GB")
+      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true))
+      ->check(AtLeast(1))
+      ->option_text("BYTES");
+  command
+      .add_option("--step-tokens", flags.generator.max_step_tokens, "Read prompts in such chunks")
+      ->check(AtLeast(1));
+}
+
+// The name of one of the group's flags that was given, or nothing.
+std::string GivenFlag(const CLI::App& command, const std::string& group) {
+  for (const CLI::Option* option : command.get_options()) {
+    if (option->get_group() == group && option->count() > 0) return option->get_name();
+  }
+  return "";
 }
 
 CLI::App& AddCompile(CLI::App& app, CompileFlags& flags) {
@@ -96,7 +137,38 @@ CLI::App& AddCompile(CLI::App& app, CompileFlags& flags) {
 CLI::App& AddRun(CLI::App& app, RunFlags& flags) {
   CLI::App& command = *app.add_subcommand("run", "Run a compiled model once");
   AddSessionWithSamples(command, flags.session);
-  command.add_option("--output", flags.output, "An .npz file to write; default: print summaries");
+  command.add_option("--output", flags.output, "An .npz file to write; default: print summaries")
+      ->group(kForTensors);
+  CLI::Option* json = command.add_flag("--json", flags.json, "Print JSON, for a prompt or a text");
+
+  command.option_defaults()->group(kForDecoders);
+  CLI::Option* prompt = command.add_option("--prompt", flags.prompt,
+                                           "Text to continue; with none, chat on the terminal");
+  CLI::Option* chat = command.add_flag("--chat", flags.chat, "Send the prompt as a user's message");
+  command.add_option("--system", flags.system, "The chat's system message")->needs(chat);
+  command.add_option("--prompt-ids", flags.prompt_ids, "Token ids to continue")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->option_text("ID[,ID...]")
+      ->excludes(prompt, chat);
+  AddDecoder(command, flags.decoder, "512");
+  Request& request = flags.decoder.request;
+  command.add_option("--stop", request.stop_strings, "End before this text; may be repeated")
+      ->allow_extra_args(false);
+  command.add_flag("--ignore-end", request.ignore_end_tokens, "Go on after an end token");
+  command.add_flag("--logits", request.logits, "Add each token's logits to the JSON")->needs(json);
+
+  command.option_defaults()->group(kForEncoders);
+  CLI::Option* text =
+      command.add_option("--text", flags.texts, "Text to embed or score; twice, a pair to score")
+          ->allow_extra_args(false)
+          ->excludes("--input", "--dim", "--output");
+  command.add_flag("--truncate", flags.truncate, "Cut text that exceeds the context")->needs(text);
+  command.callback([&] {
+    flags.decoder_flag = GivenFlag(command, kForDecoders);
+    flags.encoder_flag = GivenFlag(command, kForEncoders);
+    flags.tensor_flag = GivenFlag(command, kForTensors);
+  });
   return command;
 }
 
@@ -107,9 +179,23 @@ CLI::App& AddBench(CLI::App& app, BenchFlags& flags) {
       ->check(AtLeast(0))
       ->capture_default_str();
   command.add_option("--queue", flags.queue, "Runs to enqueue before each wait")
+      ->group(kForTensors)
       ->check(AtLeast(1))
       ->capture_default_str();
   command.add_flag("--json", flags.json, "Print JSON");
+
+  command.option_defaults()->group(kForDecoders);
+  command.add_option("--prompt-tokens", flags.prompt_tokens, "The length of each random prompt")
+      ->check(AtLeast(1))
+      ->capture_default_str();
+  command.add_option("--batch", flags.batch, "Requests at a time")
+      ->check(AtLeast(1))
+      ->capture_default_str();
+  AddDecoder(command, flags.decoder, "128");
+  command.callback([&] {
+    flags.decoder_flag = GivenFlag(command, kForDecoders);
+    flags.tensor_flag = GivenFlag(command, kForTensors);
+  });
   return command;
 }
 

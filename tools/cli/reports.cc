@@ -1,7 +1,9 @@
 #include "tools/cli/reports.h"
 
 #include <algorithm>
+#include <array>
 #include <nlohmann/json.hpp>
+#include <stdexcept>
 
 namespace hvm::cli {
 namespace {
@@ -54,6 +56,43 @@ std::string ToJson(const Timing& timing) {
                {"median_ms", timing.median_ms},
                {"p99_ms", timing.p99_ms},
                {"min_ms", timing.min_ms}});
+}
+
+std::string ToJson(const DecodingSpeed& speed) {
+  return Text({{"device", speed.device},
+               {"runs", speed.runs},
+               {"decode_tokens_per_s", speed.tokens_per_s ? Json(*speed.tokens_per_s) : Json()},
+               {"first_token_ms", speed.first_token_ms}});
+}
+
+std::string ToJson(const Answer& answer) {
+  constexpr std::array kFinishes = {"",       "end_token", "stop_string",
+                                    "length", "cancelled", "failed"};
+  Json json = {{"prompt_tokens", answer.prompt},
+               {"tokens", List(answer.tokens, [](const Token& token) { return token.id; })},
+               {"text", answer.text},
+               {"finish", kFinishes.at(answer.finish)},
+               {"log_probabilities",
+                List(answer.tokens, [](const Token& token) { return token.log_probability; })}};
+  for (const Token& token : answer.tokens) {
+    if (!token.logits.empty()) json["logits"].push_back(token.logits);
+  }
+  return json.dump();
+}
+
+std::string ToJson(const std::string& name, const std::vector<float>& values) {
+  return Json::object({{name, values}}).dump();
+}
+
+std::string ToJson(const std::vector<Message>& messages) {
+  const auto describe = [](const Message& message) -> Json {
+    return {{"role", message.role}, {"content", message.content}};
+  };
+  try {
+    return List(messages, describe).dump();
+  } catch (const Json::type_error&) {
+    throw std::invalid_argument("the message is not UTF-8; convert it, as with iconv");
+  }
 }
 
 std::string ToJson(const std::vector<OutputCheck>& checks) {

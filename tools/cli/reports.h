@@ -3,10 +3,12 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "compiler/lower/trace.h"
+#include "hvm/hvm.hpp"
 #include "schema/container.h"
 #include "tools/cli/array.h"
 
@@ -18,6 +20,25 @@ struct Timing {
   double median_ms = 0;
   double p99_ms = 0;
   double min_ms = 0;
+};
+
+struct DecodingSpeed {
+  std::string device;
+  int64_t runs = 0;
+  double first_token_ms = 0;
+  std::optional<double> tokens_per_s;  // Empty if no token came after the first ones.
+};
+
+struct Answer {
+  std::vector<int32_t> prompt;
+  std::vector<Token> tokens;
+  std::string text;
+  hvm_finish finish = HVM_FINISH_NOT_YET;
+};
+
+struct Message {
+  std::string role;
+  std::string content;
 };
 
 struct OutputCheck {
@@ -33,6 +54,11 @@ struct ProgramSize {
 };
 
 std::string ToJson(const Timing& timing);
+std::string ToJson(const DecodingSpeed& speed);
+std::string ToJson(const Answer& answer);
+std::string ToJson(const std::string& name, const std::vector<float>& values);
+// As a chat template takes them. Throws for text that is not UTF-8.
+std::string ToJson(const std::vector<Message>& messages);
 std::string ToJson(const std::vector<OutputCheck>& checks);
 // `run` may be null.
 std::string ToJson(const schema::Container& file, const schema::Program& program,

@@ -8,7 +8,14 @@
 namespace hvm::cli {
 
 absl::StatusOr<Session> OpenSession(const SessionFlags& flags) {
-  Model model(flags.model, {.device = flags.device});
+  return OpenSession(Model(flags.model, {.device = flags.device}), flags);
+}
+
+absl::StatusOr<Session> OpenSession(Model model, const SessionFlags& flags) {
+  if (model.kind() == HVM_MODEL_DECODER) {
+    return absl::InvalidArgumentError(flags.model +
+                                      " generates text and takes no tensors; run it with --prompt");
+  }
   HVM_ASSIGN_OR_RETURN(NamedArrays arrays, flags.inputs.empty() ? SampleInputs(model, flags.dims)
                                                                 : ReadInputs(model, flags.inputs));
   std::vector<Tensor> views;

@@ -17,6 +17,7 @@ struct Session {
 };
 
 absl::StatusOr<Session> OpenSession(const SessionFlags& flags);
+absl::StatusOr<Session> OpenSession(Model model, const SessionFlags& flags);
 
 // Runs the model once and brings its outputs to the host.
 absl::StatusOr<NamedArrays> Run(Session& session);

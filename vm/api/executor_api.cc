@@ -52,20 +52,26 @@ hvm_error* RunInto(hvm_executor* handle, const hvm_tensor* inputs, size_t input_
 
 }  // namespace
 
+absl::Status vm::CheckThreads(int32_t threads) {
+  if (threads >= 0 && threads <= kMaxThreads) return absl::OkStatus();
+  return Invalid("`threads` is ", threads, "; give 1 to ", kMaxThreads,
+                 ", or 0 for one on each core");
+}
+
+absl::StatusOr<vm::ExecutorOptions> vm::ReadExecutorOptions(const hvm_executor_options* options) {
+  HVM_ASSIGN_OR_RETURN(const auto given, c_abi::ReadStruct(options, "hvm_executor_options"));
+  HVM_RETURN_IF_ERROR(CheckThreads(given.threads));
+  return ExecutorOptions{{given.stream, given.threads}, given.disable_graphs == 0};
+}
+
 hvm_error* hvm_executor_create(const hvm_model* model, const hvm_executor_options* options,
                                hvm_executor** executor) {
   return Guarded([&]() -> absl::Status {
     HVM_RETURN_IF_ERROR(CheckNotNull(model, "model"));
     HVM_RETURN_IF_ERROR(CheckNotNull(executor, "executor"));
-    HVM_ASSIGN_OR_RETURN(const auto given, hvm::c_abi::ReadStruct(options, "hvm_executor_options"));
-    if (given.threads < 0 || given.threads > kMaxThreads) {
-      return vm::Invalid("`threads` is ", given.threads, "; give 1 to ", kMaxThreads,
-                         ", or 0 for one on each core");
-    }
+    HVM_ASSIGN_OR_RETURN(const vm::ExecutorOptions given, vm::ReadExecutorOptions(options));
     auto handle = std::make_unique<hvm_executor>();
-    HVM_ASSIGN_OR_RETURN(handle->executor,
-                         vm::Executor::Create(model->model, {.queue = {given.stream, given.threads},
-                                                             .graphs = given.disable_graphs == 0}));
+    HVM_ASSIGN_OR_RETURN(handle->executor, vm::Executor::Create(model->model, given));
     *executor = handle.release();
     return absl::OkStatus();
   });

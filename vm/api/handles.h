@@ -33,6 +33,8 @@ struct hvm_model {
 
 namespace hvm::vm {
 
+struct ExecutorOptions;
+
 // hvm_model_load, with the choice of a driver.
 absl::StatusOr<hvm_model*> LoadModel(const std::string& path, const LoadOptions& options);
 
@@ -40,6 +42,8 @@ hvm_tensors* NewTensors(std::vector<OwnedTensor> tensors);
 
 // These check what the caller gave.
 absl::StatusOr<MemoryKind> ReadMemoryKind(hvm_memory memory);
+absl::Status CheckThreads(int32_t threads);
+absl::StatusOr<ExecutorOptions> ReadExecutorOptions(const hvm_executor_options* options);
 absl::Status ReadTensors(const hvm_tensor* tensors, size_t count, std::vector<TensorView>& views);
 
 }  // namespace hvm::vm

@@ -72,6 +72,13 @@ hvm_error* hvm_model_load(const char* path, const hvm_model_options* options, hv
 
 void hvm_model_free(hvm_model* model) { delete model; }
 
+hvm_model_kind hvm_model_get_kind(const hvm_model* model) {
+  const auto& language = model->model->language_model();
+  if (!language) return HVM_MODEL_TENSORS;
+  const bool is_decoder = language->kind == hvm::schema::LanguageModel::Kind::kDecoder;
+  return is_decoder ? HVM_MODEL_DECODER : HVM_MODEL_ENCODER;
+}
+
 const char* hvm_model_device(const hvm_model* model) {
   return model->model->device().name().c_str();
 }

@@ -11,6 +11,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "schema/program.h"
+#include "schema/status.h"
 #include "vm/region.h"
 #include "vm/tensor.h"
 
@@ -49,6 +50,16 @@ struct RowCopy {
   int64_t from_pitch = 0;
 };
 
+// A point in a queue's work that the host can wait for while later work goes on.
+class Event {
+ public:
+  virtual ~Event() = default;
+
+  // Moves the point to the end of what the queue has been given so far.
+  virtual absl::Status Record() = 0;
+  virtual absl::Status Wait() = 0;
+};
+
 // Does work in the order given, perhaps after the call returns. For one thread at a time.
 class Queue {
  public:
@@ -60,6 +71,7 @@ class Queue {
   // Either end may be in host or in device memory.
   virtual absl::Status Copy(const RowCopy& copy) = 0;
 
+  virtual absl::StatusOr<std::unique_ptr<Event>> NewEvent() = 0;
   virtual absl::Status Synchronize() = 0;
   virtual absl::StatusOr<bool> IsIdle() = 0;
 };
@@ -87,10 +99,17 @@ class Device {
 
   // Aligned to kArenaAlignment, and never null.
   virtual absl::StatusOr<Memory> Allocate(int64_t bytes) const = 0;
-  // A zero that kernels and the host reach at the same address.
-  virtual absl::StatusOr<std::shared_ptr<int32_t>> NewStatusWord() const = 0;
+  // Host memory that a queue copies without blocking, and that kernels reach at the same address.
+  virtual absl::StatusOr<Memory> AllocatePinned(int64_t bytes) const = 0;
+  virtual absl::StatusOr<int64_t> FreeBytes() const = 0;
   virtual absl::StatusOr<std::unique_ptr<Arena>> NewArena() const = 0;
   virtual absl::StatusOr<std::unique_ptr<Queue>> NewQueue(const QueueOptions& options) const = 0;
+
+  // A zero that kernels and the host reach at the same address.
+  absl::StatusOr<std::shared_ptr<int32_t>> NewStatusWord() const {
+    HVM_ASSIGN_OR_RETURN(const Memory memory, AllocatePinned(sizeof(int32_t)));
+    return std::shared_ptr<int32_t>(memory, new (memory.get()) int32_t(0));
+  }
 };
 
 }  // namespace hvm::vm

@@ -22,10 +22,10 @@ bool RepeatsElements(const TensorView& tensor) {
 
 }  // namespace
 
-Bindings::Bindings(const Model& model, Queue& queue, const Arena& arena, Arena& staging,
-                   int32_t* status)
+Bindings::Bindings(const Model& model, const schema::Signature& signature, Queue& queue,
+                   const Arena& arena, Arena& staging, int32_t* status)
     : model_(model),
-      signature_(model.signature()),
+      signature_(signature),
       staging_(staging),
       transfer_(model.device(), queue),
       known_on_device_(signature_.inputs.size() + signature_.outputs.size()) {
@@ -81,7 +81,8 @@ absl::Status Bindings::PlaceOutput(size_t index, std::span<const int64_t> shape)
     }
   }
   const bool is_wanted = tensor.data != nullptr;
-  if (is_wanted && IsUsableInPlace(tensor) && !OverlapsAnInput(tensor)) {
+  if (is_wanted && IsUsableInPlace(tensor) &&
+      (destination_.may_overwrite_inputs || !OverlapsAnInput(tensor))) {
     SetBase(position, tensor.data);
     return absl::OkStatus();
   }

@@ -22,12 +22,15 @@ struct Destination {
   std::span<const TensorView> given;
   std::vector<OwnedTensor>* created = nullptr;
   MemoryKind memory = MemoryKind::kHost;  // Of new tensors.
+  // Set if the function is known to be done with any input that a given tensor overlaps.
+  bool may_overwrite_inputs = false;
 };
 
 // In a run, SetInputs and SetDestination come first, and CopyOutputs last.
 class Bindings {
  public:
-  Bindings(const Model& model, Queue& queue, const Arena& arena, Arena& staging, int32_t* status);
+  Bindings(const Model& model, const schema::Signature& signature, Queue& queue, const Arena& arena,
+           Arena& staging, int32_t* status);
 
   // Checks the inputs against the signature and ignores their data.
   absl::Status SetInputs(std::span<const TensorView> inputs);

@@ -1,5 +1,6 @@
 #include "vm/executor/executor.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "schema/status.h"
@@ -9,30 +10,48 @@ namespace hvm::vm {
 
 absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(std::shared_ptr<const Model> model,
                                                            const ExecutorOptions& options) {
+  const schema::Function& entry = model->program().functions.front();
+  if (std::ranges::any_of(entry.signature.inputs, &schema::TensorSpec::is_state)) {
+    return Invalid("the model generates text and keeps a KV cache; run it with a Generator");
+  }
+  HVM_ASSIGN_OR_RETURN(std::unique_ptr<Queue> queue, model->device().NewQueue(options.queue));
+  return Create(std::move(model), entry.name, std::move(queue), options.graphs);
+}
+
+absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(std::shared_ptr<const Model> model,
+                                                           const std::string& function,
+                                                           std::shared_ptr<Queue> queue,
+                                                           bool graphs) {
+  const std::vector<schema::Function>& functions = model->program().functions;
+  const auto found = std::ranges::find(functions, function, &schema::Function::name);
+  if (found == functions.end() || found->parameter_count != 0 || !found->results.empty()) {
+    return absl::DataLossError("the model has no entry '" + function + "'; compile it again");
+  }
   const Device& device = model->device();
-  Resources resources;
-  HVM_ASSIGN_OR_RETURN(resources.queue, device.NewQueue(options.queue));
+  Resources resources = {.queue = std::move(queue)};
   HVM_ASSIGN_OR_RETURN(resources.arena, device.NewArena());
   HVM_ASSIGN_OR_RETURN(resources.staging, device.NewArena());
   HVM_ASSIGN_OR_RETURN(resources.status, device.NewStatusWord());
   return std::unique_ptr<Executor>(
-      new Executor(std::move(model), std::move(resources), options.graphs));
+      new Executor(std::move(model), *found, std::move(resources), graphs));
 }
 
-Executor::Executor(std::shared_ptr<const Model> model, Resources resources, bool graphs)
+Executor::Executor(std::shared_ptr<const Model> model, const schema::Function& function,
+                   Resources resources, bool graphs)
     : model_(std::move(model)),
+      function_(function),
       resources_(std::move(resources)),
       graphs_(graphs),
-      bindings_(*model_, *resources_.queue, *resources_.arena, *resources_.staging,
+      bindings_(*model_, signature(), *resources_.queue, *resources_.arena, *resources_.staging,
                 resources_.status.get()),
-      interpreter_(model_->program(), model_->device().weights()) {}
+      interpreter_(model_->program(), function, model_->device().weights()) {}
 
 Executor::~Executor() { resources_.queue->Synchronize().IgnoreError(); }
 
 absl::StatusOr<std::vector<OwnedTensor>> Executor::OutputShapes(
     std::span<const TensorView> inputs) {
   HVM_RETURN_IF_ERROR(bindings_.SetInputs(inputs));
-  const std::vector<schema::TensorSpec>& specs = model_->signature().outputs;
+  const std::vector<schema::TensorSpec>& specs = signature().outputs;
   std::vector<OwnedTensor> outputs(specs.size());
   std::vector<bool> known(specs.size());
   interpreter_.Start(bindings_.inputs());
@@ -71,8 +90,9 @@ absl::Status Executor::Wait() {
 }
 
 absl::Status Executor::TakeKernelError() {
-  const int32_t code = std::exchange(*resources_.status, 0);
+  const int32_t code = *resources_.status;
   if (code == 0) return absl::OkStatus();
+  *resources_.status = 0;
   const std::vector<std::string>& messages = model_->program().messages;
   if (code < 0 || code > std::ssize(messages)) {
     return absl::InternalError(absl::StrCat("a kernel reported the unknown error ", code));

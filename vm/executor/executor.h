@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -26,9 +27,18 @@ struct ExecutorOptions {
 // For one thread at a time. hvm.h gives the contracts.
 class Executor {
  public:
+  // Runs the model's entry. Refuses one with state, since a caller's inputs are never written.
   static absl::StatusOr<std::unique_ptr<Executor>> Create(std::shared_ptr<const Model> model,
                                                           const ExecutorOptions& options);
+  // Runs any entry function, in order with the rest of `queue`'s work. State must be dense, aligned
+  // device memory.
+  static absl::StatusOr<std::unique_ptr<Executor>> Create(std::shared_ptr<const Model> model,
+                                                          const std::string& function,
+                                                          std::shared_ptr<Queue> queue,
+                                                          bool graphs);
   ~Executor();
+
+  const schema::Signature& signature() const { return function_.signature; }
 
   // The tensors have no data.
   absl::StatusOr<std::vector<OwnedTensor>> OutputShapes(std::span<const TensorView> inputs);
@@ -36,24 +46,26 @@ class Executor {
   absl::Status Enqueue(std::span<const TensorView> inputs, const Destination& destination);
   absl::Status Wait();
   absl::StatusOr<bool> IsIdle() { return resources_.queue->IsIdle(); }
-  // Reports and clears the status word. No run may be going.
+  // Reports and clears the status word. An error may be that of a run that is still going.
   absl::Status TakeKernelError();
 
  private:
   struct Resources {
-    std::unique_ptr<Queue> queue;
+    std::shared_ptr<Queue> queue;
     std::unique_ptr<Arena> arena;
     std::unique_ptr<Arena> staging;
     std::shared_ptr<int32_t> status;
   };
 
-  Executor(std::shared_ptr<const Model> model, Resources resources, bool graphs);
+  Executor(std::shared_ptr<const Model> model, const schema::Function& function,
+           Resources resources, bool graphs);
 
   absl::Status SubmitRegions();
   absl::Status Submit(CachedRegion& cached);
   absl::StatusOr<int64_t> Read(const Pause& pause);
 
   std::shared_ptr<const Model> model_;
+  const schema::Function& function_;
   Resources resources_;
   bool graphs_;
   Bindings bindings_;

@@ -19,18 +19,19 @@ constexpr size_t kMaxRegionCommands = 8192;
 
 }  // namespace
 
-Interpreter::Interpreter(const schema::Program& program, std::span<const int64_t> weights)
+Interpreter::Interpreter(const schema::Program& program, const schema::Function& entry,
+                         std::span<const int64_t> weights)
     : program_(program),
-      signature_(program.functions.front().signature),
+      entry_(entry),
+      signature_(entry.signature),
       weights_(weights),
       symbols_(signature_) {}
 
 void Interpreter::Start(std::span<const TensorView> inputs) {
-  const schema::Function& entry = program_.functions.front();
   inputs_ = inputs;
   symbols_.Reset(inputs);
-  frames_.assign(1, {&entry, 0, 0});
-  registers_.assign(entry.registers.size(), {});
+  frames_.assign(1, {&entry_, 0, 0});
+  registers_.assign(entry_.registers.size(), {});
   output_is_set_.assign(signature_.outputs.size(), false);
   arena_is_fixed_ = false;
   planned_bytes_ = 0;

@@ -34,7 +34,8 @@ struct Pause {
 class Interpreter {
  public:
   // `weights` holds the address of each of the program's weights.
-  Interpreter(const schema::Program& program, std::span<const int64_t> weights);
+  Interpreter(const schema::Program& program, const schema::Function& entry,
+              std::span<const int64_t> weights);
 
   // `inputs` has the signature's order, types and ranks, and must outlive the run.
   void Start(std::span<const TensorView> inputs);
@@ -90,6 +91,7 @@ class Interpreter {
   absl::Status Fault(const std::string& what) const;
 
   const schema::Program& program_;
+  const schema::Function& entry_;
   const schema::Signature& signature_;
   std::span<const int64_t> weights_;
 

@@ -40,12 +40,25 @@ absl::StatusOr<std::shared_ptr<const Model>> Model::Load(const std::string& path
                                                          const LoadOptions& options) {
   HVM_ASSIGN_OR_RETURN(schema::Container container, schema::Container::Open(path));
   const std::shared_ptr<Model> model(new Model(std::move(container)));
+  HVM_ASSIGN_OR_RETURN(const auto description, model->ReadAsset(schema::kLanguageModelAsset));
+  if (description) {
+    auto decoded = schema::DecodeLanguageModel(*description);
+    if (!decoded.ok()) return Prefixed(path + " is malformed", decoded.status());
+    model->language_model_ = *std::move(decoded);
+  }
   auto device = LoadDevice(model->container_, options);
   // The container's own errors name the file.
   if (absl::IsDataLoss(device.status())) return device.status();
   if (!device.ok()) return Prefixed("cannot run " + path, device.status());
   model->device_ = *std::move(device);
   return model;
+}
+
+absl::StatusOr<std::optional<std::string>> Model::ReadAsset(const std::string& name) const {
+  const std::vector<schema::Asset>& assets = container_.manifest().assets;
+  const auto found = std::ranges::find(assets, name, &schema::Asset::name);
+  if (found == assets.end()) return std::nullopt;
+  return container_.Read(found->data);
 }
 
 absl::Status Model::CheckData(const TensorView& tensor) const {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -9,6 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "schema/container.h"
+#include "schema/language_model.h"
 #include "schema/program.h"
 #include "vm/device/cuda/cuda_device.h"
 #include "vm/device/device.h"
@@ -30,6 +32,11 @@ class Model {
   const schema::Program& program() const { return device_->program(); }
   const schema::Signature& signature() const { return program().functions.front().signature; }
 
+  // Empty for a model that takes tensors.
+  const std::optional<schema::LanguageModel>& language_model() const { return language_model_; }
+  // Empty if the file has no such asset.
+  absl::StatusOr<std::optional<std::string>> ReadAsset(const std::string& name) const;
+
   // Fails for data that is missing, or that is not in the memory that the tensor claims.
   absl::Status CheckData(const TensorView& tensor) const;
 
@@ -41,6 +48,7 @@ class Model {
   explicit Model(schema::Container container) : container_(std::move(container)) {}
 
   schema::Container container_;
+  std::optional<schema::LanguageModel> language_model_;
   std::unique_ptr<Device> device_;
 };
 

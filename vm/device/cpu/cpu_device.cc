@@ -62,6 +62,13 @@ class HostArena final : public Arena {
   int64_t usable_ = 0;
 };
 
+// The CPU's queue has done its work by the time that it returns.
+class PastEvent final : public Event {
+ public:
+  absl::Status Record() override { return absl::OkStatus(); }
+  absl::Status Wait() override { return absl::OkStatus(); }
+};
+
 class CpuQueue final : public Queue {
  public:
   // `scratch` has `scratch_bytes` for each thread.
@@ -94,6 +101,9 @@ class CpuQueue final : public Queue {
     return absl::OkStatus();
   }
 
+  absl::StatusOr<std::unique_ptr<Event>> NewEvent() override {
+    return std::make_unique<PastEvent>();
+  }
   absl::Status Synchronize() override { return absl::OkStatus(); }
   absl::StatusOr<bool> IsIdle() override { return true; }
 
@@ -148,8 +158,13 @@ class CpuDevice final : public Device {
 
   absl::StatusOr<Memory> Allocate(int64_t bytes) const override { return AllocateOnHost(bytes); }
 
-  absl::StatusOr<std::shared_ptr<int32_t>> NewStatusWord() const override {
-    return std::make_shared<int32_t>(0);
+  absl::StatusOr<Memory> AllocatePinned(int64_t bytes) const override { return Allocate(bytes); }
+
+  // Half of all memory: the system's own count leaves out the file cache, which it would give up.
+  absl::StatusOr<int64_t> FreeBytes() const override {
+    struct sysinfo machine = {};
+    sysinfo(&machine);
+    return static_cast<int64_t>(machine.totalram / 2) * machine.mem_unit;
   }
 
   absl::StatusOr<std::unique_ptr<Arena>> NewArena() const override { return HostArena::Reserve(); }

@@ -81,6 +81,7 @@ class Owned {
 
 using OwnedModule = Owned<CUmodule, &Driver::cuModuleUnload>;
 using OwnedStream = Owned<CUstream, &Driver::cuStreamDestroy>;
+using OwnedEvent = Owned<CUevent, &Driver::cuEventDestroy>;
 using OwnedGraph = Owned<CUgraph, &Driver::cuGraphDestroy>;
 using OwnedGraphExec = Owned<CUgraphExec, &Driver::cuGraphExecDestroy>;
 using OwnedDeviceMemory = Owned<CUdeviceptr, &Driver::cuMemFree>;

@@ -21,6 +21,34 @@ constexpr int kPortableClusterBlocks = 8;
 
 CUdeviceptr Address(const std::byte* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
 
+class CudaEvent final : public Event {
+ public:
+  CudaEvent(const Context& context, CUstream stream)
+      : context_(context), driver_(context.driver()), stream_(stream), event_(context) {}
+
+  absl::Status Create() {
+    return context_.Enter([&] {
+      return HVM_DRIVER_CALL(driver_, cuEventCreate, event_.out(), CU_EVENT_DISABLE_TIMING);
+    });
+  }
+
+  absl::Status Record() override {
+    return context_.Enter(
+        [&] { return HVM_DRIVER_CALL(driver_, cuEventRecord, event_.get(), stream_); });
+  }
+
+  absl::Status Wait() override {
+    return context_.Enter(
+        [&] { return HVM_DRIVER_CALL(driver_, cuEventSynchronize, event_.get()); });
+  }
+
+ private:
+  const Context& context_;
+  const Driver& driver_;
+  CUstream stream_;
+  OwnedEvent event_;
+};
+
 class CudaQueue final : public Queue {
  public:
   CudaQueue(const Context& context, std::span<const LoadedKernel> kernels)
@@ -72,6 +100,12 @@ class CudaQueue final : public Queue {
       rows.Height = copy.count;
       return HVM_DRIVER_CALL(driver_, cuMemcpy2DAsync, &rows, stream_);
     });
+  }
+
+  absl::StatusOr<std::unique_ptr<Event>> NewEvent() override {
+    auto event = std::make_unique<CudaEvent>(context_, stream_);
+    HVM_RETURN_IF_ERROR(event->Create());
+    return event;
   }
 
   absl::Status Synchronize() override {
@@ -145,13 +179,21 @@ class CudaDevice final : public Device {
   }
 
   // With unified addressing, which every 64-bit Linux driver has, mapped memory has one address.
-  absl::StatusOr<std::shared_ptr<int32_t>> NewStatusWord() const override {
+  absl::StatusOr<Memory> AllocatePinned(int64_t bytes) const override {
     auto owner = std::make_shared<Allocation<OwnedPinnedMemory>>(context_);
     HVM_RETURN_IF_ERROR(context_->Enter([&] {
-      return HVM_DRIVER_CALL(driver_, cuMemHostAlloc, owner->handle.out(), sizeof(int32_t),
+      return HVM_DRIVER_CALL(driver_, cuMemHostAlloc, owner->handle.out(), bytes,
                              CU_MEMHOSTALLOC_DEVICEMAP);
     }));
-    return std::shared_ptr<int32_t>(owner, new (owner->handle.get()) int32_t(0));
+    return Memory(owner, static_cast<std::byte*>(owner->handle.get()));
+  }
+
+  absl::StatusOr<int64_t> FreeBytes() const override {
+    size_t free = 0;
+    size_t total = 0;
+    HVM_RETURN_IF_ERROR(
+        context_->Enter([&] { return HVM_DRIVER_CALL(driver_, cuMemGetInfo, &free, &total); }));
+    return static_cast<int64_t>(free);
   }
 
   absl::StatusOr<std::unique_ptr<Arena>> NewArena() const override {

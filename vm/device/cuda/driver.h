@@ -26,6 +26,7 @@
   X(cuModuleUnload)                \
   X(cuModuleGetFunction)           \
   X(cuFuncSetAttribute)            \
+  X(cuMemGetInfo)                  \
   X(cuMemAlloc)                    \
   X(cuMemFree)                     \
   X(cuMemHostAlloc)                \
@@ -45,6 +46,10 @@
   X(cuStreamDestroy)               \
   X(cuStreamSynchronize)           \
   X(cuStreamQuery)                 \
+  X(cuEventCreate)                 \
+  X(cuEventDestroy)                \
+  X(cuEventRecord)                 \
+  X(cuEventSynchronize)            \
   X(cuLaunchKernelEx)              \
   X(cuStreamBeginCapture)          \
   X(cuStreamEndCapture)            \

@@ -1,0 +1,280 @@
+#include "vm/llm/generator.h"
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <numeric>
+#include <random>
+#include <thread>
+
+#include "absl/strings/str_join.h"
+#include "tests/vm/llm/stand_in.h"
+#include "vm/llm/alternatives.h"
+
+namespace hvm::vm::llm {
+namespace {
+
+using Tokens = std::vector<int32_t>;
+using Pieces = std::vector<std::string>;
+
+constexpr int32_t kVocabulary = 97;
+constexpr int32_t kEnd = 9;
+
+// Counting up from 0 spells " one two<sep> three€ four five", with the euro sign in three tokens.
+constexpr const char* kTokenizer = R"({
+  "added_tokens": [{"id": 2, "content": "<sep>", "special": true}],
+  "decoder": {"type": "Sequence", "decoders": [
+    {"type": "Replace", "pattern": {"String": "▁"}, "content": " "}, {"type": "ByteFallback"},
+    {"type": "Fuse"}, {"type": "Strip", "content": " ", "start": 1, "stop": 0}]},
+  "model": {"type": "BPE", "byte_fallback": true, "merges": [], "vocab": {
+    "▁one": 0, "▁two": 1, "<sep>": 2, "▁three": 3, "<0xE2>": 4, "<0x82>": 5, "<0xAC>": 6,
+    "▁four": 7, "▁five": 8, "end": 9, "a": 10}}})";
+
+int32_t Hash(std::span<const int32_t> visible, int32_t generated) {
+  uint32_t hash = generated;
+  for (const int32_t token : visible) hash = (hash + token + 1) * 2654435761U >> 3;
+  return static_cast<int32_t>(hash % kVocabulary);
+}
+
+int32_t CountUp(std::span<const int32_t> visible, int32_t /*generated*/) {
+  return visible.back() + 1;
+}
+
+Tokens Range(int32_t first, int32_t count) {
+  Tokens tokens(count);
+  std::iota(tokens.begin(), tokens.end(), first);
+  return tokens;
+}
+
+struct Answer {
+  Tokens tokens;
+  Pieces pieces;
+  Finish finish;
+};
+
+Answer ReadAll(Generation& generation) {
+  Answer answer;
+  while (const std::optional<Token> token = generation.Next(true).value()) {
+    answer.tokens.push_back(token->id);
+    answer.pieces.push_back(token->text);
+  }
+  answer.finish = generation.finish();
+  return answer;
+}
+
+// The parameter says whether the runner is asynchronous.
+class GeneratorTest : public testing::TestWithParam<bool> {
+ protected:
+  StandIn& Open(const Limits& limits, const Rule& rule = Hash, bool reuses_prefixes = true) {
+    auto runner = std::make_unique<StandIn>(model_, limits, GetParam(), rule);
+    StandIn& stand_in = *runner;
+    generator_ = std::make_unique<Generator>(
+        Language{model_, text::Tokenizer::Load(kTokenizer), absl::NotFoundError("")},
+        std::move(runner), reuses_prefixes);
+    return stand_in;
+  }
+
+  std::shared_ptr<Generation> Submit(const Request& request) {
+    return generator_->Submit(request).value();
+  }
+  Answer Run(const Request& request) { return ReadAll(*Submit(request)); }
+  void ExpectRefusal(const Request& request, const std::string& reason) {
+    EXPECT_PRED_FORMAT2(testing::IsSubstring, reason,
+                        generator_->Submit(request).status().ToString());
+  }
+
+  // What Hash gives with no cache and no batch.
+  Tokens Expected(const Request& request) const {
+    Tokens tokens = request.prompt;
+    for (int i = 0; i < request.max_tokens; ++i) {
+      const size_t visible = model_.window == 0 ? tokens.size() : model_.window;
+      tokens.push_back(Hash(std::span(tokens).last(std::min(visible, tokens.size())),
+                            request.decoding.has_penalties() ? i : 0));
+      if (tokens.back() == kEnd && !request.ignores_end) break;
+    }
+    return {tokens.begin() + std::ssize(request.prompt), tokens.end()};
+  }
+
+  void ExpectAllPagesBack() const {
+    const Stats stats = generator_->stats();
+    EXPECT_EQ(stats.free_pages, stats.pages);
+    EXPECT_EQ(stats.running + stats.waiting, 0);
+  }
+
+  // Prompts begin alike, and a fifth of the requests are dropped part-way.
+  void RunCrowd(StandIn& stand_in) {
+    std::mt19937 random(1);
+    std::vector<std::jthread> clients;
+    for (int i = 0; i < 60; ++i) {
+      Request request = {.prompt = Range(0, 1 + static_cast<int32_t>(random() % 24)),
+                         .max_tokens = 1 + static_cast<int32_t>(random() % 36),
+                         .ignores_end = i % 2 == 0};
+      for (size_t extra = random() % 4; extra > 0; --extra) request.prompt.push_back(i);
+      if (i % 3 == 0) request.decoding.sampling.frequency_penalty = 1;
+      clients.emplace_back([this, request, leaves = i % 5 == 0, generation = Submit(request)] {
+        if (leaves) {
+          EXPECT_EQ(generation->Next(true).value()->id, Expected(request).front());
+          generation->Cancel();
+        } else {
+          EXPECT_EQ(ReadAll(*generation).tokens, Expected(request));
+          EXPECT_EQ(Run(request).tokens, Expected(request));
+        }
+      });
+    }
+    stand_in.Start();
+    clients.clear();
+    Run({.prompt = {1}, .max_tokens = 1});
+    ExpectAllPagesBack();
+    EXPECT_GT(stand_in.most_rows(), 2);
+    EXPECT_GT(generator_->stats().preemptions, 0);
+  }
+
+  schema::LanguageModel model_ = {
+      .context_length = 80, .vocabulary = kVocabulary, .page_size = 4, .end_tokens = {kEnd}};
+  std::unique_ptr<Generator> generator_;
+};
+
+INSTANTIATE_TEST_SUITE_P(Runners, GeneratorTest, testing::Bool());
+
+TEST_P(GeneratorTest, QueuesAStepAheadOnlyOnAnAsynchronousRunner) {
+  StandIn& stand_in = Open({.pages = 20, .sequences = 2, .step_tokens = 5});
+  stand_in.Start();
+  const Request request = {.prompt = Range(0, 13), .max_tokens = 20, .ignores_end = true};
+  const Answer answer = Run(request);
+  EXPECT_EQ(answer.tokens, Expected(request));
+  EXPECT_EQ(answer.finish, Finish::kLength);
+  EXPECT_EQ(stand_in.most_queued(), GetParam() ? 2 : 1);
+  ExpectAllPagesBack();
+}
+
+TEST_P(GeneratorTest, GivesEachOfACrowdItsOwnAnswerWhenPagesAreShort) {
+  RunCrowd(Open({.pages = 16, .sequences = 8, .step_tokens = 11}));
+  EXPECT_GT(generator_->stats().cached_tokens, 0);
+}
+
+TEST_P(GeneratorTest, DoesSoWithoutReusingPrefixes) {
+  RunCrowd(Open({.pages = 16, .sequences = 8, .step_tokens = 11}, Hash, false));
+  EXPECT_EQ(generator_->stats().cached_tokens, 0);
+}
+
+TEST_P(GeneratorTest, DoesSoWithAWindowInACacheSmallerThanOneSequence) {
+  model_.window = 10;
+  RunCrowd(Open({.pages = 12, .sequences = 8, .step_tokens = 9}));
+}
+
+TEST_P(GeneratorTest, ReusesWholePagesOfPromptsAndAnswersButNeverTheLastToken) {
+  Open({.pages = 20, .sequences = 2, .step_tokens = 16}).Start();
+  const auto cached_tokens = [&](Tokens prompt) {
+    const Request request = {.prompt = std::move(prompt), .max_tokens = 6, .ignores_end = true};
+    const std::shared_ptr<Generation> generation = Submit(request);
+    EXPECT_EQ(ReadAll(*generation).tokens, Expected(request));
+    return generation->cached_tokens();
+  };
+  Tokens prompt = Range(0, 12);
+  EXPECT_EQ(cached_tokens(prompt), 0);
+  EXPECT_EQ(cached_tokens(prompt), 8);
+  EXPECT_EQ(cached_tokens(Range(4, 8)), 0);
+  std::ranges::copy(Expected({.prompt = prompt, .max_tokens = 6, .ignores_end = true}),
+                    std::back_inserter(prompt));
+  EXPECT_EQ(cached_tokens(prompt), 16);
+}
+
+TEST(PagePoolTest, ForgetsTheLeastRecentlyUsedPrefixOnlyWhenNoPageIsBlank) {
+  PagePool pool(3);
+  for (const int32_t token : {1, 2}) {
+    const Page page = pool.Allocate();
+    pool.Publish(page, kEmptyPrefix, Tokens{token});
+    pool.Release(page);
+  }
+  pool.Allocate();
+  pool.Release(pool.Share(kEmptyPrefix, Tokens{1}).value().page);
+  pool.Allocate();
+  EXPECT_FALSE(pool.Share(kEmptyPrefix, Tokens{2}));
+  EXPECT_TRUE(pool.Share(kEmptyPrefix, Tokens{1}));
+  EXPECT_EQ(pool.available(), 0);
+}
+
+TEST_P(GeneratorTest, StreamsWholeCharactersUpToTheEndToken) {
+  Open({.pages = 20, .sequences = 2, .step_tokens = 16}, CountUp).Start();
+  const Answer answer = Run({.prompt = {0}});
+  EXPECT_EQ(answer.tokens, Range(1, 9));
+  EXPECT_EQ(absl::StrJoin(answer.pieces, ""), " two three€ four five");
+  EXPECT_EQ(answer.finish, Finish::kEndToken);
+
+  EXPECT_EQ(
+      Run({.prompt = {0}, .is_chat = true, .max_tokens = 2, .keeps_special_tokens = true}).pieces,
+      (Pieces{"two", "<sep>"}));
+  EXPECT_EQ(Run({.prompt = {3}, .max_tokens = 1}).pieces, (Pieces{"\uFFFD"}));
+  EXPECT_EQ(Run({.prompt = {8}, .max_tokens = 2, .ignores_end = true}).pieces,
+            (Pieces{"end", "a"}));
+}
+
+TEST_P(GeneratorTest, LeaksNothingOfAStopStringAndLosesNothingOfANearMiss) {
+  Open({.pages = 20, .sequences = 2, .step_tokens = 16}, CountUp).Start();
+  const Answer stopped = Run({.prompt = {0}, .stop_strings = {"five", "wo th"}});
+  EXPECT_EQ(stopped.pieces, (Pieces{" t", "", ""}));
+  EXPECT_EQ(stopped.finish, Finish::kStopString);
+  ExpectAllPagesBack();
+  EXPECT_EQ(Run({.prompt = {6}, .stop_strings = {"our fix", "ive!"}}).pieces,
+            (Pieces{" f", "our f", "ive"}));
+}
+
+TEST_P(GeneratorTest, StopsWhereTheContextOrTheCacheEnds) {
+  Open({.pages = 30, .sequences = 2, .step_tokens = 16}).Start();
+  EXPECT_EQ(Run({.prompt = Range(0, 77), .max_tokens = 9, .ignores_end = true}).tokens.size(), 3);
+  Open({.pages = 3, .sequences = 2, .step_tokens = 16}).Start();
+  EXPECT_EQ(Run({.prompt = Range(0, 5), .ignores_end = true}).tokens.size(), 7);
+}
+
+TEST_P(GeneratorTest, NamesWhatIsWrongWithARequest) {
+  Open({.pages = 3, .sequences = 2, .step_tokens = 16}).Start();
+  ExpectRefusal({}, "no tokens");
+  ExpectRefusal({.prompt = Range(0, 80)}, "80 tokens, but the model's context");
+  ExpectRefusal({.prompt = Range(0, 12)}, "budget holds 12 tokens");
+  ExpectRefusal({.prompt = {1}, .max_tokens = 12}, "budget holds 12 tokens");
+  ExpectRefusal({.prompt = {1, kVocabulary}}, "token 1 has the id 97");
+  ExpectRefusal({.prompt = {-1}}, "token 0 has the id -1");
+  ExpectRefusal({.prompt = {1}, .decoding = {{.top_p = 1.5}}}, "`top_p` is 1.5");
+  ExpectRefusal({.prompt = {1}, .decoding = {{.presence_penalty = NAN}}}, "nan");
+  ExpectRefusal({.prompt = {1}, .stop_strings = {""}}, "stop string is empty");
+}
+
+TEST_P(GeneratorTest, CancelsAWaitingRequestAndNotifiesOfEachToken) {
+  StandIn& stand_in = Open({.pages = 20, .sequences = 1, .step_tokens = 16});
+  std::atomic<int> notices = 0;
+  const auto running =
+      Submit({.prompt = {1}, .max_tokens = 5, .ignores_end = true, .notify = [&] { ++notices; }});
+  const auto waiting = Submit({.prompt = {2}});
+  EXPECT_FALSE(running->Next(false).value());
+  EXPECT_EQ(running->finish(), Finish::kNotYet);
+  waiting->Cancel();
+  EXPECT_EQ(ReadAll(*waiting).finish, Finish::kCancelled);
+  stand_in.Start();
+  EXPECT_EQ(ReadAll(*running).tokens.size(), 5);
+  ExpectAllPagesBack();
+  generator_.reset();
+  EXPECT_EQ(notices, 5);
+}
+
+TEST_P(GeneratorTest, FailsEveryRequestAfterTheDeviceHasFailed) {
+  StandIn& stand_in = Open({.pages = 20, .sequences = 1, .step_tokens = 16});
+  const auto running = Submit({.prompt = {1}, .max_tokens = 2, .ignores_end = true});
+  const auto waiting = Submit({.prompt = {2}});
+  stand_in.FailAfter(1);
+  stand_in.Start();
+  EXPECT_TRUE(running->Next(true).value());
+  EXPECT_FALSE(running->Next(true).ok());
+  EXPECT_FALSE(waiting->Next(true).ok());
+  EXPECT_EQ(waiting->finish(), Finish::kFailed);
+  ExpectRefusal({.prompt = {1}}, "the generator has stopped: the device is lost");
+}
+
+TEST(AlternativesTest, AreTheLikeliestWithTheirLogProbabilities) {
+  Token token;
+  FindAlternatives(std::vector{std::log(1.F), std::log(5.F), -INFINITY, std::log(2.F)}, 2, token);
+  EXPECT_EQ(token.alternatives, Tokens({1, 3}));
+  EXPECT_NEAR(token.alternative_log_probabilities.at(1), std::log(0.25), 1e-6);
+}
+
+}  // namespace
+}  // namespace hvm::vm::llm

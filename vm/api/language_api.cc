@@ -1,0 +1,260 @@
+// Generators and encoders.
+#include <optional>
+#include <string_view>
+#include <utility>
+
+#include "schema/c_abi.h"
+#include "schema/status.h"
+#include "vm/api/handles.h"
+#include "vm/errors.h"
+#include "vm/llm/device_runner.h"
+#include "vm/llm/encoder.h"
+#include "vm/llm/generator.h"
+
+namespace vm = hvm::vm;
+namespace llm = hvm::vm::llm;
+using hvm::c_abi::CheckNotNull;
+using hvm::c_abi::Guarded;
+using hvm::c_abi::ReadStruct;
+using hvm::c_abi::WriteStruct;
+
+struct hvm_generator {
+  std::unique_ptr<llm::Generator> generator;
+};
+
+struct hvm_generation {
+  std::shared_ptr<llm::Generation> generation;
+  llm::Token token;  // The last that was read.
+  hvm_token view = {};
+};
+
+struct hvm_encoder {
+  std::unique_ptr<llm::Encoder> encoder;
+};
+
+namespace {
+
+std::optional<std::string_view> ReadString(const hvm_string& text) {
+  if (text.data == nullptr) return std::nullopt;
+  return std::string_view(text.data, text.size);
+}
+
+template <typename T>
+absl::StatusOr<std::span<const T>> ReadArray(const T* data, size_t count, const char* name) {
+  if (count > 0) HVM_RETURN_IF_ERROR(CheckNotNull(data, name));
+  return std::span(data, count);
+}
+
+absl::StatusOr<std::vector<int32_t>> ReadPrompt(const hvm_request& request,
+                                                const llm::Language& language) {
+  const auto text = ReadString(request.text);
+  const auto messages = ReadString(request.messages);
+  const auto tools = ReadString(request.tools);
+  const auto variables = ReadString(request.template_variables);
+  HVM_ASSIGN_OR_RETURN(const auto tokens, ReadArray(request.tokens, request.token_count, "tokens"));
+  if ((text && messages) || ((text || messages) && !tokens.empty())) {
+    return vm::Invalid("the request has several prompts; give one of text, messages and tokens");
+  }
+  if (messages) {
+    return language.EncodeChat(
+        {.messages = *messages, .tools = tools.value_or(""), .variables = variables.value_or("")});
+  }
+  if (tools || variables) return vm::Invalid("tools and template variables need messages");
+  if (!text) return std::vector(tokens.begin(), tokens.end());
+  HVM_RETURN_IF_ERROR(language.tokenizer.status());
+  HVM_ASSIGN_OR_RETURN(hvm::text::Encoding encoding, language.tokenizer->Encode(*text));
+  return std::move(encoding.ids);
+}
+
+absl::StatusOr<llm::Request> ReadRequest(const hvm_request& given, const llm::Language& language) {
+  llm::Request request = {.is_chat = given.messages.data != nullptr,
+                          .max_tokens = given.max_tokens,
+                          .decoding = {language.description.sampling, given.seed,
+                                       given.alternatives, given.logits != 0},
+                          .ignores_end = given.ignore_end_tokens != 0,
+                          .keeps_special_tokens = given.keep_special_tokens != 0};
+  HVM_ASSIGN_OR_RETURN(request.prompt, ReadPrompt(given, language));
+  if (given.sampling != nullptr) {
+    HVM_ASSIGN_OR_RETURN(const hvm_sampling sampling, ReadStruct(given.sampling, "hvm_sampling"));
+    request.decoding.sampling = {sampling.temperature,
+                                 sampling.top_k,
+                                 sampling.top_p,
+                                 sampling.min_p,
+                                 sampling.repetition_penalty,
+                                 sampling.presence_penalty,
+                                 sampling.frequency_penalty};
+  }
+  HVM_ASSIGN_OR_RETURN(const auto stops,
+                       ReadArray(given.stop_strings, given.stop_string_count, "stop_strings"));
+  for (const hvm_string& stop : stops) {
+    request.stop_strings.emplace_back(ReadString(stop).value_or(""));
+  }
+  if (given.notify != nullptr) request.notify = std::bind_front(given.notify, given.notify_context);
+  return request;
+}
+
+absl::StatusOr<llm::Passage> ReadPassage(const hvm_passage* passages, size_t index) {
+  HVM_ASSIGN_OR_RETURN(const hvm_passage given, ReadStruct(passages, "hvm_passage", index));
+  HVM_ASSIGN_OR_RETURN(const auto tokens, ReadArray(given.tokens, given.token_count, "tokens"));
+  llm::Passage passage = {ReadString(given.text), ReadString(given.pair), tokens,
+                          given.truncate != 0};
+  if (passage.text ? !tokens.empty() : passage.pair.has_value()) {
+    return vm::Invalid("passage ", index, " must have either tokens, or a text and perhaps a pair");
+  }
+  return passage;
+}
+
+}  // namespace
+
+hvm_error* hvm_generator_create(const hvm_model* model, const hvm_generator_options* options,
+                                hvm_generator** generator) {
+  return Guarded([&]() -> absl::Status {
+    HVM_RETURN_IF_ERROR(CheckNotNull(model, "model"));
+    HVM_RETURN_IF_ERROR(CheckNotNull(generator, "generator"));
+    HVM_ASSIGN_OR_RETURN(const auto given, ReadStruct(options, "hvm_generator_options"));
+    HVM_RETURN_IF_ERROR(vm::CheckThreads(given.threads));
+    HVM_ASSIGN_OR_RETURN(
+        llm::Language language,
+        llm::Language::Load(*model->model, hvm::schema::LanguageModel::Kind::kDecoder));
+    HVM_ASSIGN_OR_RETURN(
+        std::unique_ptr<llm::Runner> runner,
+        llm::NewDeviceRunner(model->model, language.description,
+                             {given.cache_bytes, given.max_sequences, given.max_step_tokens,
+                              given.threads, given.disable_graphs == 0}));
+    *generator = new hvm_generator{std::make_unique<llm::Generator>(
+        std::move(language), std::move(runner), given.disable_prefix_reuse == 0)};
+    return absl::OkStatus();
+  });
+}
+
+void hvm_generator_free(hvm_generator* generator) { delete generator; }
+
+hvm_error* hvm_generator_get_sampling(const hvm_generator* generator, hvm_sampling* sampling) {
+  return Guarded([&]() -> absl::Status {
+    HVM_RETURN_IF_ERROR(CheckNotNull(generator, "generator"));
+    const hvm::schema::Sampling& own = generator->generator->language().description.sampling;
+    return WriteStruct({0, own.temperature, own.top_k, own.top_p, own.min_p, own.repetition_penalty,
+                        own.presence_penalty, own.frequency_penalty},
+                       sampling, "hvm_sampling");
+  });
+}
+
+hvm_error* hvm_generator_get_stats(const hvm_generator* generator, hvm_generator_stats* stats) {
+  return Guarded([&]() -> absl::Status {
+    HVM_RETURN_IF_ERROR(CheckNotNull(generator, "generator"));
+    HVM_RETURN_IF_ERROR(generator->generator->health());
+    const hvm::schema::LanguageModel& model = generator->generator->language().description;
+    const llm::Stats now = generator->generator->stats();
+    return WriteStruct(
+        {0, model.context_length, model.vocabulary, now.pages, now.free_pages, now.waiting,
+         now.running, now.prompt_tokens, now.cached_tokens, now.generated_tokens, now.preemptions},
+        stats, "hvm_generator_stats");
+  });
+}
+
+hvm_error* hvm_generator_decode(const hvm_generator* generator, const int32_t* tokens, size_t count,
+                                char* text, size_t capacity, size_t* size) {
+  return Guarded([&]() -> absl::Status {
+    HVM_RETURN_IF_ERROR(CheckNotNull(generator, "generator"));
+    HVM_RETURN_IF_ERROR(CheckNotNull(size, "size"));
+    HVM_RETURN_IF_ERROR(ReadArray(text, capacity, "text").status());
+    HVM_ASSIGN_OR_RETURN(const auto ids, ReadArray(tokens, count, "tokens"));
+    const llm::Language& language = generator->generator->language();
+    HVM_RETURN_IF_ERROR(language.tokenizer.status());
+    HVM_RETURN_IF_ERROR(language.CheckIds(ids));
+    const std::string decoded = language.tokenizer->Decode(ids, {.skip_special_tokens = false});
+    decoded.copy(text, capacity);
+    *size = decoded.size();
+    return absl::OkStatus();
+  });
+}
+
+hvm_error* hvm_generator_submit(hvm_generator* generator, const hvm_request* request,
+                                hvm_generation** generation) {
+  return Guarded([&]() -> absl::Status {
+    HVM_RETURN_IF_ERROR(CheckNotNull(generator, "generator"));
+    HVM_RETURN_IF_ERROR(CheckNotNull(request, "request"));
+    HVM_RETURN_IF_ERROR(CheckNotNull(generation, "generation"));
+    HVM_ASSIGN_OR_RETURN(const hvm_request given, ReadStruct(request, "hvm_request"));
+    HVM_ASSIGN_OR_RETURN(const llm::Request read,
+                         ReadRequest(given, generator->generator->language()));
+    auto handle = std::make_unique<hvm_generation>();
+    HVM_ASSIGN_OR_RETURN(handle->generation, generator->generator->Submit(read));
+    *generation = handle.release();
+    return absl::OkStatus();
+  });
+}
+
+void hvm_generation_free(hvm_generation* generation) {
+  if (generation == nullptr) return;
+  generation->generation->Cancel();
+  generation->generation->Silence();
+  delete generation;
+}
+
+void hvm_generation_cancel(hvm_generation* generation) { generation->generation->Cancel(); }
+
+hvm_error* hvm_generation_next(hvm_generation* generation, int32_t wait, const hvm_token** token) {
+  return Guarded([&]() -> absl::Status {
+    HVM_RETURN_IF_ERROR(CheckNotNull(generation, "generation"));
+    HVM_RETURN_IF_ERROR(CheckNotNull(token, "token"));
+    HVM_ASSIGN_OR_RETURN(std::optional<llm::Token> next, generation->generation->Next(wait != 0));
+    *token = nullptr;
+    if (!next) return absl::OkStatus();
+    const llm::Token& kept = generation->token = *std::move(next);
+    generation->view = {.struct_size = sizeof(hvm_token),
+                        .id = kept.id,
+                        .log_probability = kept.log_probability,
+                        .text = {kept.text.c_str(), kept.text.size()},
+                        .alternative_count = kept.alternatives.size(),
+                        .alternatives = kept.alternatives.data(),
+                        .alternative_log_probabilities = kept.alternative_log_probabilities.data(),
+                        .logit_count = kept.logits.size(),
+                        .logits = kept.logits.data()};
+    *token = &generation->view;
+    return absl::OkStatus();
+  });
+}
+
+hvm_finish hvm_generation_get_finish(const hvm_generation* generation) {
+  return static_cast<hvm_finish>(generation->generation->finish());
+}
+
+const int32_t* hvm_generation_get_prompt(const hvm_generation* generation, size_t* count) {
+  *count = generation->generation->prompt().size();
+  return generation->generation->prompt().data();
+}
+
+size_t hvm_generation_get_cached_tokens(const hvm_generation* generation) {
+  return generation->generation->cached_tokens();
+}
+
+hvm_error* hvm_encoder_create(const hvm_model* model, const hvm_executor_options* options,
+                              hvm_encoder** encoder) {
+  return Guarded([&]() -> absl::Status {
+    HVM_RETURN_IF_ERROR(CheckNotNull(model, "model"));
+    HVM_RETURN_IF_ERROR(CheckNotNull(encoder, "encoder"));
+    HVM_ASSIGN_OR_RETURN(const vm::ExecutorOptions given, vm::ReadExecutorOptions(options));
+    HVM_ASSIGN_OR_RETURN(auto created, llm::Encoder::Create(model->model, given));
+    *encoder = new hvm_encoder{std::move(created)};
+    return absl::OkStatus();
+  });
+}
+
+void hvm_encoder_free(hvm_encoder* encoder) { delete encoder; }
+
+hvm_error* hvm_encoder_run(hvm_encoder* encoder, const hvm_passage* passages, size_t count,
+                           hvm_tensors** outputs) {
+  return Guarded([&]() -> absl::Status {
+    HVM_RETURN_IF_ERROR(CheckNotNull(encoder, "encoder"));
+    HVM_RETURN_IF_ERROR(CheckNotNull(outputs, "outputs"));
+    HVM_RETURN_IF_ERROR(ReadArray(passages, count, "passages").status());
+    std::vector<llm::Passage> read;
+    for (size_t i = 0; i < count; ++i) {
+      HVM_ASSIGN_OR_RETURN(read.emplace_back(), ReadPassage(passages, i));
+    }
+    HVM_ASSIGN_OR_RETURN(std::vector<vm::OwnedTensor> results, encoder->encoder->Run(read));
+    *outputs = vm::NewTensors(std::move(results));
+    return absl::OkStatus();
+  });
+}

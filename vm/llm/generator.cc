@@ -1,0 +1,182 @@
+#include "vm/llm/generator.h"
+
+#include <algorithm>
+#include <cmath>
+#include <exception>
+#include <utility>
+
+#include "schema/status.h"
+#include "vm/errors.h"
+
+namespace hvm::vm::llm {
+namespace {
+
+absl::Status CheckDecoding(const Decoding& decoding, int32_t vocabulary) {
+  struct Rule {
+    const char* name;
+    double value;
+    bool holds;
+    const char* expected;
+  };
+  const auto& [temperature, top_k, top_p, min_p, repetition, presence, frequency] =
+      decoding.sampling;
+  const int32_t alternatives = decoding.alternatives;
+  for (const Rule& rule : {
+           Rule{"temperature", temperature, temperature >= 0, "0 or more"},
+           Rule{"top_k", static_cast<double>(top_k), top_k >= 0, "1 or more, or 0 for no limit"},
+           Rule{"top_p", top_p, top_p >= 0 && top_p <= 1, "0 to 1"},
+           Rule{"min_p", min_p, min_p >= 0 && min_p <= 1, "0 to 1"},
+           Rule{"repetition_penalty", repetition, repetition > 0, "more than 0, or 1 for none"},
+           Rule{"presence_penalty", presence, true, "a finite number"},
+           Rule{"frequency_penalty", frequency, true, "a finite number"},
+           Rule{"alternatives", static_cast<double>(alternatives),
+                alternatives >= 0 && alternatives <= vocabulary, "0 to the vocabulary's size"},
+       }) {
+    if (rule.holds && std::isfinite(rule.value)) continue;
+    return Invalid("`", rule.name, "` is ", rule.value, "; give ", rule.expected);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckStopStrings(const std::vector<std::string>& stops, const Language& language) {
+  if (stops.empty()) return absl::OkStatus();
+  if (std::ranges::count(stops, "") > 0) return Invalid("a stop string is empty; leave it out");
+  return Prefixed("cannot use stop strings", language.tokenizer.status());
+}
+
+bool IsClosed(const Sequence& sequence) { return sequence.generation->is_closed(); }
+
+}  // namespace
+
+Generator::Generator(Language language, std::unique_ptr<Runner> runner, bool reuses_prefixes)
+    : language_(std::move(language)),
+      runner_(std::move(runner)),
+      scheduler_(language_.description, runner_->limits(), reuses_prefixes),
+      thread_(&Generator::Serve, this) {}
+
+Generator::~Generator() {
+  {
+    const std::scoped_lock lock(mutex_);
+    stopping_ = true;
+  }
+  wake_.notify_one();
+  thread_.join();
+}
+
+absl::StatusOr<std::shared_ptr<Generation>> Generator::Submit(const Request& request) {
+  HVM_RETURN_IF_ERROR(language_.CheckIds(request.prompt));
+  HVM_RETURN_IF_ERROR(CheckDecoding(request.decoding, language_.description.vocabulary));
+  HVM_RETURN_IF_ERROR(CheckStopStrings(request.stop_strings, language_));
+  HVM_ASSIGN_OR_RETURN(const int32_t max_length, MaxLength(request));
+  auto generation = std::make_shared<Generation>(request, language_);
+  auto sequence = std::make_shared<Sequence>(
+      Sequence{.generation = generation,
+               .decoding = request.decoding,
+               .tokens = request.prompt,
+               .prompt_length = static_cast<int32_t>(request.prompt.size()),
+               .max_length = max_length});
+
+  const std::scoped_lock lock(mutex_);
+  HVM_RETURN_IF_ERROR(health_);
+  if (stopping_) return Invalid("the generator is being freed");
+  scheduler_.Add(std::move(sequence));
+  wake_.notify_one();
+  return generation;
+}
+
+Stats Generator::stats() const {
+  const std::scoped_lock lock(mutex_);
+  return scheduler_.stats();
+}
+
+absl::Status Generator::health() const {
+  const std::scoped_lock lock(mutex_);
+  return health_;
+}
+
+absl::StatusOr<int32_t> Generator::MaxLength(const Request& request) const {
+  const int64_t prompt = std::ssize(request.prompt);
+  const int64_t context = language_.description.context_length;
+  if (prompt == 0) return Invalid("the prompt has no tokens; give at least one");
+  if (request.max_tokens < 0) {
+    return Invalid("`max_tokens` is ", request.max_tokens, "; give 1 or more, or 0 for no limit");
+  }
+  if (prompt >= context) {
+    return Invalid("the prompt has ", prompt, " tokens, but the model's context holds ", context,
+                   ", the answer included; shorten the prompt");
+  }
+  const int64_t least = std::min(prompt + std::max(request.max_tokens, 1), context);
+  if (least > scheduler_.capacity()) {
+    return Invalid("the KV cache's budget holds ", scheduler_.capacity(), " tokens, but ", prompt,
+                   " of prompt and ", least - prompt,
+                   " of answer need more; raise the budget or ask for fewer");
+  }
+  return request.max_tokens == 0 ? scheduler_.capacity() : static_cast<int32_t>(least);
+}
+
+void Generator::Serve() {
+  absl::Status status;
+  try {
+    status = RunSteps();
+  } catch (const std::exception& exception) {
+    status = absl::InternalError(exception.what());
+  }
+  // No request is at fault, whatever kind of error the executor took it for.
+  if (absl::IsInvalidArgument(status)) status = absl::InternalError(status.message());
+  CloseAll(Prefixed("the generator has stopped", status));
+}
+
+// An asynchronous runner gets the next step before this one's tokens are read, so the device never
+// waits for the host. A sequence that turns out to have ended wastes a row of that step.
+absl::Status Generator::RunSteps() {
+  const size_t steps_ahead = runner_->is_asynchronous() ? 1 : 0;
+  while (true) {
+    std::unique_lock lock(mutex_);
+    wake_.wait(lock, [&] { return stopping_ || !scheduler_.is_idle() || !queued_.empty(); });
+    if (stopping_) return absl::OkStatus();
+    scheduler_.RemoveIf(IsClosed);
+    Step step = scheduler_.Plan();
+    lock.unlock();
+
+    const bool has_work = !step.empty();
+    if (has_work) HVM_RETURN_IF_ERROR(runner_->Submit(queued_.emplace_back(std::move(step))));
+    if (queued_.size() > (has_work ? steps_ahead : 0)) HVM_RETURN_IF_ERROR(CompleteOldestStep());
+  }
+}
+
+absl::Status Generator::CompleteOldestStep() {
+  const Step& step = queued_.front();
+  HVM_ASSIGN_OR_RETURN(std::vector<Token> tokens, runner_->Collect(step));
+  {
+    // A reader that has seen its last token finds that its pages are back.
+    const std::scoped_lock lock(mutex_);
+    for (size_t i = 0; i < step.size(); ++i) {
+      const Sequence& sequence = *step[i].sequence;
+      if (!step[i].samples || IsClosed(sequence)) continue;
+      scheduler_.Commit(step[i], tokens[i].id);
+      sequence.generation->Append(std::move(tokens[i]), sequence);
+    }
+    scheduler_.RemoveIf(IsClosed);
+  }
+  for (const Row& row : step) {
+    if (row.samples) row.sequence->generation->Notify();
+  }
+  queued_.pop_front();
+  return absl::OkStatus();
+}
+
+void Generator::CloseAll(const absl::Status& failure) {
+  std::unique_lock lock(mutex_);
+  health_ = failure;
+  auto sequences = scheduler_.RemoveIf([](const Sequence&) { return true; });
+  lock.unlock();
+  for (const Step& step : queued_) {
+    for (const Row& row : step) sequences.push_back(row.sequence);
+  }
+  for (const std::shared_ptr<Sequence>& sequence : sequences) {
+    sequence->generation->Close(failure.ok() ? Finish::kCancelled : Finish::kFailed, failure);
+    sequence->generation->Notify();
+  }
+}
+
+}  // namespace hvm::vm::llm

@@ -1,0 +1,53 @@
+// Takes requests from any thread, and runs steps for them on a thread of its own.
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "vm/llm/generation.h"
+#include "vm/llm/language.h"
+#include "vm/llm/scheduler.h"
+#include "vm/llm/step.h"
+
+namespace hvm::vm::llm {
+
+class Generator {
+ public:
+  Generator(Language language, std::unique_ptr<Runner> runner, bool reuses_prefixes);
+  // Cancels what is unfinished.
+  ~Generator();
+
+  const Language& language() const { return language_; }
+  absl::StatusOr<std::shared_ptr<Generation>> Submit(const Request& request);
+  Stats stats() const;
+  // The failure that stopped the generator, if one has.
+  absl::Status health() const;
+
+ private:
+  absl::StatusOr<int32_t> MaxLength(const Request& request) const;
+
+  void Serve();
+  absl::Status RunSteps();
+  absl::Status CompleteOldestStep();
+  void CloseAll(const absl::Status& failure);
+
+  const Language language_;
+  const std::unique_ptr<Runner> runner_;
+  std::deque<Step> queued_;  // The steps that the runner has.
+
+  mutable std::mutex mutex_;  // Guards the scheduler and what follows it.
+  Scheduler scheduler_;
+  bool stopping_ = false;
+  absl::Status health_;
+  std::condition_variable wake_;
+
+  std::thread thread_;
+};
+
+}  // namespace hvm::vm::llm

@@ -1,0 +1,77 @@
+#include "vm/llm/language.h"
+
+#include <string>
+#include <utility>
+
+#include "absl/strings/str_format.h"
+#include "schema/status.h"
+#include "vm/errors.h"
+
+namespace hvm::vm::llm {
+namespace {
+
+using Kind = schema::LanguageModel::Kind;
+
+std::string JsonString(const std::string& text) {
+  std::string quoted = "\"";
+  for (const unsigned char byte : text) {
+    if (byte < ' ' || byte == '"' || byte == '\\') {
+      absl::StrAppendFormat(&quoted, "\\u%04x", byte);
+    } else {
+      quoted += static_cast<char>(byte);
+    }
+  }
+  return quoted + '"';
+}
+
+absl::Status CheckKind(const Model& model, Kind kind) {
+  if (!model.language_model()) {
+    return Invalid("the model takes tensors, not text; compile a Hugging Face checkpoint for that");
+  }
+  if (model.language_model()->kind == kind) return absl::OkStatus();
+  return Invalid(kind == Kind::kDecoder
+                     ? "the model is an encoder: it embeds or scores text, and generates none"
+                     : "the model is a decoder: it generates text, and embeds or scores none");
+}
+
+}  // namespace
+
+absl::StatusOr<Language> Language::Load(const Model& model, Kind kind) {
+  HVM_RETURN_IF_ERROR(CheckKind(model, kind));
+  Language language = {
+      .description = model.language_model().value_or(schema::LanguageModel()),
+      .tokenizer = Invalid("the model has no tokenizer, so it takes only token ids; compile it "
+                           "from a checkpoint that has tokenizer.json"),
+      .chat_template = Invalid("the model has no chat template; give it a plain prompt")};
+  HVM_ASSIGN_OR_RETURN(const auto tokenizer, model.ReadAsset(schema::kTokenizerAsset));
+  if (tokenizer) language.tokenizer = text::Tokenizer::Load(*tokenizer);
+  HVM_ASSIGN_OR_RETURN(const auto source, model.ReadAsset(schema::kChatTemplateAsset));
+  if (source) language.chat_template = text::ChatTemplate::Parse(*source);
+  return language;
+}
+
+absl::StatusOr<std::vector<int32_t>> Language::EncodeChat(text::Chat chat) const {
+  HVM_RETURN_IF_ERROR(tokenizer.status());
+  HVM_RETURN_IF_ERROR(chat_template.status());
+  std::string members;
+  for (const auto& [name, token] : description.special_tokens) {
+    absl::StrAppend(&members, members.empty() ? "" : ",", JsonString(name), ":", JsonString(token));
+  }
+  const std::string special_tokens = "{" + members + "}";
+  chat.special_tokens = special_tokens;
+  HVM_ASSIGN_OR_RETURN(const std::string prompt, chat_template->Render(chat));
+  HVM_ASSIGN_OR_RETURN(text::Encoding encoding,
+                       tokenizer->Encode(prompt, {.add_special_tokens = false}));
+  return std::move(encoding.ids);
+}
+
+absl::Status Language::CheckIds(std::span<const int32_t> tokens) const {
+  for (size_t i = 0; i < tokens.size(); ++i) {
+    if (tokens[i] >= 0 && tokens[i] < description.vocabulary) continue;
+    return Invalid("token ", i, " has the id ", tokens[i], ", but the model's ids are 0 to ",
+                   description.vocabulary - 1);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace hvm::vm::llm
