@@ -3,26 +3,14 @@
 #include <string>
 #include <utility>
 
-#include "absl/strings/str_format.h"
 #include "schema/status.h"
 #include "vm/errors.h"
+#include "vm/text/json.h"
 
 namespace hvm::vm::llm {
 namespace {
 
 using Kind = schema::LanguageModel::Kind;
-
-std::string JsonString(const std::string& text) {
-  std::string quoted = "\"";
-  for (const unsigned char byte : text) {
-    if (byte < ' ' || byte == '"' || byte == '\\') {
-      absl::StrAppendFormat(&quoted, "\\u%04x", byte);
-    } else {
-      quoted += static_cast<char>(byte);
-    }
-  }
-  return quoted + '"';
-}
 
 absl::Status CheckKind(const Model& model, Kind kind) {
   if (!model.language_model()) {
@@ -53,11 +41,12 @@ absl::StatusOr<Language> Language::Load(const Model& model, Kind kind) {
 absl::StatusOr<std::vector<int32_t>> Language::EncodeChat(text::Chat chat) const {
   HVM_RETURN_IF_ERROR(tokenizer.status());
   HVM_RETURN_IF_ERROR(chat_template.status());
-  std::string members;
+  text::Dict entries;
   for (const auto& [name, token] : description.special_tokens) {
-    absl::StrAppend(&members, members.empty() ? "" : ",", JsonString(name), ":", JsonString(token));
+    entries.emplace_back(text::Value::String(name), text::Value::String(token));
   }
-  const std::string special_tokens = "{" + members + "}";
+  HVM_ASSIGN_OR_RETURN(const std::string special_tokens,
+                       text::WriteJson(text::Value::Of(std::move(entries)), {}, SIZE_MAX));
   chat.special_tokens = special_tokens;
   HVM_ASSIGN_OR_RETURN(const std::string prompt, chat_template->Render(chat));
   HVM_ASSIGN_OR_RETURN(text::Encoding encoding,
