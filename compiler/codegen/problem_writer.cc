@@ -175,13 +175,19 @@ void ProblemWriter::AddSize(const std::string& name, const ir::Dim& size) {
   });
 }
 
+void ProblemWriter::AddField(const std::string& name, const ir::Dim& value) {
+  state_->parameters.NoteIndex(value);
+  state_->parameters.Add({"Index", name, kernels::Size{value, true}});
+}
+
 void ProblemWriter::AddPointer(const std::string& name, DType dtype, kernels::Argument argument) {
-  const bool scratch = std::holds_alternative<kernels::Scratch>(argument);
-  if (const auto* packed = std::get_if<kernels::Packed>(&argument)) {
+  const auto* packed = std::get_if<kernels::Packed>(&argument);
+  const char* qualifier = packed != nullptr ? "const " : "";
+  if (packed != nullptr) {
     state_->parameters.NoteIndex(ir::ElementCount(packed->constant->type().shape));
   }
   state_->parameters.Add(
-      {absl::StrCat(scratch ? "" : "const ", TypeName(dtype), "*"), name, std::move(argument)});
+      {absl::StrCat(qualifier, TypeName(dtype), "*"), name, std::move(argument)});
 }
 
 void ProblemWriter::AddReader(const std::string& name, const Domain& domain, const Reader& read) {

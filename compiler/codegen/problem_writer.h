@@ -63,7 +63,10 @@ class ProblemWriter {
   void AddType(const std::string& name, const std::string& type);
   // Index name() const;
   void AddSize(const std::string& name, const ir::Dim& size);
-  // A field that points to a packed weight (const) or to scratch.
+  // Index name; an argument even if it is constant, so that it does not change the source.
+  void AddField(const std::string& name, const ir::Dim& value);
+  // A field that points to a packed weight (const), to scratch, or to a value such as state, which
+  // the template addresses itself.
   void AddPointer(const std::string& name, DType dtype, kernels::Argument argument);
 
   // Pack<T, lanes> name(Index...) const; where T is the expression's type.

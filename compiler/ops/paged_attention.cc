@@ -17,9 +17,9 @@ ir::TensorType KvCacheType(const ir::Dim& pages, const KvCacheLayout& layout) {
     throw ir::GraphError(absl::StrCat("the head size is ", layout.head_size,
                                       ", but must be a multiple of 8 and at most ", kMaxHeadSize));
   }
-  if (!std::has_single_bit(static_cast<uint64_t>(layout.page_size))) {
-    throw ir::GraphError(
-        absl::StrCat("the page size is ", layout.page_size, ", but must be a power of two"));
+  if (layout.page_size < 16 || !std::has_single_bit(static_cast<uint64_t>(layout.page_size))) {
+    throw ir::GraphError(absl::StrCat("the page size is ", layout.page_size,
+                                      ", but must be a power of two from 16 up"));
   }
   return {layout.dtype,
           {pages, layout.layers, 2, layout.kv_heads, layout.page_size, layout.head_size}};

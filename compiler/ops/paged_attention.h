@@ -12,7 +12,7 @@ struct KvCacheLayout {
   int64_t layers;
   int64_t kv_heads;
   int64_t head_size;       // A multiple of 8, and at most kMaxHeadSize.
-  int64_t page_size = 16;  // A power of two.
+  int64_t page_size = 16;  // A power of two, and at least 16.
 };
 
 // [pages, layers, key or value, kv_heads, page_size, head_size]

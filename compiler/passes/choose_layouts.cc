@@ -28,7 +28,7 @@ std::vector<ir::Expr> Loads(const Node& node) {
 
 // How many of its first operands `node` reads along their last axis.
 int OperandsReadInRows(const Node& node) {
-  if (node.op == "attention") return 3;
+  if (node.op == "attention" || node.op == "paged_attention") return 3;
   const bool rows = node.op == "matmul" || node.op == "softmax" || node.op == "log_softmax" ||
                     node.op == "normalize";
   return rows ? 1 : 0;

@@ -27,11 +27,13 @@ bool IsSingleOrHalf(const Value* value) { return ir::ComputeType(value->dtype())
 
 // How many of its first operands `node` multiplies and sums.
 size_t FactorCount(const Node& node) {
-  if (node.op == "attention") return 3;
+  if (node.op == "attention" || node.op == "paged_attention") return 3;
   return node.op == "matmul" || node.op == "conv" || node.op == "conv_transpose" ? 2 : 0;
 }
 
-bool IsSoftmax(const Node& node) { return node.op == "softmax" || node.op == "log_softmax"; }
+bool IsSoftmax(const Node& node) {
+  return node.op == "softmax" || node.op == "log_softmax" || node.op == "sample";
+}
 bool IsSum(const Node& node) { return node.op == "reduce" || node.op == "cumsum"; }
 
 // Whether the range of the result owes little to that of the operands.
@@ -128,7 +130,8 @@ Values FindNarrow(const ir::Graph& graph) {
       }
     }
     const auto is_narrow = [&](const Value* value) { return narrow.contains(value); };
-    if (IsSum(*node) || std::ranges::none_of(node->operands, is_narrow)) continue;
+    const bool stays_wide = IsSum(*node) || node->op == "sample";
+    if (stays_wide || std::ranges::none_of(node->operands, is_narrow)) continue;
     std::ranges::for_each(node->results, add);
   }
   return narrow;

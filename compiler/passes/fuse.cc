@@ -38,6 +38,8 @@ bool IsRowReduction(const ir::Node& node) {
 // The kind of group that `node` is the root of, or nothing if it may be part of another.
 std::optional<Anchor> AnchorOf(const ir::Node& node) {
   if (node.op == "attention") return Anchor::kAttention;
+  if (node.op == "paged_attention") return Anchor::kPagedAttention;
+  if (node.op == "sample") return Anchor::kSample;
   if (node.op == "softmax" || node.op == "log_softmax" || node.op == "normalize") {
     return Anchor::kRow;
   }
@@ -102,7 +104,9 @@ class Fusion {
       const std::optional<Anchor> anchor = AnchorOf(*node);
       if (!anchor) continue;
       Group group{.anchor = *anchor, .root = node.get()};
-      if (anchor != Anchor::kOpaque) group.epilogue = FindEpilogue(*node, users, order_, free_);
+      if (anchor != Anchor::kOpaque && anchor != Anchor::kSample) {
+        group.epilogue = FindEpilogue(*node, users, order_, free_);
+      }
       for (const ir::Node* taken : group.epilogue) free_.erase(taken);
       Open(std::move(group));
     }
@@ -118,13 +122,13 @@ class Fusion {
   void Open(Group group) {
     const int index = static_cast<int>(groups_.size());
     const ir::Node& root = *group.root;
-    if (group.anchor == Anchor::kOpaque) {
+    if (group.anchor == Anchor::kOpaque || group.anchor == Anchor::kSample) {
       stored_.insert(root.operands.begin(), root.operands.end());
     } else if (root.compute && group.anchor != Anchor::kMatmul) {
       NoteUses(root, {index});
     } else {
       for (size_t i = 0; i < root.operands.size(); ++i) {
-        const bool reused = group.anchor != Anchor::kRow;
+        const bool reused = group.anchor != Anchor::kRow && group.anchor != Anchor::kPagedAttention;
         uses_[root.operands[i]].insert({index, ++paths_, reused && i < 3, reused});
       }
     }

@@ -14,6 +14,8 @@ enum class Anchor : uint8_t {
   kNone,  // Each element of the root is computed by its definition, reductions and all.
   kMatmul,
   kAttention,
+  kPagedAttention,
+  kSample,  // It reads its operands many times and has two results, so it has no neighbours.
   kRow,     // A softmax, a normalize, or a long reduction of adjacent elements.
   kOpaque,  // No definition and no neighbours: control flow, for one.
 };

@@ -1,4 +1,6 @@
-hvm_library(hvm_cases SOURCES cases.cc oracle.cc trial.cc DEPS hvm_pipeline hvm_vm)
+hvm_library(hvm_cases
+  SOURCES cases.cc oracle.cc paged_trial.cc sample_trial.cc trial.cc
+  DEPS hvm_pipeline hvm_vm)
 set_source_files_properties(cases.cc PROPERTIES COMPILE_OPTIONS -O0)
 
 # One test for each device, so that they run side by side.

@@ -6,6 +6,8 @@
 #include <cstdlib>
 
 #include "schema/cpu_features.h"
+#include "tests/cases/paged_trial.h"
+#include "tests/cases/sample_trial.h"
 #include "tests/cases/trial.h"
 
 namespace hvm::cases {
@@ -60,6 +62,28 @@ class OnDevice : public testing::Test {
     return Trial(FindCase(subject.name), subject.dtype, options_).RunAll();
   }
 
+  void ExpectPagedAttention(const std::vector<PagedCase>& subjects) const {
+    for (const PagedCase& subject : subjects) {
+      PagedTrial trial(subject, options_);
+      EXPECT_EQ(trial.RunAll(), "");
+      if (subject.steps.size() > 1) trial.RunWithWildIndices();
+    }
+  }
+
+  void ExpectSampling() const {
+    SampleTrial small(36, options_);
+    EXPECT_EQ(small.CheckDistributions(), "");
+    EXPECT_EQ(small.CheckExtremes(), "");
+    EXPECT_EQ(SampleTrial(17'001, options_).CheckSettings(), "");
+  }
+
+  void ExpectDecodingAtFullSize() const {
+    ExpectPagedAttention(LargePagedCases());
+    for (const int vocabulary : {50'257, 262'144}) {
+      EXPECT_EQ(SampleTrial(vocabulary, options_).CheckSettings(), "");
+    }
+  }
+
   bool gpu_;
   CompileOptions options_;
 };
@@ -81,6 +105,16 @@ INSTANTIATE_TEST_SUITE_P(, Gpu, testing::ValuesIn(AllSubjects()),
 
 TEST_F(Cpu, BadIndexFailsOneRun) { ExpectBadIndexToFailOneRun(); }
 TEST_F(Gpu, BadIndexFailsOneRun) { ExpectBadIndexToFailOneRun(); }
+
+TEST_F(Cpu, AttendsOverPages) { ExpectPagedAttention(PagedCases()); }
+TEST_F(Gpu, AttendsOverPages) { ExpectPagedAttention(PagedCases()); }
+TEST_F(Cpu, Samples) { ExpectSampling(); }
+TEST_F(Gpu, Samples) { ExpectSampling(); }
+
+TEST_F(Gpu, DecodesAtFullSize) {
+  if (std::getenv("HVM_FAKE_SM") != nullptr) GTEST_SKIP() << "too slow on the fake driver";
+  ExpectDecodingAtFullSize();
+}
 
 TEST_F(Cpu, StoresF32ModelsInF16) {
   options_.dtype = DType::kF16;

@@ -1,10 +1,13 @@
 // Every CUDA template compiles for every supported GPU. This needs NVRTC and no driver.
 #include <gtest/gtest.h>
 
+#include <ranges>
 #include <set>
 
 #include "compiler/toolchain/headers.h"
 #include "schema/container.h"
+#include "tests/cases/paged_trial.h"
+#include "tests/cases/sample_trial.h"
 #include "tests/cases/trial.h"
 
 namespace hvm::cases {
@@ -24,16 +27,22 @@ TEST_P(Cubins, CoverEveryTemplate) {
       {"log_softmax", DType::kBF16},          {"odd_linear", DType::kF32},
       {"deep_linear_residual", DType::kBF16}, {"residual_convs", DType::kF16},
       {"padded_attention", DType::kF16}};
-  for (const auto& [name, dtype] : subjects) {
-    const Trial trial(FindCase(name), dtype, {.targets = GetParam()});
-    const auto file = schema::Container::Open(trial.path()).value();
+  const auto inspect = [&](const std::string& path) {
+    const auto file = schema::Container::Open(path).value();
     for (const schema::Kernel& kernel : file.manifest().programs.at(0).kernels) {
       EXPECT_TRUE(file.Read(kernel.binary).value().starts_with("\177ELF")) << kernel.name;
       for (const auto& header : toolchain::IncludedBy(file.Read(kernel.source).value())) {
         unused.erase(header.path);
       }
     }
+  };
+  const CompileOptions options = {.targets = GetParam()};
+  for (const auto& [name, dtype] : subjects) inspect(Trial(FindCase(name), dtype, options).path());
+  const std::vector<PagedCase> paged = PagedCases();
+  for (const PagedCase& subject : paged | std::views::take(2)) {
+    inspect(PagedTrial(subject, options).path());
   }
+  inspect(SampleTrial(17'001, options).path());
   EXPECT_EQ(unused, std::set<std::string>());
 }
 

@@ -57,6 +57,10 @@ std::vector<double> Decode(const void* data, size_t count, DType dtype) {
   return values;
 }
 
+std::string InputName(size_t index) { return absl::StrCat("x", index); }
+
+}  // namespace
+
 // A few units in the last place for the short types; for the others, what long sums lose.
 double Tolerance(DType dtype, bool tf32) {
   if (dtype == DType::kF16) return 4 * 0x1p-10;
@@ -83,9 +87,17 @@ std::string FirstDifference(const std::vector<double>& got, const oracle::Array&
   return "";
 }
 
-std::string InputName(size_t index) { return absl::StrCat("x", index); }
+std::vector<double> Fetch(const Model& model, const Tensor& tensor) {
+  int64_t count = 1;
+  for (const int64_t size : tensor.shape) count *= size;
+  return Decode(model.Copy({tensor}, HVM_HOST)[0].data, count, static_cast<DType>(tensor.dtype));
+}
 
-}  // namespace
+Tensor DeviceArrays::Add(const std::string& name, const oracle::Array& array, DType dtype) {
+  Bytes bytes = Encode(array.values, dtype);
+  const Tensor host = {name, static_cast<hvm_dtype>(dtype), array.shape, bytes.data()};
+  return tensors_.emplace_back(buffers_.emplace_back(model_.Copy({host}, HVM_DEVICE))[0]);
+}
 
 Trial::Trial(Case subject, DType dtype, const CompileOptions& options)
     : case_(std::move(subject)),
@@ -143,8 +155,7 @@ std::string Trial::Run(const Model& model, Executor& executor, const Sizes& size
 
   executor.RunInto(inputs, {output});
 
-  const Tensors got = model.Copy({output}, HVM_HOST);
-  return FirstDifference(Decode(got[0].data, want.values.size(), dtype_), want, tolerance_);
+  return FirstDifference(Fetch(model, output), want, tolerance_);
 }
 
 std::string Trial::RunAll() {

@@ -12,6 +12,28 @@
 
 namespace hvm::cases {
 
+// The relative error that a result of this type may have.
+double Tolerance(DType dtype, bool tf32);
+// Describes the first element that is wrong, if there is one.
+std::string FirstDifference(const std::vector<double>& got, const oracle::Array& want,
+                            double tolerance);
+// The elements of a tensor, wherever it is.
+std::vector<double> Fetch(const Model& model, const Tensor& tensor);
+
+// Copies of arrays in a device's memory.
+class DeviceArrays {
+ public:
+  explicit DeviceArrays(const Model& model) : model_(model) {}
+
+  Tensor Add(const std::string& name, const oracle::Array& array, DType dtype);
+  const std::vector<Tensor>& tensors() const { return tensors_; }
+
+ private:
+  const Model& model_;
+  std::vector<Tensors> buffers_;
+  std::vector<Tensor> tensors_;
+};
+
 class Trial {
  public:
   // Throws if the case does not compile.

@@ -159,6 +159,16 @@ template <typename T>
 inline void ArriveAtCluster() { Self().ArriveAtCluster(); }
 inline void WaitForCluster() { Self().WaitForCluster(); }
 
+inline void SyncCluster() {
+  ArriveAtCluster();
+  WaitForCluster();
+}
+
+template <typename T>
+inline T* InBlock(int rank, T* here) {
+  return reinterpret_cast<T*>(Self().SharedOf(rank) + SharedOffset(here, alignof(T)));
+}
+
 inline void Expect(u64* counter, int bytes) { *counter = bytes; }
 
 inline void Send(int rank, f32* to, u64* counter, f32 first, f32 second) {

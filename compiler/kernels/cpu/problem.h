@@ -58,5 +58,7 @@ Schedule ScheduleElementwise(const codegen::Fused& fused);
 Schedule ScheduleRows(const codegen::Fused& fused);
 Schedule ScheduleMatmul(const codegen::Fused& fused, const Registers& registers);
 Schedule ScheduleAttention(const codegen::Fused& fused, const Registers& registers);
+Schedule SchedulePagedAttention(const codegen::Fused& fused, const Registers& registers);
+Schedule ScheduleSample(const codegen::Fused& fused);
 
 }  // namespace hvm::kernels::cpu

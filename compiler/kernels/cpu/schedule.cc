@@ -14,6 +14,10 @@ Schedule ScheduleGroup(const passes::Group& group, const Target& target) {
       return ScheduleMatmul(codegen::Fused(group), Registers(target));
     case passes::Anchor::kAttention:
       return ScheduleAttention(codegen::Fused(group), Registers(target));
+    case passes::Anchor::kPagedAttention:
+      return SchedulePagedAttention(codegen::Fused(group), Registers(target));
+    case passes::Anchor::kSample:
+      return ScheduleSample(codegen::Fused(group));
     case passes::Anchor::kOpaque:
       break;
   }

@@ -1,6 +1,7 @@
 hvm_library(hvm_kernels_cuda
   SOURCES
     attention.cc
+    decoder.cc
     elementwise.cc
     gpu.cc
     matmul.cc

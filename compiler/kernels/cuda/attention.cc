@@ -9,6 +9,8 @@
 namespace hvm::kernels::cuda {
 namespace {
 
+int64_t Padded(int64_t size) { return (size + 15) / 16 * 16; }
+
 struct Tile {
   int query_warps;
   int key_warps;
@@ -25,21 +27,14 @@ struct Attention {
   codegen::AttentionView view;
   DType element;
 
-  static int64_t Padded(int64_t size) { return (size + 15) / 16 * 16; }
-
-  // As SharedTile lays a row out.
-  int64_t RowBytes(int64_t size) const {
-    const int64_t bytes = Padded(size) * ByteSize(element);
-    return bytes == 128 ? bytes : bytes + 16;
-  }
-
+  int64_t RowBytes(int64_t size) const { return FlashRowBytes(size, element); }
   int64_t KeyBytes() const { return RowBytes(view.head_size) + RowBytes(view.value_size); }
 
   int64_t SharedBytes(const Tile& tile) const {
     const int64_t stages = ir::ProveLessEqual(view.keys, tile.keys()) ? 1 : 2;
     return std::max(
         (tile.queries() * RowBytes(view.head_size)) + (stages * tile.keys() * KeyBytes()),
-        tile.key_warps * tile.queries() * (Padded(view.value_size) + 8) * 4);
+        tile.key_warps * tile.queries() * FlashPartBytes(view.value_size));
   }
 
   int Resident(const Tile& tile) const {
@@ -93,6 +88,13 @@ struct Attention {
 };
 
 }  // namespace
+
+int64_t FlashRowBytes(int64_t head_size, DType element) {
+  const int64_t bytes = Padded(head_size) * ByteSize(element);
+  return bytes == 128 ? bytes : bytes + 16;
+}
+
+int64_t FlashPartBytes(int64_t head_size) { return (Padded(head_size) + 8) * 4; }
 
 Space AttentionSpace(const codegen::Fused& fused, const Gpu& gpu) {
   const DType element = gpu.mma ? CommonElement(fused, {0, 1, 2}) : DType::kF32;

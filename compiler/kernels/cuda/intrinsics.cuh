@@ -226,6 +226,19 @@ HVM_INLINE void ArriveAtCluster() {
 }
 HVM_INLINE void WaitForCluster() { asm volatile("barrier.cluster.wait.aligned;" ::: "memory"); }
 
+// Both halves, and it orders every write.
+HVM_INLINE void SyncCluster() {
+  asm volatile("barrier.cluster.arrive.aligned; barrier.cluster.wait.aligned;" ::: "memory");
+}
+
+// The place in block `rank`'s shared memory that `here` is in this one's.
+template <typename T>
+HVM_INLINE T* InBlock(int rank, T* here) {
+  T* there;
+  asm("mapa.u64 %0, %1, %2;" : "=l"(there) : "l"(here), "r"(rank));
+  return there;
+}
+
 // Makes `counter`, in shared memory, await this many bytes from Send. For one thread to call, once.
 HVM_INLINE void Expect(u64* counter, int bytes) {
   asm volatile(

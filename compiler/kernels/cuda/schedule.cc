@@ -17,6 +17,10 @@ Schedule ScheduleGroup(const passes::Group& group, const Target& target) {
     return Choose(*space, fused, target);
   if (group.anchor == passes::Anchor::kRow) return ScheduleRows(fused, Gpu(target));
   if (group.anchor == passes::Anchor::kNone) return ScheduleElementwise(fused, Gpu(target));
+  if (group.anchor == passes::Anchor::kSample) return ScheduleSample(fused, Gpu(target));
+  if (group.anchor == passes::Anchor::kPagedAttention) {
+    return SchedulePagedAttention(fused, Gpu(target));
+  }
   throw ir::GraphError("there is no GPU kernel for the operator '" + group.root->op + "'");
 }
 

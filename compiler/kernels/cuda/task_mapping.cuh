@@ -107,4 +107,17 @@ HVM_INLINE auto MakeArray(Make make) {
   }
 }
 
+// Summary::Merge of each kWidth neighbouring lanes. They may round it differently.
+template <int kWidth, typename Summary>
+HVM_INLINE Summary AcrossLanes(Summary summary) {
+  using Bits = Array<u32, sizeof(Summary) / 4>;
+  HVM_UNROLL
+  for (int mask = 1; mask < kWidth; mask *= 2) {
+    Bits bits = BitCast<Bits>(summary);
+    for (u32& word : bits.items) word = ShuffleXor(word, mask);
+    summary = Summary::Merge(summary, BitCast<Summary>(bits));
+  }
+  return summary;
+}
+
 }  // namespace hvm::kernel

@@ -8,8 +8,14 @@ namespace hvm::kernels::cuda {
 
 Schedule ScheduleElementwise(const codegen::Fused& fused, const Gpu& gpu);
 Schedule ScheduleRows(const codegen::Fused& fused, const Gpu& gpu);
+Schedule SchedulePagedAttention(const codegen::Fused& fused, const Gpu& gpu);
+Schedule ScheduleSample(const codegen::Fused& fused, const Gpu& gpu);
 // These refer to `fused`, as their candidates do.
 Space MatmulSpace(const codegen::Fused& fused, const Gpu& gpu);
 Space AttentionSpace(const codegen::Fused& fused, const Gpu& gpu);
+
+// In shared memory, a row of a head's tile, and a row of a part as flash.cuh lays it out.
+int64_t FlashRowBytes(int64_t head_size, DType element);
+int64_t FlashPartBytes(int64_t head_size);
 
 }  // namespace hvm::kernels::cuda

@@ -1,0 +1,103 @@
+#include "compiler/codegen/decoder_views.h"
+
+#include "compiler/ops/paged_attention.h"
+#include "compiler/ops/sample.h"
+#include "schema/language_model.h"
+
+namespace hvm::codegen {
+namespace {
+
+Reader OperandReader(const Fused& fused, int index) {
+  return [&fused, index](const ir::Position& at) { return fused.Operand(index, at); };
+}
+
+void AddOperand(ProblemWriter& writer, const Fused& fused, const std::string& name, int index,
+                int lanes = 1) {
+  writer.AddReader(name, {fused.root().operands[index]->shape(), lanes},
+                   OperandReader(fused, index));
+}
+
+void AddMemory(ProblemWriter& writer, const std::string& name, const ir::Value& value) {
+  writer.AddPointer(name, value.storage.dtype, kernels::Stored{&value});
+}
+
+}  // namespace
+
+PagedAttentionView::PagedAttentionView(const Fused& fused)
+    : fused(fused),
+      cache(*fused.root().operands[ops::kPagedCache]),
+      ragged(fused.root().operands.size() > ops::kPagedStarts),
+      tokens(fused.root().result()->dim(0)),
+      sequences(ragged ? fused.root().operands[ops::kPagedLengths]->dim(0) : tokens),
+      kv_heads(cache.dim(3).offset()),
+      head_size(cache.dim(5).offset()),
+      group(fused.root().result()->dim(1).offset() / kv_heads),
+      q(OperandReader(fused, ops::kPagedQueries)),
+      k(OperandReader(fused, ops::kPagedKeys)),
+      v(OperandReader(fused, ops::kPagedValues)),
+      out([&fused](const ir::Position& at) { return fused.Epilogue(at); }) {}
+
+void PagedAttentionView::AddPages(ProblemWriter& writer) const {
+  const ir::Node& root = fused.root();
+  writer.AddType("Cached", TypeName(cache.storage.dtype));
+  writer.AddConstant("kLayers", cache.dim(1).offset());
+  writer.AddConstant("kKvHeads", kv_heads);
+  writer.AddConstant("kPageSize", cache.dim(4).offset());
+  writer.AddConstant("kHeadSize", head_size);
+  writer.AddConstant("kGroup", group);
+  writer.AddConstant("kRagged", ragged ? 1 : 0);
+  writer.AddConstant("kWindow", root.attribute<int64_t>("window"));
+  writer.AddReal("kScale", root.attribute<double>("scale"));
+  writer.AddReal("kSoftCap", root.attribute<double>("soft_cap"));
+  AddMemory(writer, "cache", cache);
+  writer.AddField("layer", root.attribute<int64_t>("layer"));
+  writer.AddSize("Tokens", tokens);
+  writer.AddSize("Sequences", sequences);
+  writer.AddSize("Pages", cache.dim(0));
+  writer.AddSize("TableWidth", root.operands[ops::kPagedTable]->dim(1));
+  AddOperand(writer, fused, "Slot", ops::kPagedSlots);
+  AddOperand(writer, fused, "Page", ops::kPagedTable);
+  AddOperand(writer, fused, "Length", ops::kPagedLengths);
+  if (ragged) AddOperand(writer, fused, "Start", ops::kPagedStarts);
+}
+
+ir::Dim PagedAttentionView::Tiles(int64_t rows) const {
+  return ragged ? tokens * group / rows + sequences : sequences * ir::CeilDiv(group, rows);
+}
+
+SampleView::SampleView(const Fused& fused)
+    : fused(fused),
+      sequences(fused.root().result()->dim(0)),
+      vocabulary(fused.root().operands[ops::kSampleLogits]->dim(1).offset()) {}
+
+void SampleView::AddSampler(ProblemWriter& writer, int max_lanes) const {
+  namespace decoder = schema::decoder;
+  const ir::Node& root = fused.root();
+  const auto add_column = [&](const std::string& name, int operand, int column) {
+    writer.AddReader(name, {{sequences}}, [&](const ir::Position& at) {
+      return fused.Operand(operand, {at[0], column});
+    });
+  };
+  const int lanes = Lanes(vocabulary, max_lanes);
+  writer.AddConstant("kVocabulary", vocabulary);
+  writer.AddConstant("kLanes", lanes);
+  writer.AddSize("CountRows", root.operands[ops::kSampleCounts]->dim(0));
+  AddMemory(writer, "counts", *root.operands[ops::kSampleCounts]);
+  AddMemory(writer, "tokens", *root.results[0]);
+  AddMemory(writer, "log_probabilities", *root.results[1]);
+  AddOperand(writer, fused, "Logits", ops::kSampleLogits, lanes);
+  AddOperand(writer, fused, "Logit", ops::kSampleLogits);
+  AddOperand(writer, fused, "Length", ops::kSampleLengths);
+  add_column("Temperature", ops::kSampleReals, decoder::kTemperature);
+  add_column("TopP", ops::kSampleReals, decoder::kTopP);
+  add_column("MinP", ops::kSampleReals, decoder::kMinP);
+  add_column("RepetitionPenalty", ops::kSampleReals, decoder::kRepetitionPenalty);
+  add_column("PresencePenalty", ops::kSampleReals, decoder::kPresencePenalty);
+  add_column("FrequencyPenalty", ops::kSampleReals, decoder::kFrequencyPenalty);
+  add_column("TopK", ops::kSampleIntegers, decoder::kTopK);
+  add_column("SeedLow", ops::kSampleIntegers, decoder::kSeedLow);
+  add_column("SeedHigh", ops::kSampleIntegers, decoder::kSeedHigh);
+  add_column("CountRow", ops::kSampleIntegers, decoder::kCountRow);
+}
+
+}  // namespace hvm::codegen

@@ -1,0 +1,41 @@
+// What the templates of a decoder's anchors are told on either target. See anchor_views.h.
+#pragma once
+
+#include "compiler/codegen/fused.h"
+#include "compiler/codegen/problem_writer.h"
+
+namespace hvm::codegen {
+
+struct PagedAttentionView {
+  explicit PagedAttentionView(const Fused& fused);
+
+  // Adds what compiler/kernels/pages.hpp reads.
+  void AddPages(ProblemWriter& writer) const;
+  // How many QueryTiles of this many rows there are for each head of the cache.
+  ir::Dim Tiles(int64_t rows) const;
+
+  ir::Shape query_extents() const { return {tokens, kv_heads * group, head_size}; }
+  ir::Shape key_extents() const { return {tokens, kv_heads, head_size}; }
+
+  const Fused& fused;
+  const ir::Value& cache;
+  bool ragged;  // Or else each sequence has one token.
+  ir::Dim tokens, sequences;
+  int64_t kv_heads, head_size;
+  int64_t group;   // The query heads for each head of the cache.
+  Reader q, k, v;  // At {token, head, feature}.
+  Writer out;      // Likewise.
+};
+
+struct SampleView {
+  explicit SampleView(const Fused& fused);
+
+  // Adds what compiler/kernels/sampler.hpp reads, with logits in vectors of at most `max_lanes`.
+  void AddSampler(ProblemWriter& writer, int max_lanes) const;
+
+  const Fused& fused;
+  ir::Dim sequences;
+  int64_t vocabulary;
+};
+
+}  // namespace hvm::codegen
