@@ -43,8 +43,11 @@ using ConstantPtr = std::shared_ptr<const Constant>;
 
 // From literals or constant indices, which are converted to the type.
 ConstantPtr MakeConstant(const TensorType& type, const std::vector<Expr>& elements);
+using Rearrange = std::function<void(std::span<std::byte>)>;
 // The pending result of `compute`, which mentions no symbol, converted to the type. Reading it
-// throws GraphError if a kBind's index is out of range.
-ConstantPtr Evaluate(TensorType type, Compute compute, std::vector<ConstantPtr> operands);
+// throws GraphError if a kBind's index is out of range. `rearrange` can then change the bytes in
+// place.
+ConstantPtr Evaluate(TensorType type, Compute compute, std::vector<ConstantPtr> operands,
+                     Rearrange rearrange = nullptr);
 
 }  // namespace hvm::ir

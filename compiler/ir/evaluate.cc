@@ -257,13 +257,13 @@ Sources ReadSources(const Expr& body, const std::vector<ConstantPtr>& operands) 
 }
 
 Bytes Produce(const TensorType& type, const Compute& compute,
-              const std::vector<ConstantPtr>& operands) {
+              const std::vector<ConstantPtr>& operands, const Rearrange& rearrange) {
   const std::vector<int64_t> extents = StaticShape(type.shape).value();
   const int64_t count = ElementCount(type.shape).constant().value();
   const int64_t size = ByteSize(type.dtype);
   if (count == 0) return {};
   const Sources sources = ReadSources(compute.body, operands);
-  if (const auto view = sources.find(compute.body.get()); view != sources.end()) {
+  if (const auto view = sources.find(compute.body.get()); view != sources.end() && !rearrange) {
     const auto& [dtype, bytes, offset] = view->second;
     const auto start = (offset - Flatten(compute.axes, type.shape)).constant();
     if (dtype == type.dtype && start == 0 && std::ssize(bytes.span) == count * size) return bytes;
@@ -294,14 +294,18 @@ Bytes Produce(const TensorType& type, const Compute& compute,
       }
     }
   }
-  return {{result.get(), static_cast<size_t>(count * size)}, result};
+  const std::span bytes(result.get(), count * size);
+  if (rearrange) rearrange(bytes);
+  return {bytes, result};
 }
 
 }  // namespace
 
-ConstantPtr Evaluate(TensorType type, Compute compute, std::vector<ConstantPtr> operands) {
-  auto produce = [type, compute = std::move(compute), operands = std::move(operands)] {
-    return Produce(type, compute, operands);
+ConstantPtr Evaluate(TensorType type, Compute compute, std::vector<ConstantPtr> operands,
+                     Rearrange rearrange) {
+  auto produce = [type, compute = std::move(compute), operands = std::move(operands),
+                  rearrange = std::move(rearrange)] {
+    return Produce(type, compute, operands, rearrange);
   };
   return std::make_shared<const Constant>(std::move(type), std::move(produce));
 }

@@ -86,7 +86,10 @@ class Fibre final : public Thread {
   }
 
   bool done() const { return done_; }
-  bool ready() const { return !done_ && (awaited_ == nullptr || awaited_->phase > phase_); }
+  bool ready() const {
+    if (watched_ != nullptr) return *watched_ != unchanged_;
+    return !done_ && (awaited_ == nullptr || awaited_->phase > phase_);
+  }
 
   // Runs until the thread has to wait, returns or faults.
   void Resume() {
@@ -109,6 +112,13 @@ class Fibre final : public Thread {
   }
   void WaitForPredecessor() override {
     if (cluster_->on_wait) std::exchange(cluster_->on_wait, nullptr)();
+  }
+
+  void WaitWhile(const unsigned char* byte, int value) override {
+    watched_ = byte;
+    unchanged_ = value;
+    if (!ready()) Yield();
+    watched_ = nullptr;
   }
 
   const Offer* Exchange(const Offer& offer) override {
@@ -174,6 +184,8 @@ class Fibre final : public Thread {
   Cluster* cluster_ = nullptr;
   Block* home_ = nullptr;
   const Barrier* awaited_ = nullptr;
+  const unsigned char* watched_ = nullptr;
+  int unchanged_ = 0;
   int64_t phase_ = 0;
   int64_t cluster_phase_ = 0;
   bool done_ = false;

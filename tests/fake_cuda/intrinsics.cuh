@@ -154,6 +154,50 @@ template <typename T>
   }
 }
 
+// ---- Barriers in shared memory
+
+struct Phases {
+  u16 arrivals;
+  u16 awaited;
+  unsigned char parity;
+};
+
+inline Phases& PhasesOf(u64* barrier) {
+  SharedOffset(barrier, 8);
+  return *reinterpret_cast<Phases*>(barrier);
+}
+
+inline void Arrive(Phases& phases) {
+  if (--phases.awaited == 0) phases = {phases.arrivals, phases.arrivals, u8(phases.parity ^ 1)};
+}
+
+inline void InitBarrier(u64* barrier, int arrivals) {
+  PhasesOf(barrier) = {u16(arrivals), u16(arrivals), 0};
+}
+inline void PublishBarriers() {}
+
+inline void ArriveAsWarp(u64* barrier) {
+  Self().Exchange({});
+  if (ThreadIndex() % 32 == 0) Arrive(PhasesOf(barrier));
+}
+
+inline void ArriveAfterCopies(u64* barrier) {
+  CommitCopies();
+  WaitForCopies<0>();
+  Arrive(PhasesOf(barrier));
+}
+
+// It lands with the thread's other copies.
+inline void CopyBulk(void* to, const void* from, int bytes, u64*) {
+  for (int i = 0; i < bytes; i += 16) {
+    CopyAsync(static_cast<char*>(to) + i, static_cast<const char*>(from) + i, true);
+  }
+}
+
+inline void WaitAtBarrier(u64* barrier, int parity) {
+  Self().WaitWhile(&PhasesOf(barrier).parity, parity);
+}
+
 // ---- Clusters
 
 inline void ArriveAtCluster() { Self().ArriveAtCluster(); }

@@ -32,6 +32,7 @@ class Thread {
   virtual void ArriveAtCluster() = 0;
   virtual void WaitForCluster() = 0;
   virtual void WaitForPredecessor() = 0;
+  virtual void WaitWhile(const unsigned char* byte, int value) = 0;
   // Waits for all 32 lanes and returns their offers, which last until this lane's next exchange.
   virtual const Offer* Exchange(const Offer& offer) = 0;
 

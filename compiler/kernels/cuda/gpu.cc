@@ -29,7 +29,7 @@ Gpu::Gpu(const Target& target)
 
 int Gpu::Resident(int threads, int registers, int64_t shared_bytes) const {
   const auto by_shared = static_cast<int>((shared_limit + kKiB) / (shared_bytes + kKiB));
-  return std::min({by_shared, 1024 / threads, 65536 / (threads * registers)});
+  return std::min({by_shared, 1536 / threads, 65536 / (threads * registers)});
 }
 
 Launch FinishLaunch(codegen::ProblemWriter& writer, const std::string& header,

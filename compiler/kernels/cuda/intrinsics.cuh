@@ -218,6 +218,49 @@ HVM_INLINE void Mma(f32 (&c)[4], const Pack<u32, 4>& a, u32 b0, u32 b1) {
 #undef HVM_MMA
 }
 
+// ---- Barriers in shared memory (sm_90). A phase ends when its arrivals and its bytes are all in.
+
+HVM_INLINE void InitBarrier(u64* barrier, int arrivals) {
+  asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(SharedAddress(barrier)),
+               "r"(arrivals)
+               : "memory");
+}
+
+// Shows this thread's new barriers to the copy engine.
+HVM_INLINE void PublishBarriers() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+// One arrival, once the whole warp is here.
+HVM_INLINE void ArriveAsWarp(u64* barrier) {
+  __syncwarp();
+  if (threadIdx.x % 32 != 0) return;
+  asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(SharedAddress(barrier)) : "memory");
+}
+
+// One arrival, once this thread's copies so far have landed. It does not wait for them.
+HVM_INLINE void ArriveAfterCopies(u64* barrier) {
+  asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(SharedAddress(barrier))
+               : "memory");
+}
+
+// Has the copy engine bring a multiple of 16 bytes, which the barrier's present phase then awaits.
+HVM_INLINE void CopyBulk(void* to, const void* from, int bytes, u64* barrier) {
+  asm volatile(
+      "mbarrier.expect_tx.relaxed.cta.shared::cta.b64 [%3], %2;"
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
+          "r"(SharedAddress(to)),
+      "l"(from), "r"(bytes), "r"(SharedAddress(barrier))
+      : "memory");
+}
+
+// Waits for the end of the phase with this parity.
+HVM_INLINE void WaitAtBarrier(u64* barrier, int parity) {
+  asm volatile(
+      "{ .reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;"
+      "@!done bra again; }" ::"r"(SharedAddress(barrier)),
+      "r"(parity)
+      : "memory");
+}
+
 // ---- Clusters (sm_90)
 
 // A barrier of all the cluster's threads, in two halves. It orders Expect, and no other write.
@@ -264,12 +307,7 @@ HVM_INLINE void Send(int rank, f32* to, u64* counter, f32 first, f32 second) {
 }
 
 // Waits for all that `counter` expects. Each of the cluster's threads calls this.
-HVM_INLINE void Receive(u64* counter) {
-  asm volatile(
-      "{ .reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], 0;"
-      "@!done bra again; }" ::"r"(SharedAddress(counter))
-      : "memory");
-}
+HVM_INLINE void Receive(u64* counter) { WaitAtBarrier(counter, 0); }
 
 // ---- Tensor cores, four warps at a time (sm_90a)
 

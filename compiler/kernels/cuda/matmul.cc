@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <array>
 #include <bit>
+#include <cstring>
 
 #include "absl/strings/str_cat.h"
 #include "compiler/codegen/anchor_views.h"
@@ -8,6 +10,19 @@
 
 namespace hvm::kernels::cuda {
 namespace {
+
+// As SharedTile lays out each step's rows.
+void Swizzle(std::span<std::byte> bytes, int64_t rows) {
+  constexpr int64_t kChunk = 16;
+  std::array<std::byte, kStepBytes> row;
+  for (int64_t i = 0; i * kStepBytes < std::ssize(bytes); ++i) {
+    std::byte* const start = &bytes[i * kStepBytes];
+    const int64_t mask = i % rows % 8 * kChunk;
+    std::memcpy(row.data(), start, kStepBytes);
+    for (int64_t at = 0; at < kStepBytes; at += kChunk)
+      std::memcpy(start + (at ^ mask), &row[at], kChunk);
+  }
+}
 
 // [batch..., k, n] as [batch..., step, n, 128 bytes of k], so that a stage of any tile is one run.
 Packed PackSteps(const ir::Value& weight, DType element) {
@@ -22,7 +37,8 @@ Packed PackSteps(const ir::Value& weight, DType element) {
   const ir::Expr value =
       ir::If(ir::InRange(k, weight.dim(-2)), ir::Load(0, weight.dtype(), from), ir::Float(0));
   return {&weight, absl::StrCat("steps of ", Name(element)),
-          ir::Evaluate({element, shape}, {at, value}, {weight.constant})};
+          ir::Evaluate({element, shape}, {at, value}, {weight.constant},
+                       [rows = weight.dim(-1).offset()](auto bytes) { Swizzle(bytes, rows); })};
 }
 
 struct Matmul {
@@ -30,6 +46,8 @@ struct Matmul {
   Gpu gpu;
   codegen::MatmulView view;
   DType element;
+  bool addressable = codegen::AddressableAs(fused, {{view.batches, view.m, view.k}, Step() / 8},
+                                            view.a) == element;
 
   int Step() const { return kStepBytes / ByteSize(element); }
 
@@ -39,7 +57,9 @@ struct Matmul {
             At(view.m, point),
             At(view.n, point),
             At(ir::CeilDiv(view.k, Step()), point),
-            view.k.constant().has_value()};
+            view.k.constant().has_value(),
+            view.weight != nullptr,
+            addressable};
   }
 
   void AddB(codegen::ProblemWriter& writer) const {
@@ -68,6 +88,7 @@ struct Matmul {
     writer.AddConstant("kWarpsM", tile.warps_m);
     writer.AddConstant("kWarpsN", tile.warps_n);
     writer.AddConstant("kWarpsK", tile.warps_k);
+    writer.AddConstant("kFeeders", tile.feeders());
     writer.AddConstant("kSplits", tile.splits);
     writer.AddConstant("kStages", tile.stages);
     writer.AddConstant("kDepth", tile.depth);

@@ -1,215 +1,124 @@
 // Matrix multiplication and, through the addresses that ReadA gives, convolution.
 //
-// A block makes one tile of C. Its operands stream through a ring of stages in shared memory. A
-// step is 128 bytes of K, and a stage holds one round of kDepth steps. K may be split among a
-// block's warps and among the blocks of a cluster: each part's sums go to the shared memory of the
-// block that owns their rows, which adds them up and runs the epilogue on whole vectors.
+// A block makes one tile of C. K may be split among its warps and among the blocks of a cluster:
+// each part's sums go to the shared memory of the block that owns their rows, which adds them up
+// and runs the epilogue on whole vectors.
 //
-// Problem: Element, the constants that Matmul reads, Batches(), M(), N(), K(), ReadA(batch, m, k),
-// Write(batch, m, n) on kLanes columns, and either ReadB(batch, n, k) or, if kPacked, `weight`,
-// which is [batch][step][N][128 bytes] with zeros after the end of K.
+// Problem: Element, the constants that these classes read, Batches(), M(), N(), K(),
+// ReadA(batch, m, k), Write(batch, m, n) on kLanes columns, and either ReadB(batch, n, k) or, if
+// kPacked, `weight`. That is [batch][step][N][128 bytes], swizzled as a SharedTile is, with zeros
+// after the end of K.
 #pragma once
 
-#include "compiler/kernels/cuda/warp_product.cuh"
+#include "compiler/kernels/cuda/matmul_pipelines.cuh"
 
 namespace hvm::kernel {
 
 template <typename P>
 class Matmul {
  public:
-  HVM_INLINE explicit Matmul(const P& problem) : problem_(problem) {
-    const u32 across = CeilDiv(problem.N(), P::kTileN);
-    const u32 down = CeilDiv(problem.M(), P::kTileM);
-    const u32 tile = BlockIndex() / P::kSplits;
-    split_ = BlockIndex() % P::kSplits;
-    batch_ = problem.Batches() == 1 ? 0 : tile / across / down;
-    m_ = (tile / across - batch_ * down) * P::kTileM;
-    n_ = Index(tile % across) * P::kTileN;
-    const Index share = CeilDiv(AllSteps(), P::kSplits);
-    first_step_ = split_ * share;
-    const Index left = Max<Index>(AllSteps() - first_step_, 0);
-    steps_ = AllSteps() % P::kSplits == 0 ? share : Min(share, left);
-  }
+  HVM_INLINE explicit Matmul(const P& problem) : problem_(problem), operands_(problem) {}
 
   HVM_INLINE void Run() {
-    if constexpr (P::kSplits > 1) {
-      if (ThreadIndex() == 0) Expect(Counter(), P::kWarpsK * P::kTileM * P::kTileN * sizeof(f32));
-      ArriveAtCluster();
-    }
-    if constexpr (P::kPacked) RequestWeights();
-    if constexpr (P::kSplits > 1) WaitForCluster();
-    WaitForPredecessor();
-    LaunchDependents();
-    StartPipeline();
-    // A few stores' reads fit in registers beside the sums, and are hidden behind the main loop.
-    if constexpr (Stores::kTurns <= 2) {
-      const auto stores = StartStores<Stores::kTurns>(0);
-      ShareSums(MainLoop());
-      FinishStores(stores, 0);
+    if constexpr (P::kFeeders > 0) {
+      Run(FedPipeline<P, kThreads>(operands_, Barriers()));
     } else {
-      ShareSums(MainLoop());
-      HVM_NO_UNROLL
-      for (int turn = 0; turn < Stores::kTurns; turn += 4) FinishStores(StartStores<4>(turn), turn);
+      Run(LockstepPipeline<P, kThreads>(operands_));
     }
   }
 
  private:
   using T = typename P::Element;
   using Index = typename P::Index;
+  using Operands = MatmulOperands<P>;
   static constexpr Core kCore = Core(P::kCore);
-  static constexpr int kStep = 128 / sizeof(T);
   static constexpr int kSlices = 4;
-  static constexpr int kThreads = 32 * P::kWarpsM * P::kWarpsN * P::kWarpsK;
+  static constexpr int kThreads = P::kFeeders + 32 * P::kWarpsM * P::kWarpsN * P::kWarpsK;
   static constexpr int kWarpM = P::kTileM / P::kWarpsM;
   static constexpr int kWarpN = P::kTileN / P::kWarpsN;
-  // How many rounds after its own a stage is free to be filled again.
-  static constexpr int kLag = kCore == Core::kWarpgroupMma && P::kRefills && P::kStages > 3 ? 2 : 1;
-  using TileA = SharedTile<T, P::kTileM, kStep>;
-  using TileB = SharedTile<T, P::kTileN, kStep>;
-  static constexpr int kSlotBytes = TileA::kBytes + TileB::kBytes;
-  static constexpr int kSlots = P::kStages * P::kDepth;
-  // Few enough that what all the resident blocks ask for stays in L2 until it is read.
-  static constexpr int kPrefetchedSteps = (64 << 10) / TileB::kBytes;
   using WarpSums = Sums<kWarpM, kWarpN>;
 
   static constexpr int kParts = P::kSplits * P::kWarpsK;
   static constexpr int kOwnedRows = P::kTileM / P::kSplits;
   static constexpr int kPitch = P::kTileN + 8;
+  // Another block may send its sums while this one's ring is still in use, so then they are apart.
+  static constexpr int kSumsStart = P::kSplits > 1 ? Operands::kRingBytes : 0;
+  static constexpr int kSumsEnd = kSumsStart + kParts * kOwnedRows * kPitch * sizeof(f32);
   using Stores = cover<kOwnedRows, P::kTileN / P::kLanes, kThreads>;
 
-  HVM_INLINE Index AllSteps() const { return CeilDiv(problem_.K(), kStep); }
-  HVM_INLINE Index Rounds() const { return CeilDiv(steps_, P::kDepth); }
-  HVM_INLINE static TileA A(int slot) { return {SharedMemory() + slot * kSlotBytes}; }
-  HVM_INLINE static TileB B(int slot) { return {A(slot).base + TileA::kBytes}; }
-
-  // Calls visit(slot, step) for each step of a round, if there is such a round.
-  template <typename Visit>
-  HVM_INLINE void ForEachStep(int stage, Index round, Visit visit) const {
-    if (round >= Rounds()) return;
-    HVM_UNROLL
-    for (int i = 0; i < P::kDepth; ++i) {
-      const Index step = round * P::kDepth + i;
-      if (i == 0 || steps_ % P::kDepth == 0 || step < steps_) visit(stage * P::kDepth + i, step);
+  template <typename Pipeline>
+  HVM_INLINE void Run(const Pipeline& pipeline) {
+    if constexpr (P::kSplits > 1) {
+      if (ThreadIndex() == 0) Expect(Counter(), P::kWarpsK * P::kTileM * P::kTileN * sizeof(f32));
+      ArriveAtCluster();
+    }
+    pipeline.Prepare();
+    if constexpr (P::kSplits > 1) WaitForCluster();
+    WaitForPredecessor();
+    LaunchDependents();
+    pipeline.Start();
+    // A few stores' reads fit in registers beside the sums, and are hidden behind the main loop.
+    if constexpr (Stores::kTurns <= 2) {
+      const auto stores = StartStores<Stores::kTurns>(0);
+      ShareSums(MainLoop(pipeline));
+      FinishStores(stores, 0);
+    } else {
+      constexpr int kBatch = CeilDiv(Stores::kTurns, CeilDiv(Stores::kTurns, 4));
+      ShareSums(MainLoop(pipeline));
+      HVM_NO_UNROLL
+      for (int turn = 0; turn < Stores::kTurns; turn += kBatch) {
+        FinishStores(StartStores<kBatch>(turn), turn);
+      }
     }
   }
 
-  // Another block may write here while this one's ring is still in use, so then they are apart.
   HVM_INLINE static f32* Partial(int part, int row, int column) {
-    char* base = SharedMemory() + (P::kSplits > 1 ? kSlots * kSlotBytes : 0);
-    return reinterpret_cast<f32*>(base) + (part * kOwnedRows + row) * kPitch + column;
+    return reinterpret_cast<f32*>(SharedMemory() + kSumsStart) +
+           (part * kOwnedRows + row) * kPitch + column;
+  }
+
+  HVM_INLINE static u64* Barriers() {
+    return reinterpret_cast<u64*>(SharedMemory() + Max<int>(kSumsEnd, Operands::kRingBytes));
   }
 
   // It lies in the padding of the first row.
   HVM_INLINE static u64* Counter() { return reinterpret_cast<u64*>(Partial(0, 0, P::kTileN)); }
 
-  // What is left of an extent after `start`, or a constant that says the tile is never cut short.
-  HVM_INLINE static Index Left(Index extent, Index start, int tile, bool whole) {
-    return whole ? tile : extent - start;
-  }
-
-  HVM_INLINE const T* Weight(Index step, int row) const {
-    const Index first = ((batch_ * AllSteps() + first_step_) * problem_.N() + n_) * kStep;
-    return problem_.weight + first + i64(step) * problem_.N() * kStep + i64(row) * kStep;
-  }
-
-  HVM_INLINE void FillA(int slot, Index step) const {
-    const Index k = (first_step_ + step) * kStep;
-    Fill<kThreads>(A(slot), Left(problem_.M(), m_, P::kTileM, P::kWholeM),
-                   Left(problem_.K(), k, kStep, P::kWholeK), [&](int row, int column) {
-                     return problem_.ReadA(batch_, m_ + row, k + column);
-                   });
-  }
-
-  HVM_INLINE void FillB(int slot, Index step) const {
-    const Index rows = Left(problem_.N(), n_, P::kTileN, P::kWholeN);
-    if constexpr (P::kPacked) {
-      Fill<kThreads>(B(slot), rows, Index(kStep), [&](int row, int column) {
-        return Address<T>{Weight(step, row) + column, true};
-      });
-    } else {
-      const Index k = (first_step_ + step) * kStep;
-      Fill<kThreads, P::kDownB>(
-          B(slot), rows, Left(problem_.K(), k, kStep, P::kWholeK),
-          [&](int row, int column) { return problem_.ReadB(batch_, n_ + row, k + column); });
-    }
-  }
-
-  // While the kernel before still runs: the first stages' weights, and some more as far as L2.
-  HVM_INLINE void RequestWeights() const {
-    HVM_UNROLL
-    for (int stage = 0; stage < P::kStages; ++stage) {
-      ForEachStep(stage, stage, [&](int slot, Index step) { FillB(slot, step); });
-    }
-    const Index step = kSlots + ThreadIndex();
-    if (P::kRefills && m_ == 0 && ThreadIndex() < kPrefetchedSteps && step < steps_) {
-      PrefetchToL2(Weight(step, 0), Min<Index>(problem_.N() - n_, P::kTileN) * 128);
-    }
-  }
-
-  HVM_INLINE void StartPipeline() const {
-    HVM_UNROLL
-    for (int stage = 0; stage < P::kStages; ++stage) {
-      ForEachStep(stage, stage, [&](int slot, Index step) {
-        FillA(slot, step);
-        if constexpr (!P::kPacked) FillB(slot, step);
-      });
-      CommitCopies();
-    }
-  }
-
+  HVM_INLINE bool Multiplies() const { return P::kFeeders == 0 || warp_ >= 0; }
   HVM_INLINE Task WarpCorner() const {
-    const Task warp = spatial<P::kWarpsN, P::kWarpsM>::At(warp_ % (P::kWarpsM * P::kWarpsN), 0);
+    const Task warp =
+        spatial<P::kWarpsN, P::kWarpsM>::At(u32(warp_) % (P::kWarpsM * P::kWarpsN), 0);
     return {warp.column * kWarpM, warp.row * kWarpN};
   }
   HVM_INLINE int WarpPart() const {
-    return P::kWarpsK == 1 ? 0 : warp_ / (P::kWarpsM * P::kWarpsN);
+    return P::kWarpsK == 1 ? 0 : u32(warp_) / (P::kWarpsM * P::kWarpsN);
   }
 
   HVM_INLINE void Multiply(WarpSums& sums, int stage, Index round) const {
     const Task corner = WarpCorner();
-    ForEachStep(stage, round, [&](int slot, Index) {
+    operands_.ForEachStep(stage, round, [&](int slot, Index) {
       if constexpr (kCore == Core::kWarpgroupMma) BeginWarpgroupMmas();
       HVM_UNROLL
       for (int i = 0; i < kSlices / P::kWarpsK; ++i) {
         const int slice = i * P::kWarpsK + WarpPart();
         if constexpr (kCore == Core::kWarpgroupMma) {
-          WarpgroupMma<T, kWarpN>(sums.blocks[0], A(slot).Chunk(corner.row / 64 * 64, 2 * slice),
-                                  B(slot).Chunk(corner.column, 2 * slice));
+          WarpgroupMma<T, kWarpN>(sums.blocks[0],
+                                  Operands::A(slot).Chunk(corner.row / 64 * 64, 2 * slice),
+                                  Operands::B(slot).Chunk(corner.column, 2 * slice));
         } else {
-          MultiplySlice<kCore>(sums, A(slot), corner.row, B(slot), corner.column, slice);
+          MultiplySlice<kCore>(sums, Operands::A(slot), corner.row, Operands::B(slot),
+                               corner.column, slice);
         }
       }
     });
     if constexpr (kCore == Core::kWarpgroupMma) CommitWarpgroupMmas();
   }
 
-  HVM_INLINE WarpSums MainLoop() const {
+  template <typename Pipeline>
+  HVM_INLINE WarpSums MainLoop(const Pipeline& pipeline) const {
     WarpSums sums;
-    const auto next = [](int stage) { return stage + 1 == P::kStages ? 0 : stage + 1; };
-    int free_stage = 0;
-    int stage = 0;
-    HVM_NO_UNROLL
-    for (Index round = 0; round < Rounds(); ++round, stage = next(stage)) {
-      WaitForCopies<P::kRefills ? P::kStages - kLag - 1 : P::kStages - 1>();
-      if constexpr (kCore == Core::kWarpgroupMma) FenceForWarpgroupMma();
-      SyncBlock();
-      if constexpr (kCore == Core::kWarpgroupMma) Multiply(sums, stage, round);
-      if (!P::kRefills || round >= kLag) {
-        if constexpr (P::kRefills) {
-          ForEachStep(free_stage, round - kLag + P::kStages, [&](int slot, Index step) {
-            FillA(slot, step);
-            FillB(slot, step);
-          });
-        }
-        CommitCopies();
-        free_stage = next(free_stage);
-      }
-      if constexpr (kCore == Core::kWarpgroupMma) {
-        if constexpr (P::kRefills) WaitForWarpgroupMmas<kLag - 1>();
-      } else {
-        Multiply(sums, stage, round);
-      }
-    }
+    if (!Multiplies()) return sums;
+    pipeline.Consume([&](int stage, Index round) { Multiply(sums, stage, round); });
     if constexpr (kCore == Core::kWarpgroupMma) {
       WaitForWarpgroupMmas<0>();
       sums.ForEachPair([](int, int, int, f32& first, f32& second) { Pin(first), Pin(second); });
@@ -219,34 +128,38 @@ class Matmul {
 
   HVM_INLINE void ShareSums(WarpSums sums) const {
     const Task corner = WarpCorner();
-    const int part = split_ * P::kWarpsK + WarpPart();
-    if constexpr (P::kSplits > 1) {
+    const int part = operands_.split() * P::kWarpsK + WarpPart();
+    if constexpr (P::kSplits == 1) SyncBlock();
+    if (Multiplies()) {
       sums.ForEachPair([&](int, int row, int column, f32 first, f32 second) {
         const u32 tile_row = corner.row + row;
-        Send(tile_row / kOwnedRows,
-             Partial(part, tile_row % kOwnedRows, 0) + corner.column + column, Counter(), first,
-             second);
+        f32* const to = Partial(part, P::kSplits > 1 ? tile_row % kOwnedRows : tile_row, 0) +
+                        corner.column + column;
+        if constexpr (P::kSplits > 1) {
+          Send(tile_row / kOwnedRows, to, Counter(), first, second);
+        } else {
+          StorePack(to, Pack<f32, 2>{first, second});
+        }
       });
+    }
+    if constexpr (P::kSplits > 1) {
       Receive(Counter());
     } else {
-      SyncBlock();
-      sums.ForEachPair([&](int, int row, int column, f32 first, f32 second) {
-        StorePack(Partial(part, corner.row + row, corner.column + column),
-                  Pack<f32, 2>{first, second});
-      });
       SyncBlock();
     }
   }
 
-  HVM_INLINE Index RowOf(Task task) const { return m_ + split_ * kOwnedRows + task.row; }
-  HVM_INLINE Index ColumnOf(Task task) const { return n_ + task.column * P::kLanes; }
+  HVM_INLINE Index RowOf(Task task) const {
+    return operands_.m() + operands_.split() * kOwnedRows + task.row;
+  }
+  HVM_INLINE Index ColumnOf(Task task) const { return operands_.n() + task.column * P::kLanes; }
 
   // A task beyond the edge reads for the last one inside it, and is never finished.
   template <int kCount>
   HVM_INLINE auto StartStores(int first_turn) const {
     return MakeArray<kCount>([&](int i) {
       const Task task = Stores::At(Worker<kThreads>(), first_turn + i);
-      return problem_.Write(batch_, Min(RowOf(task), problem_.M() - 1),
+      return problem_.Write(operands_.batch(), Min(RowOf(task), problem_.M() - 1),
                             Min(ColumnOf(task), problem_.N() - P::kLanes));
     });
   }
@@ -270,10 +183,8 @@ class Matmul {
   }
 
   const P& problem_;
-  const int warp_ = WarpIndex();
-  int split_;
-  Index batch_, m_, n_;
-  Index first_step_, steps_;
+  const Operands operands_;
+  const int warp_ = WarpIndex() - P::kFeeders / 32;  // Negative in a feeder.
 };
 
 }  // namespace hvm::kernel

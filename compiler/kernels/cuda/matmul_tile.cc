@@ -11,7 +11,9 @@ namespace hvm::kernels::cuda {
 namespace {
 
 constexpr int kMaxStages = 8;
+constexpr double kFedShare = 0.8123456789;
 constexpr int kMaxDepth = 4;
+constexpr int64_t kBarrierBytes = int64_t{16} * kMaxStages;
 
 struct Arrangement {
   int m, n, warps_m, warps_n, warps_k;
@@ -47,8 +49,8 @@ void AddRings(MatmulTile tile, const MatmulSizes& sizes, const Gpu& gpu,
   const int64_t most = std::clamp<int64_t>(rounds, least, kMaxStages);
   std::set<int64_t> rings;
   for (int64_t blocks = 1; blocks <= 4; ++blocks) {
-    const int64_t room =
-        ((gpu.shared_limit + 1024) / blocks) - 1024 - (tile.splits > 1 ? SumBytes(tile) : 0);
+    const int64_t room = ((gpu.shared_limit + 1024) / blocks) - 1024 - kBarrierBytes -
+                         (tile.splits > 1 ? SumBytes(tile) : 0);
     rings.insert(std::min(room / StageBytes(tile), most));
   }
   for (const int64_t stages : rings) {
@@ -79,19 +81,23 @@ void AddDepths(MatmulTile tile, const MatmulSizes& sizes, const Gpu& gpu,
 
 int64_t MatmulTile::SharedBytes() const {
   const int64_t ring = stages * StageBytes(*this);
-  return splits > 1 ? ring + SumBytes(*this) : std::max(ring, SumBytes(*this));
+  return (splits > 1 ? ring + SumBytes(*this) : std::max(ring, SumBytes(*this))) +
+         (fed ? kBarrierBytes : 0);
 }
 
 int MatmulTile::Resident(const Gpu& gpu) const {
   const int sums = m * n / (32 * warps_m * warps_n);
-  return gpu.Resident(threads(), sums + (core == Core::kWarpgroupMma ? 56 : 80), SharedBytes());
+  // Warps that neither copy nor hold fragments need little but their sums.
+  const int others =
+      core != Core::kWarpgroupMma ? 80 : (fed && sums >= 48 && splits == 1 ? 16 : 56);
+  return gpu.Resident(threads(), std::max(sums + others, 72), SharedBytes());
 }
 
 std::string MatmulTile::Name() const {
   constexpr std::array kCores = {"fma", "mma", "wgmma"};
-  return absl::StrFormat("%s %dx%d, %dx%dx%d warps, %dx%d stages, split %d",
+  return absl::StrFormat("%s %dx%d, %dx%dx%d warps, %dx%d stages, split %d%s",
                          kCores.at(static_cast<size_t>(core)), m, n, warps_m, warps_n, warps_k,
-                         stages, depth, splits);
+                         stages, depth, splits, fed ? ", fed" : "");
 }
 
 std::vector<MatmulTile> MatmulTiles(const MatmulSizes& sizes, const Gpu& gpu) {
@@ -104,7 +110,10 @@ std::vector<MatmulTile> MatmulTiles(const MatmulSizes& sizes, const Gpu& gpu) {
           (splits > sizes.steps || blocks * splits > int64_t{3} * gpu.multiprocessors)) {
         break;
       }
-      AddDepths({core, a.m, a.n, a.warps_m, a.warps_n, a.warps_k, splits}, sizes, gpu, tiles);
+      MatmulTile tile{core, a.m, a.n, a.warps_m, a.warps_n, a.warps_k, splits};
+      AddDepths(tile, sizes, gpu, tiles);
+      tile.fed = true;
+      if (gpu.clusters && sizes.weighted && sizes.addressable) AddDepths(tile, sizes, gpu, tiles);
     }
   };
   for (const Arrangement& a : kWarpArrangements) add(tensor_cores ? Core::kMma : Core::kFma, a);
@@ -148,7 +157,12 @@ double EstimateCycles(const MatmulTile& tile, const MatmulSizes& sizes, const Gp
   // With no room beside its predecessor, a block cannot fetch its first weights early.
   const bool crowded = waves == 1 && tile.Resident(gpu) < 2 * blocks;
   const double start = 1580 + (crowded ? 114 + (0.306 * early * tile.n * together) : 0);
-  return start + (waves * (411 + loop + exchange + store));
+  // Weights too large to have been fetched early must stream from memory.
+  const double weights =
+      sizes.weighted ? real(sizes.batches * sizes.n * sizes.steps * kStepBytes) : 0;
+  const double stream = std::max(weights - 6e6, 0.0) / 1700;
+  return (start + std::hypot(waves * (411 + loop + exchange + store), stream)) *
+         (tile.fed ? kFedShare : 1);
 }
 
 }  // namespace hvm::kernels::cuda

@@ -22,7 +22,10 @@ struct MatmulTile {
   int stages = 2;
   int depth = 1;  // Steps in a stage.
 
-  int threads() const { return 32 * warps_m * warps_n * warps_k; }
+  bool fed = false;  // By warps that do nothing else.
+
+  int feeders() const { return fed ? 128 : 0; }
+  int threads() const { return feeders() + 32 * warps_m * warps_n * warps_k; }
   int64_t SharedBytes() const;
   int Resident(const Gpu& gpu) const;
   std::string Name() const;
@@ -33,6 +36,8 @@ struct MatmulSizes {
   int64_t batches, m, n;
   int64_t steps;     // Of kStepBytes along K.
   bool fixed_steps;  // Whether K is a constant.
+  bool weighted;     // Whether B is.
+  bool addressable;  // Whether A can be copied without a look.
 };
 
 std::vector<MatmulTile> MatmulTiles(const MatmulSizes& sizes, const Gpu& gpu);
