@@ -1,0 +1,22 @@
+// BERT and its kin, with a classification head or else sentence-transformers' pooling.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "compiler/frontend/hf/json.h"
+#include "compiler/frontend/hf/layers.h"
+#include "compiler/ir/graph.h"
+
+namespace hvm::hf {
+
+struct Encoder {
+  ir::Module module;
+  int64_t vocabulary;
+  int64_t context;
+};
+
+bool IsEncoder(const std::string& model_type);
+Encoder BuildEncoder(const std::string& folder, const Json& config, Layers& layers);
+
+}  // namespace hvm::hf

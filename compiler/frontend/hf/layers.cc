@@ -1,0 +1,84 @@
+#include "compiler/frontend/hf/layers.h"
+
+#include "compiler/ops/anchors.h"
+#include "compiler/ops/assemble.h"
+#include "compiler/ops/elementwise.h"
+#include "compiler/ops/gather.h"
+#include "compiler/ops/views.h"
+
+namespace hvm::hf {
+namespace {
+
+using ir::Value;
+
+Value* Silu(Value* x) { return ops::Mul(x, ops::Sigmoid(x)); }
+
+}  // namespace
+
+Activation FindActivation(const Json& name) {
+  const std::string text = name.Text();
+  if (text == "silu" || text == "swish") return Silu;
+  if (text == "gelu" || text == "gelu_python") return ops::Gelu;
+  if (text == "gelu_new" || text == "gelu_pytorch_tanh" || text == "gelu_fast") return ops::GeluTanh;
+  if (text == "relu") return ops::Relu;
+  name.Refuse();
+}
+
+Value* Layers::Load(const std::string& name, const ir::Shape& shape) {
+  return ops::Cast(folding_.AddConstant(weights_.Get(name, shape)), dtype_);
+}
+
+Value* Layers::Shared(ir::Graph& graph, const std::string& name, const std::function<Value*()>& make) {
+  ir::ConstantPtr& constant = constants_[name];
+  if (!constant) constant = make()->constant;
+  return graph.AddConstant(constant, name);
+}
+
+Value* Layers::Parameter(ir::Graph& graph, const std::string& name, const ir::Shape& shape) {
+  return Shared(graph, name, [&] { return Load(name, shape); });
+}
+
+Value* Layers::Linear(Value* x, const std::vector<Projection>& projections, bool bias) {
+  const auto stack = [&](const std::string& suffix, const ir::Shape& row) {
+    std::vector<Value*> parts;
+    for (const Projection& projection : projections) {
+      ir::Shape shape = row;
+      shape.insert(shape.begin(), projection.outputs);
+      parts.push_back(Load(projection.name + suffix, shape));
+    }
+    return ops::Concat(parts, 0);
+  };
+  const std::string& name = projections.front().name;
+  x->graph->SetSources({name});
+  Value* y = ops::Matmul(x, Shared(*x->graph, name + ".weight'", [&] {
+    return ops::Transpose(stack(".weight", {x->dim(-1)}), {1, 0});
+  }));
+  return bias ? ops::Add(y, Shared(*x->graph, name + ".bias", [&] { return stack(".bias", {}); })) : y;
+}
+
+Value* Layers::TransposedLinear(Value* x, const Projection& projection) {
+  const auto& [name, outputs] = projection;
+  x->graph->SetSources({name});
+  return ops::Add(ops::Matmul(x, Parameter(*x->graph, name + ".weight", {x->dim(-1), outputs})),
+                  Parameter(*x->graph, name + ".bias", {outputs}));
+}
+
+Value* Layers::Normalize(Value* x, const std::string& name, Norm norm, double epsilon) {
+  x->graph->SetSources({name});
+  Value* y = ops::Normalize(x, epsilon, norm == Norm::kLayer);
+  Value* weight = Parameter(*x->graph, name + ".weight", {x->dim(-1)});
+  if (norm == Norm::kRms) return ops::Mul(y, weight);
+  if (norm == Norm::kLayer) {
+    return ops::Add(ops::Mul(y, weight), Parameter(*x->graph, name + ".bias", {x->dim(-1)}));
+  }
+  // Adding the one beforehand would round it to the weight's type.
+  return ops::Map("scale_from_one", {y, weight}, dtype_,
+                  [](const std::vector<ir::Expr>& e) { return e[0] * (ir::Float(1) + e[1]); });
+}
+
+Value* Layers::Embed(Value* ids, const std::string& name, int64_t rows, int64_t width) {
+  ids->graph->SetSources({name});
+  return ops::Gather(Parameter(*ids->graph, name + ".weight", {rows, width}), ids, 0);
+}
+
+}  // namespace hvm::hf
