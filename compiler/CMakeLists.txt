@@ -1,5 +1,7 @@
 add_subdirectory(ir)
 add_subdirectory(ops)
+hvm_library(hvm_mapped_file SOURCES frontend/mapped_file.cc DEPS hvm_ir hvm_schema)
+add_subdirectory(frontend/hf)
 add_subdirectory(frontend/onnx)
 add_subdirectory(passes)
 add_subdirectory(codegen)

@@ -38,7 +38,7 @@ class ReadAhead {
 
  private:
   static constexpr size_t kMostPending = 12;
-  static constexpr int64_t kMostPendingBytes = int64_t{64} << 20;
+  static constexpr int64_t kMostPendingBytes = int64_t{768} << 20;
   static constexpr int64_t kLeastBytesForThread = int64_t{64} << 10;
 
   bool HasRoomFor(const ir::Constant& constant) const {

@@ -61,10 +61,13 @@ typedef struct hvm_compile_options {
   const char* tuning_records;
   hvm_log_callback log;
   void* log_context;
+  // Unless 0, a checkpoint needs only its config.json, and gets seeded noise for weights.
+  int32_t random_weights;
 } hvm_compile_options;
 
-// Compiles the ONNX file at `source`. `options` may be NULL. The same source, options and toolchain
-// give the same bytes. On failure, whatever is at `output` stays as it was.
+// Compiles the ONNX file or the checkpoint folder at `source`. `options` may be NULL. The same
+// source, options and toolchain give the same bytes. On failure, whatever is at `output` stays as
+// it was.
 HVM_API hvm_error* hvm_compile(const char* source, const char* output,
                                const hvm_compile_options* options);
 

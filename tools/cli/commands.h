@@ -18,6 +18,7 @@ struct CompileFlags {
   std::vector<std::string> targets;  // Empty means this machine's GPU, or else the CPU.
   std::string dtype;                 // Empty means the model's own.
   std::vector<DimRange> dims;
+  bool random_weights = false;
   int search_space = 0;
   std::string tuning;
   bool verbose = false;

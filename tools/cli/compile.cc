@@ -103,7 +103,8 @@ absl::Status CompileCommand(const CompileFlags& flags) {
       .search_space = flags.search_space,
       .tuning_records = flags.tuning.empty() ? nullptr : flags.tuning.c_str(),
       .log = Report::Log,
-      .log_context = &report};
+      .log_context = &report,
+      .random_weights = flags.random_weights ? 1 : 0};
 
   const auto start = std::chrono::steady_clock::now();
   hvm_error* error = hvm_compile(flags.source.c_str(), flags.output.c_str(), &options);

@@ -114,7 +114,7 @@ std::string GivenFlag(const CLI::App& command, const std::string& group) {
 
 CLI::App& AddCompile(CLI::App& app, CompileFlags& flags) {
   CLI::App& command = *app.add_subcommand("compile", "Compile a model into one .hvm file");
-  command.add_option("source", flags.source, "An .onnx file")->required();
+  command.add_option("source", flags.source, "An .onnx file or a checkpoint folder")->required();
   command.add_option("-o,--output", flags.output, "The .hvm file to write")->required();
   command
       .add_option("--target", flags.targets,
@@ -130,6 +130,8 @@ CLI::App& AddCompile(CLI::App& app, CompileFlags& flags) {
                   "0 picks GPU kernels by rule; 1 and 2 time more and more of them on this GPU")
       ->check(CLI::Range(0, 2));
   command.add_option("--tuning", flags.tuning, "A file of tuning records, to follow or to add to");
+  command.add_flag("--random-weights", flags.random_weights,
+                   "Compile a checkpoint from its config.json alone, for benchmarks");
   command.add_flag("--verbose", flags.verbose, "Print each candidate's time while tuning");
   return command;
 }

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "compiler/ops/anchors.h"
+#include "compiler/ops/elementwise.h"
 
 namespace hvm::hf {
 namespace {
@@ -41,27 +42,30 @@ void SetWindows(DecoderSpec& spec, const std::function<bool(int64_t layer)>& sli
 }
 
 DecoderSpec Llama(const Json& config) {
-  DecoderSpec spec{.config = config,
-                   .vocabulary = config["vocab_size"].Size(),
-                   .context = config["max_position_embeddings"].Size(),
-                   .hidden = config["hidden_size"].Size(),
-                   .intermediate = config["intermediate_size"].Size(),
-                   .heads = config["num_attention_heads"].Size(),
-                   .kv_heads = config["num_key_value_heads"].Or(config["num_attention_heads"]).Size(),
-                   .activation = FindActivation(config["hidden_activation"].Or(config["hidden_act"])),
-                   .epsilon = config["rms_norm_eps"].Real(),
-                   .tied = config["tie_word_embeddings"].Flag(),
-                   .qkv_bias = config["attention_bias"].Flag(),
-                   .output_bias = config["attention_bias"].Flag(),
-                   .mlp_bias = config["mlp_bias"].Flag()};
+  DecoderSpec spec{
+      .config = config,
+      .vocabulary = config["vocab_size"].Size(),
+      .context = config["max_position_embeddings"].Size(),
+      .hidden = config["hidden_size"].Size(),
+      .intermediate = config["intermediate_size"].Size(),
+      .heads = config["num_attention_heads"].Size(),
+      .kv_heads = config["num_key_value_heads"].Or(config["num_attention_heads"]).Size(),
+      .activation = FindActivation(config["hidden_activation"].Or(config["hidden_act"])),
+      .epsilon = config["rms_norm_eps"].Real(),
+      .tied = config["tie_word_embeddings"].Flag(),
+      .qkv_bias = config["attention_bias"].Flag(),
+      .output_bias = config["attention_bias"].Flag(),
+      .mlp_bias = config["mlp_bias"].Flag()};
   spec.head_size = config["head_dim"] ? config["head_dim"].Size() : spec.hidden / spec.heads;
   CheckHeads(spec);
   const double scalar = config["query_pre_attn_scalar"].RealOr(static_cast<double>(spec.head_size));
   spec.layers.resize(LayerCount(config["num_hidden_layers"]), {.scale = InverseRoot(scalar)});
   const Json scaling = config["rope_scaling"].Or(config["rope_parameters"]);
   const double theta = config["rope_theta"].RealOr(10000);
-  spec.global_rotary = Rotary::FromConfig(config, scaling["full_attention"].Or(scaling), theta, spec.head_size);
-  spec.local_rotary = Rotary::FromConfig(config, scaling["sliding_attention"].Or(scaling), theta, spec.head_size);
+  spec.global_rotary =
+      Rotary::FromConfig(config, scaling["full_attention"].Or(scaling), theta, spec.head_size);
+  spec.local_rotary =
+      Rotary::FromConfig(config, scaling["sliding_attention"].Or(scaling), theta, spec.head_size);
   return spec;
 }
 
@@ -97,6 +101,8 @@ DecoderSpec Gemma(const Json& config) {
   DecoderSpec spec = Llama(config);
   spec.norm = Norm::kRmsFromOne;
   spec.scales_embedding = true;
+  // The first Gemma's files say "gelu" and mean its tanh form.
+  if (!config["hidden_activation"] && spec.activation == ops::Gelu) spec.activation = ops::GeluTanh;
   return spec;
 }
 
@@ -105,7 +111,9 @@ DecoderSpec Gemma2(const Json& config) {
   spec.post_norms = true;
   spec.score_cap = config["attn_logit_softcapping"].RealOr(0);
   spec.logit_cap = config["final_logit_softcapping"].RealOr(0);
-  SetWindows(spec, [&](int64_t layer) { return (layer + 1) % config["sliding_window_pattern"].Size() != 0; });
+  SetWindows(spec, [&](int64_t layer) {
+    return (layer + 1) % config["sliding_window_pattern"].Size() != 0;
+  });
   return spec;
 }
 
@@ -135,7 +143,8 @@ DecoderSpec Gpt2(const Json& config) {
   spec.head_size = spec.hidden / spec.heads;
   if (spec.hidden % spec.heads != 0) config["n_head"].Fail("which does not divide n_embd");
   CheckHeads(spec);
-  const double scale = config["scale_attn_weights"].Flag() ? InverseRoot(static_cast<double>(spec.head_size)) : 1;
+  const double scale =
+      config["scale_attn_weights"].Flag() ? InverseRoot(static_cast<double>(spec.head_size)) : 1;
   const bool by_layer = config["scale_attn_by_inverse_layer_idx"].Flag();
   for (int64_t i = 1; i <= LayerCount(config["n_layer"]); ++i) {
     spec.layers.push_back({.scale = by_layer ? scale / static_cast<double>(i) : scale});

@@ -29,8 +29,8 @@ struct DecoderSpec {
   bool gpt2 = false;
   Rotary global_rotary, local_rotary;
   bool qkv_bias = false, output_bias = false, mlp_bias = false;
-  bool head_norms = false;   // Of each query and key.
-  bool post_norms = false;   // Of each branch, before it joins the residual.
+  bool head_norms = false;  // Of each query and key.
+  bool post_norms = false;  // Of each branch, before it joins the residual.
   bool scales_embedding = false;
   double score_cap = 0, logit_cap = 0;
 };

@@ -25,14 +25,34 @@ struct Dialect {
   const char *layer, *query, *key, *value, *output, *first_norm, *expand, *contract, *second_norm;
 };
 
-constexpr Dialect kBert = {
-    "hidden_size", "num_hidden_layers", "num_attention_heads", "intermediate_size", "hidden_act",
-    "encoder.layer.", "attention.self.query", "attention.self.key", "attention.self.value",
-    "attention.output.dense", "attention.output.LayerNorm", "intermediate.dense", "output.dense", "output.LayerNorm"};
-constexpr Dialect kDistilBert = {
-    "dim", "n_layers", "n_heads", "hidden_dim", "activation",
-    "transformer.layer.", "attention.q_lin", "attention.k_lin", "attention.v_lin",
-    "attention.out_lin", "sa_layer_norm", "ffn.lin1", "ffn.lin2", "output_layer_norm"};
+constexpr Dialect kBert = {"hidden_size",
+                           "num_hidden_layers",
+                           "num_attention_heads",
+                           "intermediate_size",
+                           "hidden_act",
+                           "encoder.layer.",
+                           "attention.self.query",
+                           "attention.self.key",
+                           "attention.self.value",
+                           "attention.output.dense",
+                           "attention.output.LayerNorm",
+                           "intermediate.dense",
+                           "output.dense",
+                           "output.LayerNorm"};
+constexpr Dialect kDistilBert = {"dim",
+                                 "n_layers",
+                                 "n_heads",
+                                 "hidden_dim",
+                                 "activation",
+                                 "transformer.layer.",
+                                 "attention.q_lin",
+                                 "attention.k_lin",
+                                 "attention.v_lin",
+                                 "attention.out_lin",
+                                 "sa_layer_norm",
+                                 "ffn.lin1",
+                                 "ffn.lin2",
+                                 "output_layer_norm"};
 
 constexpr const char* kDefaults = R"({
   "vocab_size": 30522, "hidden_size": 768, "num_hidden_layers": 12, "num_attention_heads": 12,
@@ -76,12 +96,19 @@ bool HasScores(const Json& config) {
 class Builder {
  public:
   Builder(const Family& family, const Json& config, Layers& layers)
-      : family_(family), names_(*family.dialect), config_(config), layers_(layers), hidden_(config[names_.hidden].Size()) {}
+      : family_(family),
+        names_(*family.dialect),
+        config_(config),
+        layers_(layers),
+        hidden_(config[names_.hidden].Size()) {}
 
-  int64_t FirstPosition() const { return family_.counts_positions ? config_["pad_token_id"].Integer() + 1 : 0; }
+  int64_t FirstPosition() const {
+    return family_.counts_positions ? config_["pad_token_id"].Integer() + 1 : 0;
+  }
 
   Value* Embeddings(Value* ids) {
-    Value* x = layers_.Embed(ids, "embeddings.word_embeddings", config_["vocab_size"].Size(), hidden_);
+    Value* x =
+        layers_.Embed(ids, "embeddings.word_embeddings", config_["vocab_size"].Size(), hidden_);
     if (&names_ == &kBert) {
       const int64_t kinds = config_["type_vocab_size"].Size();
       Value* types = kinds > 1 && !family_.counts_positions
@@ -100,35 +127,46 @@ class Builder {
     const int64_t heads = config_[names_.heads].Size();
     if (hidden_ % heads != 0) config_[names_.heads].Fail("which does not divide the hidden size");
     const int64_t head_size = hidden_ / heads;
-    Value* qkv = layers_.Linear(x, {{name + names_.query, hidden_}, {name + names_.key, hidden_}, {name + names_.value, hidden_}}, true);
+    Value* qkv = layers_.Linear(x,
+                                {{name + names_.query, hidden_},
+                                 {name + names_.key, hidden_},
+                                 {name + names_.value, hidden_}},
+                                true);
     const auto part = [&](int64_t i) {
       Value* slice = ops::Slice(qkv, 2, i * hidden_, hidden_);
       return ops::SwapAxes(ops::Reshape(slice, {x->dim(0), x->dim(1), heads, head_size}), 1, 2);
     };
     const std::array<Value*, 3> parts = {part(0), part(1), part(2)};
-    Value* y = ops::Attention(parts[0], parts[1], parts[2], ops::Expand(bias, {x->dim(0), heads, x->dim(1), x->dim(1)}),
+    Value* y = ops::Attention(parts[0], parts[1], parts[2],
+                              ops::Expand(bias, {x->dim(0), heads, x->dim(1), x->dim(1)}),
                               1 / std::sqrt(head_size), false);
-    y = layers_.Linear(ops::Reshape(ops::SwapAxes(y, 1, 2), x->shape()), {{name + names_.output, hidden_}}, true);
+    y = layers_.Linear(ops::Reshape(ops::SwapAxes(y, 1, 2), x->shape()),
+                       {{name + names_.output, hidden_}}, true);
     x = Normalize(ops::Add(x, y), name + names_.first_norm);
     y = layers_.Linear(x, {{name + names_.expand, config_[names_.intermediate].Size()}}, true);
-    y = layers_.Linear(FindActivation(config_[names_.activation])(y), {{name + names_.contract, hidden_}}, true);
+    y = layers_.Linear(FindActivation(config_[names_.activation])(y),
+                       {{name + names_.contract, hidden_}}, true);
     return Normalize(ops::Add(x, y), name + names_.second_norm);
   }
 
   Value* Scores(Value* x) {
     const auto named = static_cast<int64_t>(config_["id2label"].Keys().size());
-    const int64_t labels = named > 0 ? named : (config_["num_labels"] ? config_["num_labels"].Size() : 2);
-    x = layers_.Linear(ops::Squeeze(ops::Slice(x, 1, 0, 1), {1}), {{family_.head_dense, hidden_}}, true);
+    const int64_t labels =
+        named > 0 ? named : (config_["num_labels"] ? config_["num_labels"].Size() : 2);
+    x = layers_.Linear(ops::Squeeze(ops::Slice(x, 1, 0, 1), {1}), {{family_.head_dense, hidden_}},
+                       true);
     return layers_.Linear(family_.head_activation(x), {{family_.head_output, labels}}, true);
   }
 
  private:
   Value* Normalize(Value* x, const std::string& name) {
-    return layers_.Normalize(x, name, Norm::kLayer, &names_ == &kBert ? config_["layer_norm_eps"].Real() : 1e-12);
+    return layers_.Normalize(x, name, Norm::kLayer,
+                             &names_ == &kBert ? config_["layer_norm_eps"].Real() : 1e-12);
   }
 
   Value* Positions(Value* ids) const {
-    if (!family_.counts_positions) return ops::Range(ops::ScalarLike(ids, 0), ops::ScalarLike(ids, 1), ids->dim(1));
+    if (!family_.counts_positions)
+      return ops::Range(ops::ScalarLike(ids, 0), ops::ScalarLike(ids, 1), ids->dim(1));
     Value* padding = ops::ScalarLike(ids, config_["pad_token_id"].Real());
     Value* counted = ops::Cast(ops::Not(ops::Equal(ids, padding)), ids->dtype());
     return ops::Add(ops::Mul(ops::CumSum(counted, 1, false, false), counted), padding);
@@ -150,24 +188,28 @@ Encoder BuildEncoder(const std::string& folder, const Json& config, Layers& laye
   for (const char* flag : {"is_decoder", "add_cross_attention"}) {
     if (settings[flag].Flag()) settings[flag].Refuse();
   }
-  if (const Json kind = settings["position_embedding_type"]; kind && kind.Text() != "absolute") kind.Refuse();
+  if (const Json kind = settings["position_embedding_type"]; kind && kind.Text() != "absolute")
+    kind.Refuse();
   const Family& family = *FindFamily(settings["model_type"].Text());
   Builder builder(family, settings, layers);
 
   Encoder encoder{.vocabulary = settings["vocab_size"].Size(),
                   .context = settings["max_position_embeddings"].Size() - builder.FirstPosition()};
   if (encoder.context < 1) settings["pad_token_id"].Fail("which leaves no positions");
-  if (const Json limit = Json::ReadIfPresent(folder + "/sentence_bert_config.json")["max_seq_length"]) {
+  if (const Json limit =
+          Json::ReadIfPresent(folder + "/sentence_bert_config.json")["max_seq_length"]) {
     encoder.context = std::min(encoder.context, limit.Size());
   }
   ir::Graph& graph = *encoder.module.functions.emplace_back(std::make_unique<ir::Graph>("main"));
-  const ir::TensorType tokens{DType::kI32, {ir::Dim::Symbol("batch", {1, ir::kUnbounded}),
-                                            ir::Dim::Symbol("sequence", {1, encoder.context}, 128)}};
+  const ir::TensorType tokens{DType::kI32,
+                              {ir::Dim::Symbol("batch", {1, ir::kUnbounded}),
+                               ir::Dim::Symbol("sequence", {1, encoder.context}, 128)}};
   Value* x = builder.Embeddings(graph.AddInput(schema::encoder::kInputIds, tokens));
   Value* mask = ops::Cast(graph.AddInput(schema::encoder::kAttentionMask, tokens), DType::kBool);
   Value* bias = ops::Where(ops::Unsqueeze(mask, {1, 2}), ops::Scalar(graph, 0, DType::kF32),
                            ops::Scalar(graph, std::numeric_limits<float>::lowest(), DType::kF32));
-  for (int64_t i = 0; i < settings[family.dialect->layers].Size(); ++i) x = builder.Layer(x, bias, i);
+  for (int64_t i = 0; i < settings[family.dialect->layers].Size(); ++i)
+    x = builder.Layer(x, bias, i);
   if (HasScores(settings)) {
     graph.AddOutput(schema::encoder::kScores, ops::Cast(builder.Scores(x), DType::kF32));
   } else {

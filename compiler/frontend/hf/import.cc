@@ -21,30 +21,39 @@ DType DeclaredType(const Json& config) {
 // The tokenizer, the chat template, and the special tokens that the template may name.
 void AddText(const std::string& folder, Checkpoint& checkpoint, schema::LanguageModel& model) {
   const Json config = Json::ReadIfPresent(folder + "/tokenizer_config.json");
-  const Json chat = config["chat_template"].Or(Json::ReadIfPresent(folder + "/chat_template.json")["chat_template"]);
+  const Json chat = config["chat_template"].Or(
+      Json::ReadIfPresent(folder + "/chat_template.json")["chat_template"]);
   if (chat.is_string()) checkpoint.assets[schema::kChatTemplateAsset] = chat.Text();
   for (const Json& named : chat.is_array() ? chat.Items() : std::vector<Json>()) {
-    if (named["name"].Text() == "default") checkpoint.assets[schema::kChatTemplateAsset] = named["template"].Text();
+    if (named["name"].Text() == "default")
+      checkpoint.assets[schema::kChatTemplateAsset] = named["template"].Text();
   }
   for (const char* asset : {schema::kTokenizerAsset, schema::kChatTemplateAsset}) {
     const std::string path = folder + "/" + asset;
-    if (std::error_code error; std::filesystem::exists(path, error)) checkpoint.assets[asset] = ReadText(path);
+    if (std::error_code error; std::filesystem::exists(path, error))
+      checkpoint.assets[asset] = ReadText(path);
   }
   const Json older = Json::ReadIfPresent(folder + "/special_tokens_map.json");
-  for (const char* name : {"bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token"}) {
+  for (const char* name : {"bos_token", "eos_token", "unk_token", "sep_token", "pad_token",
+                           "cls_token", "mask_token"}) {
     if (const Json token = config[name].Or(older[name])) {
       model.special_tokens[name] = (token.is_string() ? token : token["content"]).Text();
     }
   }
 }
 
-void AddGeneration(const std::string& folder, const Json& config, const DecoderSpec& spec, schema::LanguageModel& model) {
+void AddGeneration(const std::string& folder, const Json& config, const DecoderSpec& spec,
+                   schema::LanguageModel& model) {
   const Json generation = Json::ReadIfPresent(folder + "/generation_config.json");
-  const Json ends = generation["eos_token_id"].Or(config["eos_token_id"]).Or(spec.config["eos_token_id"]);
+  const Json ends =
+      generation["eos_token_id"].Or(config["eos_token_id"]).Or(spec.config["eos_token_id"]);
   for (const Json& end : ends.is_array() || !ends ? ends.Items() : std::vector{ends}) {
-    if (end.Integer() >= 0 && end.Integer() < spec.vocabulary) model.end_tokens.push_back(static_cast<int32_t>(end.Integer()));
+    if (end.Integer() >= 0 && end.Integer() < spec.vocabulary)
+      model.end_tokens.push_back(static_cast<int32_t>(end.Integer()));
   }
-  const auto real = [&](const char* key, double otherwise) { return static_cast<float>(generation[key].RealOr(otherwise)); };
+  const auto real = [&](const char* key, double otherwise) {
+    return static_cast<float>(generation[key].RealOr(otherwise));
+  };
   model.sampling.repetition_penalty = real("repetition_penalty", 1);
   if (!generation["do_sample"].Flag()) return;
   model.sampling.temperature = real("temperature", 1);
@@ -56,7 +65,8 @@ void AddGeneration(const std::string& folder, const Json& config, const DecoderS
 void CheckIsCausalModel(const Json& config) {
   for (const Json& architecture : config["architectures"].Items()) {
     const std::string name = architecture.Text();
-    if (!name.ends_with("ForCausalLM") && !name.ends_with("ForConditionalGeneration") && !name.ends_with("Model")) {
+    if (!name.ends_with("ForCausalLM") && !name.ends_with("ForConditionalGeneration") &&
+        !name.ends_with("Model")) {
       architecture.Refuse();
     }
   }
@@ -68,12 +78,16 @@ Checkpoint Import(const std::string& folder, const ImportOptions& options) {
   const std::string model_type = config["model_type"].Text();
   const std::optional<DecoderSpec> decoder = FindDecoder(model_type, config);
   if (!decoder && !IsEncoder(model_type)) {
-    config["model_type"].Fail("which is not supported. These are: llama, mistral, qwen2, qwen3, gemma, gemma2, "
+    config["model_type"].Fail(
+        "which is not supported. These are: llama, mistral, qwen2, qwen3, gemma, gemma2, "
         "gemma3, gemma3_text, gpt2, bert, roberta, xlm-roberta and distilbert");
   }
-  const Weights weights = options.random_weights ? Weights::Random(options.dtype.value_or(DeclaredType(config))) : Weights::Open(folder);
+  const Weights weights = options.random_weights
+                              ? Weights::Random(options.dtype.value_or(DeclaredType(config)))
+                              : Weights::Open(folder);
   const DType stored = options.dtype.value_or(weights.dtype());
-  // A change of type goes by way of f32, where the rewrites can see what must stay wide or overflows.
+  // A change of type goes by way of f32, where the rewrites can see what must stay wide or
+  // overflows.
   Layers layers(weights, stored == weights.dtype() ? stored : DType::kF32);
 
   Checkpoint checkpoint;
@@ -86,7 +100,8 @@ Checkpoint Import(const std::string& folder, const ImportOptions& options) {
     model.context_length = static_cast<int32_t>(decoder->context);
     model.vocabulary = static_cast<int32_t>(decoder->vocabulary);
     model.page_size = kPageSize;
-    const auto [least, most] = std::ranges::minmax(decoder->layers, {}, &DecoderSpec::Layer::window);
+    const auto [least, most] =
+        std::ranges::minmax(decoder->layers, {}, &DecoderSpec::Layer::window);
     model.window = static_cast<int32_t>(least.window > 0 ? most.window : 0);
     AddGeneration(folder, config, *decoder, model);
   } else {
@@ -103,7 +118,8 @@ Checkpoint Import(const std::string& folder, const ImportOptions& options) {
 
 }  // namespace
 
-absl::StatusOr<Checkpoint> ImportCheckpoint(const std::string& folder, const ImportOptions& options) {
+absl::StatusOr<Checkpoint> ImportCheckpoint(const std::string& folder,
+                                            const ImportOptions& options) {
   try {
     return Import(folder, options);
   } catch (const ir::GraphError& error) {

@@ -24,6 +24,7 @@ struct Checkpoint {
   std::set<std::string> state;
 };
 
-absl::StatusOr<Checkpoint> ImportCheckpoint(const std::string& folder, const ImportOptions& options = {});
+absl::StatusOr<Checkpoint> ImportCheckpoint(const std::string& folder,
+                                            const ImportOptions& options = {});
 
 }  // namespace hvm::hf

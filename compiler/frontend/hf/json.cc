@@ -97,8 +97,8 @@ std::vector<std::string> Json::Keys() const {
 void Json::Fail(const std::string& complaint) const {
   constexpr size_t kShown = 120;
   const std::string found = *this ? value_->dump(-1, ' ', true).substr(0, kShown) : "missing";
-  throw ir::GraphError(absl::StrCat(file_, key_.empty() ? "" : ": '" + key_ + "'", " is ", found,
-                                    ", ", complaint));
+  throw ir::GraphError(
+      absl::StrCat(file_, key_.empty() ? "" : ": '" + key_ + "'", " is ", found, ", ", complaint));
 }
 
 }  // namespace hvm::hf

@@ -19,7 +19,8 @@ Activation FindActivation(const Json& name) {
   const std::string text = name.Text();
   if (text == "silu" || text == "swish") return Silu;
   if (text == "gelu" || text == "gelu_python") return ops::Gelu;
-  if (text == "gelu_new" || text == "gelu_pytorch_tanh" || text == "gelu_fast") return ops::GeluTanh;
+  if (text == "gelu_new" || text == "gelu_pytorch_tanh" || text == "gelu_fast")
+    return ops::GeluTanh;
   if (text == "relu") return ops::Relu;
   name.Refuse();
 }
@@ -28,7 +29,8 @@ Value* Layers::Load(const std::string& name, const ir::Shape& shape) {
   return ops::Cast(folding_.AddConstant(weights_.Get(name, shape)), dtype_);
 }
 
-Value* Layers::Shared(ir::Graph& graph, const std::string& name, const std::function<Value*()>& make) {
+Value* Layers::Shared(ir::Graph& graph, const std::string& name,
+                      const std::function<Value*()>& make) {
   ir::ConstantPtr& constant = constants_[name];
   if (!constant) constant = make()->constant;
   return graph.AddConstant(constant, name);
@@ -51,9 +53,10 @@ Value* Layers::Linear(Value* x, const std::vector<Projection>& projections, bool
   const std::string& name = projections.front().name;
   x->graph->SetSources({name});
   Value* y = ops::Matmul(x, Shared(*x->graph, name + ".weight'", [&] {
-    return ops::Transpose(stack(".weight", {x->dim(-1)}), {1, 0});
-  }));
-  return bias ? ops::Add(y, Shared(*x->graph, name + ".bias", [&] { return stack(".bias", {}); })) : y;
+                           return ops::Transpose(stack(".weight", {x->dim(-1)}), {1, 0});
+                         }));
+  return bias ? ops::Add(y, Shared(*x->graph, name + ".bias", [&] { return stack(".bias", {}); }))
+              : y;
 }
 
 Value* Layers::TransposedLinear(Value* x, const Projection& projection) {

@@ -47,7 +47,8 @@ class Layers {
  private:
   ir::Value* Load(const std::string& name, const ir::Shape& shape);
   // The constant that `make` builds from Load, made once.
-  ir::Value* Shared(ir::Graph& graph, const std::string& name, const std::function<ir::Value*()>& make);
+  ir::Value* Shared(ir::Graph& graph, const std::string& name,
+                    const std::function<ir::Value*()>& make);
   ir::Value* Parameter(ir::Graph& graph, const std::string& name, const ir::Shape& shape);
 
   const Weights& weights_;

@@ -26,7 +26,8 @@ constexpr auto kModes = std::to_array<std::pair<const char*, const char*>>({
 });
 
 Value* OverTokens(ir::Fn combine, Value* x, Value* mask, double masked) {
-  return ops::Reduce(combine, ops::Where(ops::Unsqueeze(mask, {2}), x, ops::ScalarLike(x, masked)), {1}, false);
+  return ops::Reduce(combine, ops::Where(ops::Unsqueeze(mask, {2}), x, ops::ScalarLike(x, masked)),
+                     {1}, false);
 }
 
 // Null for a mode that is not supported.
@@ -45,7 +46,8 @@ Value* PoolAsConfigured(const Json& config, Value* x, Value* mask) {
     if (parts.emplace_back(PoolBy(mode, x, mask)) == nullptr) setting.Refuse();
   };
   if (const Json modes = config["pooling_mode"]) {
-    for (const Json& mode : modes.is_array() ? modes.Items() : std::vector{modes}) add(mode.Text(), mode);
+    for (const Json& mode : modes.is_array() ? modes.Items() : std::vector{modes})
+      add(mode.Text(), mode);
   } else {
     for (const auto& [mode, flag] : kModes) {
       if (config[flag].Flag()) add(mode, config[flag]);
@@ -67,7 +69,8 @@ Value* Pool(const std::string& folder, Value* x, Value* mask) {
   for (const Json& module : modules.Items()) {
     const std::string type = module["type"].Text();
     if (type.ends_with(".Pooling") && x->rank() == 3) {
-      x = PoolAsConfigured(Json::Read(folder + "/" + module["path"].Text() + "/config.json"), x, mask);
+      x = PoolAsConfigured(Json::Read(folder + "/" + module["path"].Text() + "/config.json"), x,
+                           mask);
     } else if (type.ends_with(".Normalize") && x->rank() == 2) {
       Value* length = ops::Sqrt(ops::Reduce(ir::Fn::kAdd, ops::Mul(x, x), {1}, true));
       x = ops::Div(x, ops::Max(length, ops::ScalarLike(x, 1e-12)));

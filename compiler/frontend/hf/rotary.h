@@ -14,7 +14,8 @@ struct Rotary {
   double amplitude = 1;
 
   // `scaling` is rope_parameters or rope_scaling, and may be null. It may override `theta`.
-  static Rotary FromConfig(const Json& config, const Json& scaling, double theta, int64_t head_size);
+  static Rotary FromConfig(const Json& config, const Json& scaling, double theta,
+                           int64_t head_size);
 
   // f32[T, cosine or signed sine, head size], from i32[T].
   ir::Value* Turns(ir::Value* positions) const;

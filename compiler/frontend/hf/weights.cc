@@ -16,8 +16,15 @@
 namespace hvm::hf {
 namespace {
 
-constexpr std::array kPrefixes = {"", "model.", "transformer.", "bert.", "roberta.", "distilbert.",
-                                  "language_model.", "language_model.model.", "model.language_model."};
+constexpr std::array kPrefixes = {"",
+                                  "model.",
+                                  "transformer.",
+                                  "bert.",
+                                  "roberta.",
+                                  "distilbert.",
+                                  "language_model.",
+                                  "language_model.model.",
+                                  "model.language_model."};
 
 std::optional<DType> FloatType(const std::string& element) {
   if (element == "F32") return DType::kF32;
@@ -32,7 +39,8 @@ ir::Bytes Noise(const std::string& name, const ir::TensorType& type) {
   const size_t size = ByteSize(type.dtype);
   const bool matrix = type.shape.size() > 1;
   const float middle = matrix || name.ends_with("bias") ? 0 : 1;
-  const float reach = matrix ? std::sqrt(3.0F / static_cast<float>(type.shape.back().offset())) : 0.1F;
+  const float reach =
+      matrix ? std::sqrt(3.0F / static_cast<float>(type.shape.back().offset())) : 0.1F;
   std::seed_seq seed(name.begin(), name.end());
   std::mt19937 random(seed);
   std::uniform_real_distribution<float> draw(middle - reach, middle + reach);
@@ -70,11 +78,13 @@ std::map<std::string, Weights::Tensor> Weights::ReadFile(const std::string& path
     const std::vector<Json> ends = offsets.Items();
     if (ends.size() != 2 || ends[0].Integer() < 0 || ends[0].Integer() > ends[1].Integer() ||
         ends[1].Integer() > std::ssize(data)) {
-      offsets.Fail(absl::StrCat("but the file has ", data.size(), " bytes of data: is it cut short?"));
+      offsets.Fail(
+          absl::StrCat("but the file has ", data.size(), " bytes of data: is it cut short?"));
     }
     Tensor& tensor = tensors[name];
     tensor.element = header[name]["dtype"].Text();
-    for (const Json& size : header[name]["shape"].Items()) tensor.shape.emplace_back(size.Integer());
+    for (const Json& size : header[name]["shape"].Items())
+      tensor.shape.emplace_back(size.Integer());
     tensor.bytes = {data.first(ends[1].Integer()).subspan(ends[0].Integer()), file.owner};
   }
   return tensors;
@@ -88,7 +98,8 @@ Weights Weights::Open(const std::string& folder) {
   if (std::error_code error; std::filesystem::exists(single, error)) {
     weights.tensors_ = ReadFile(single);
   } else if (!index) {
-    throw ir::GraphError(folder + " has neither model.safetensors nor its index; other formats, such "
+    throw ir::GraphError(folder +
+                         " has neither model.safetensors nor its index; other formats, such "
                          "as pytorch_model.bin, are not read");
   } else {
     std::map<std::string, std::map<std::string, Tensor>> shards;
@@ -104,7 +115,8 @@ Weights Weights::Open(const std::string& folder) {
   for (const auto& [name, tensor] : weights.tensors_) {
     if (const auto dtype = FloatType(tensor.element)) bytes[*dtype] += tensor.bytes.span.size();
   }
-  weights.dtype_ = std::ranges::max_element(bytes, {}, [](auto& entry) { return entry.second; })->first;
+  weights.dtype_ =
+      std::ranges::max_element(bytes, {}, [](auto& entry) { return entry.second; })->first;
   return weights;
 }
 
@@ -115,10 +127,12 @@ Weights Weights::Random(DType dtype) {
 }
 
 const Weights::Tensor* Weights::Find(const std::string& name) const {
-  const std::string old = absl::StrReplaceAll(name, {{"Norm.weight", "Norm.gamma"}, {"Norm.bias", "Norm.beta"}});
+  const std::string old =
+      absl::StrReplaceAll(name, {{"Norm.weight", "Norm.gamma"}, {"Norm.bias", "Norm.beta"}});
   for (const char* prefix : kPrefixes) {
     for (const std::string& spelling : {name, old}) {
-      if (const auto it = tensors_.find(prefix + spelling); it != tensors_.end()) return &it->second;
+      if (const auto it = tensors_.find(prefix + spelling); it != tensors_.end())
+        return &it->second;
     }
   }
   return nullptr;
@@ -137,10 +151,12 @@ ir::ConstantPtr Weights::Get(const std::string& name, const ir::Shape& shape) co
   const std::optional<DType> dtype = FloatType(tensor->element);
   if (!dtype) throw fault("is " + tensor->element + "; only F32, F16 and BF16 are supported");
   if (tensor->shape != shape) {
-    throw fault(absl::StrCat("is ", ir::ToString(tensor->shape), ", but config.json implies ", ir::ToString(shape)));
+    throw fault(absl::StrCat("is ", ir::ToString(tensor->shape), ", but config.json implies ",
+                             ir::ToString(shape)));
   }
   if (ir::ElementCount(shape) * ByteSize(*dtype) != std::ssize(tensor->bytes.span)) {
-    throw fault(absl::StrCat("has ", tensor->bytes.span.size(), " bytes, which does not suit its shape"));
+    throw fault(
+        absl::StrCat("has ", tensor->bytes.span.size(), " bytes, which does not suit its shape"));
   }
   return std::make_shared<const ir::Constant>(ir::TensorType{*dtype, shape}, tensor->bytes);
 }

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <utility>
 
+#include "compiler/frontend/mapped_file.h"
 #include "compiler/frontend/onnx/tensors.h"
 #include "compiler/frontend/onnx/wire.h"
 #include "compiler/ir/graph.h"

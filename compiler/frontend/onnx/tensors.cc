@@ -1,9 +1,5 @@
 #include "compiler/frontend/onnx/tensors.h"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-
 #include <array>
 #include <cstring>
 #include <utility>
@@ -11,8 +7,8 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "compiler/frontend/mapped_file.h"
 #include "compiler/ir/graph.h"
-#include "schema/descriptor.h"
 
 namespace hvm::onnx {
 namespace {
@@ -97,23 +93,6 @@ DType ElementType(int64_t onnx_type) {
   if (known && kTypes[onnx_type].dtype) return *kTypes[onnx_type].dtype;
   const std::string name = known ? kTypes[onnx_type].name : absl::StrCat("number ", onnx_type);
   throw ir::GraphError(absl::StrCat("the element type ", name, " is not supported"));
-}
-
-ir::Bytes MapFile(const std::string& path) {
-  const auto unreadable = [&](const std::string& reason) {
-    return ir::GraphError(absl::StrCat("cannot read ", path, ": ", reason));
-  };
-  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  struct stat info = {};
-  if (!file.valid() || fstat(file.get(), &info) != 0) throw unreadable(ErrnoText());
-  if (!S_ISREG(info.st_mode)) throw unreadable("it is not a regular file");
-  const size_t size = info.st_size;
-  if (size == 0) return {};
-  void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
-  if (start == MAP_FAILED) throw unreadable(ErrnoText());
-  return {{static_cast<const std::byte*>(start), size},
-          std::shared_ptr<void>(start, [size](void* mapping) { munmap(mapping, size); })};
 }
 
 TensorLoader::TensorLoader(const std::string& model_path)

@@ -13,8 +13,6 @@ namespace hvm::onnx {
 // Refuses by name the types that have no DType.
 DType ElementType(int64_t onnx_type);
 
-ir::Bytes MapFile(const std::string& path);
-
 class TensorLoader {
  public:
   // External data lies in the folder of `model_path` as it is written, or below. Links are followed
