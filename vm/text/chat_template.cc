@@ -76,6 +76,7 @@ ChatTemplate::ChatTemplate(std::shared_ptr<const Program> program) : program_(st
 absl::StatusOr<ChatTemplate> ChatTemplate::Parse(std::string_view source) {
   absl::StatusOr<jinja::Node> root = jinja::Parse(source);
   if (!root.ok()) return vm::Prefixed("chat template", root.status());
+  if (root->children.empty()) return vm::Invalid("the chat template is empty");
   return ChatTemplate(std::make_shared<const Program>(Program{*std::move(root)}));
 }
 

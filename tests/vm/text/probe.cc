@@ -6,7 +6,7 @@
 
 #include <fstream>
 #include <iostream>
-#include <iterator>
+#include <sstream>
 #include <thread>
 
 #include "vm/text/chat_template.h"
@@ -16,7 +16,11 @@
 namespace hvm::text {
 namespace {
 
-std::string ReadAll(std::istream& stream) { return {std::istreambuf_iterator<char>(stream), {}}; }
+std::string ReadAll(std::istream& stream) {
+  std::ostringstream text;
+  text << stream.rdbuf();
+  return text.str();
+}
 
 Value Object(std::initializer_list<std::pair<std::string_view, Value>> fields) {
   Dict entries;

@@ -143,6 +143,7 @@ def repeated(start, step):
         ("{% if 1 %}\na", "line 2: expected 'endif', found the end"),
         ("{{ 1 + }}", "expected an expression, found '}}'"),
         ("\n{{ 'a }}\n\n", "line 2: a string has no closing quote"),
+        ("", "the chat template is empty"),
         ("{# a", "this comment has no '#}'"),
         (b"caf\xe9", "byte 3 is not UTF-8"),
         ("{{ " + "(" * 9999 + " }}", "nested too deeply"),
@@ -164,7 +165,7 @@ def test_errors_name_their_cause(probe, source, message):
 
 def test_checks_the_conversation(probe):
     faults = [{"messages": "[]"}, {"messages": '["hi"]'}, {"tools": "{}"}, {"variables": "{"}]
-    errors = [a["error"] for a in probe("template", "", [request() | fault for fault in faults])]
+    errors = [a["error"] for a in probe("template", "a", [request() | fault for fault in faults])]
     assert errors[0] == "messages: there are none"
     assert errors[1].startswith("messages[0]: expected a mapping")
     assert errors[2] == "tools: expected a list, found a mapping"

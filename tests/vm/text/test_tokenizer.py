@@ -37,6 +37,8 @@ def encodings(texts, rng):
             "special": rng.random() < 0.5,
             "max_length": rng.choice([None, rng.randrange(5, 60)]),
         }
+    # Unigram's segmentations of a run tie, but for rounding.
+    yield {"text": " ".join(c * n for c in "Wge東" for n in range(2, 20)), "special": True}
     yield from ({"text": letter * 50_000, "special": True} for letter in "a é")
 
 

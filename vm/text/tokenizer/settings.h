@@ -43,7 +43,7 @@ class Settings {
     if (member.is(Kind::kInteger) && index >= 0 && index <= kMaxTokenId) {
       return static_cast<int32_t>(index);
     }
-    Fail("expected an integer from 0 to ", kMaxTokenId, ", found ", Quoted(Repr(member)));
+    Fail("expected an integer from 0 to ", kMaxTokenId, ", found ", Quoted(ToString(member)));
     return 0;
   }
 

@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <charconv>
+#include <cmath>
 #include <queue>
 
 #include "schema/status.h"
@@ -189,6 +191,20 @@ class WordPiece {
   size_t longest_word_;
 };
 
+// The tokenizers library reads a decimal as an integer divided by a power of ten, which can be off
+// in the last bit. That bit decides between segmentations that tie, such as W + WW and WW + W.
+double AsTokenizersReads(double score) {
+  std::array<char, 32> buffer{};
+  const auto [end, error] =
+      std::to_chars(buffer.begin(), buffer.end(), std::abs(score), std::chars_format::fixed);
+  char* point = std::find(buffer.begin(), end, '.');
+  if (error != std::errc() || point == end) return score;
+  std::copy(point + 1, end, point);
+  uint64_t digits = 0;
+  std::from_chars(buffer.begin(), end - 1, digits);
+  return std::copysign(static_cast<double>(digits) / std::pow(10.0, end - point - 1), score);
+}
+
 // Finds the segmentation of highest total score, by Viterbi's algorithm.
 class Unigram {
  public:
@@ -196,7 +212,9 @@ class Unigram {
       : vocabulary_(vocabulary), index_(IndexTokens(vocabulary)), bytes_(model, vocabulary) {
     const List& entries = model["vocab"].Expect(Kind::kList).items();
     if (!model.ok()) return;
-    for (const Value& entry : entries) scores_.push_back(entry.items()[1].number());
+    for (const Value& entry : entries) {
+      scores_.push_back(AsTokenizersReads(entry.items()[1].number()));
+    }
     unknown_score_ = *std::min_element(scores_.begin(), scores_.end()) - kUnknownPenalty;
     if (const Settings id = model["unk_id"]; id.present()) {
       unknown_ = id.Index();
