@@ -58,11 +58,15 @@ struct Tokenizer::Parts {
 
   // Empty for a token that decoding skips.
   std::string_view Spelling(int32_t id, const DecodeOptions& options) const {
-    if (const AddedToken* token = added.Find(id)) {
-      if (token->special && options.skip_special_tokens) return {};
-      return token->spelling;
+    const AddedToken* token = added.Find(id);
+    if (token == nullptr) {
+      if (id < 0 || id >= vocabulary.tokens().size()) return {};
+      // A vocabulary may list a special token a second time.
+      token = added.Find(vocabulary.tokens()[id]);
+      if (token == nullptr) return vocabulary.tokens()[id];
     }
-    return id >= 0 && id < vocabulary.tokens().size() ? vocabulary.tokens()[id] : "";
+    if (token->special && options.skip_special_tokens) return {};
+    return token->spelling;
   }
 
   std::string Decode(Decoder& state, std::span<const int32_t> ids, const DecodeOptions& options,
