@@ -1,6 +1,7 @@
 #include "compiler/lower/memory_plan.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "absl/strings/str_cat.h"
 #include "compiler/lower/stacking.h"
@@ -31,13 +32,13 @@ class Planner {
   ir::Dim HighestEnd(const std::vector<int>& buffers, std::vector<bool>& covered) {
     covered.assign(buffers_.size(), false);
     std::vector<ir::Dim> ends;
-    for (auto buffer = buffers.rbegin(); buffer != buffers.rend(); ++buffer) {
-      if (covered[*buffer]) continue;
-      covered[*buffer] = true;
+    for (const int buffer : std::views::reverse(buffers)) {
+      if (covered[buffer]) continue;
+      covered[buffer] = true;
       for (size_t i = 0; i < covered.size(); ++i) {
-        if (beneath_[*buffer][i]) covered[i] = true;
+        if (beneath_[buffer][i]) covered[i] = true;
       }
-      KeepIfNotExceeded(ends_[*buffer], ends);
+      KeepIfNotExceeded(ends_[buffer], ends);
     }
     return Largest(std::move(ends));
   }

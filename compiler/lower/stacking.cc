@@ -6,6 +6,7 @@
 #include <map>
 #include <numeric>
 #include <span>
+#include <utility>
 
 namespace hvm::lower {
 namespace {
@@ -32,7 +33,7 @@ Sizes SizesAt(const std::vector<Buffer>& buffers, int64_t scale) {
 std::vector<int> OrderBy(const std::vector<int64_t>& keys) {
   std::vector<int> order(keys.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](int i) { return keys[i]; });
+  std::ranges::sort(order, {}, [&](int i) { return std::pair(keys[i], i); });
   return order;
 }
 
