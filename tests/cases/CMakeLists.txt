@@ -9,14 +9,14 @@ target_compile_options(cases_test PRIVATE -O0)
 target_link_libraries(cases_test PRIVATE hvm_cases GTest::gtest_main)
 
 function(add_cases_test name suite)
-  add_test(NAME ${name} COMMAND cases_test --gtest_filter=${suite}.*)
+  add_test(NAME ${name} COMMAND cases_test --gtest_filter=${suite}*)
   set_tests_properties(${name} PROPERTIES
     ENVIRONMENT "XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/cache;${ARGN}")
 endfunction()
 
 add_cases_test(cases_on_cpu Cpu)
 if(HVM_CUDA)
-  target_sources(cases_test PRIVATE cubins_test.cc)
+  target_sources(cases_test PRIVATE candidates_test.cc cubins_test.cc)
   add_cases_test(cubins Cubins)
   add_cases_test(cases_on_gpu Gpu)
   set_tests_properties(cases_on_gpu PROPERTIES SKIP_REGULAR_EXPRESSION "PASSED +\\] 0 tests")

@@ -105,8 +105,7 @@ Trial::Trial(Case subject, DType dtype, const CompileOptions& options)
       tolerance_(Tolerance(options.dtype.value_or(dtype), options.tf32)),
       folder_(toolchain::TemporaryFolder::Create().value()),
       path_(folder_.path() + "/case.hvm") {
-  ir::Module module;
-  ir::Graph& graph = *module.functions.emplace_back(std::make_unique<ir::Graph>("main"));
+  ir::Graph& graph = *module_.functions.emplace_back(std::make_unique<ir::Graph>("main"));
   Values values;
   for (const Operand& operand : case_.operands) {
     const ir::TensorType type = {TypeOf(operand), operand.shape};
@@ -120,7 +119,7 @@ Trial::Trial(Case subject, DType dtype, const CompileOptions& options)
     }
   }
   graph.AddOutput("y", case_.build(values));
-  const absl::Status status = Compile(module, path_, options);
+  const absl::Status status = Compile(module_, path_, options);
   if (!status.ok()) throw std::runtime_error(status.ToString());
 }
 

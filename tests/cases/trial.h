@@ -40,6 +40,7 @@ class Trial {
   Trial(Case subject, DType dtype, const CompileOptions& options);
 
   const std::string& path() const { return path_; }
+  const ir::Graph& graph() const { return *module_.functions.front(); }
 
   // Runs it on new random inputs, and describes the first wrong element of its output, if there is
   // one. The buffers are new too, and outlive the run, so no two runs have the same addresses.
@@ -58,6 +59,7 @@ class Trial {
   double tolerance_;
   toolchain::TemporaryFolder folder_;
   std::string path_;
+  ir::Module module_;
   std::mt19937 random_;
   Arrays operands_;
   std::vector<Tensors> buffers_;

@@ -47,7 +47,7 @@ Schedule ScheduleAttention(const codegen::Fused& fused, const Registers& registe
   const int64_t scratch_floats = (2 * features + kKeys + 2) * queries + kKeys * features;
   return problem.Finish({
       .header = "attention.hpp",
-      .call = "Attention<Problem>::Run(problem, x, y, z, scratch)",
+      .call = "Attention(problem, x, y, z, scratch)",
       .grid = {ir::CeilDiv(view.queries, queries), view.heads, view.batches},
       .scratch_bytes = scratch_floats * ByteSize(DType::kF32),
       .description = "attention, " + std::to_string(queries) + " queries a task",
