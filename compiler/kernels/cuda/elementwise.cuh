@@ -12,8 +12,8 @@ template <typename P>
 HVM_INLINE void Elementwise(const P& problem) {
   using Index = typename P::Index;
   const Index first = (Index(BlockIndex()) * P::kThreads + ThreadIndex()) * P::kLanes;
-  WaitForPredecessor();
   LaunchDependents();
+  WaitForPredecessor();
   if (first + P::kLanes <= problem.Count()) {
     problem.Write(first);
   } else if constexpr (!P::kWhole) {

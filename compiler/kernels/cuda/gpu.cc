@@ -29,7 +29,9 @@ Gpu::Gpu(const Target& target)
 
 int Gpu::Resident(int threads, int registers, int64_t shared_bytes) const {
   const auto by_shared = static_cast<int>((shared_limit + kKiB) / (shared_bytes + kKiB));
-  return std::min({by_shared, 1536 / threads, 65536 / (threads * registers)});
+  // Each quarter of a multiprocessor holds whole warps, whose registers come in eights.
+  const int by_registers = 4 * (512 / ((registers + 7) / 8 * 8)) / (threads / 32);
+  return std::min({by_shared, 1536 / threads, by_registers});
 }
 
 Launch FinishLaunch(codegen::ProblemWriter& writer, const std::string& header,

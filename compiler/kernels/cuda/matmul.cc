@@ -130,7 +130,10 @@ Space MatmulSpace(const codegen::Fused& fused, const Gpu& gpu) {
     return list;
   };
   const codegen::MatmulView& view = problem->view;
-  return {view.batches * view.m * view.n, int64_t{128} * 128 * 4 * gpu.multiprocessors, candidates};
+  // Several waves of large tiles, and enough rows that the weights no longer set the pace.
+  const int64_t ample =
+      std::max(int64_t{128} * 128 * 4 * gpu.multiprocessors, 2048 * ir::Typical(view.n));
+  return {view.batches * view.m * view.n, ample, candidates};
 }
 
 }  // namespace hvm::kernels::cuda

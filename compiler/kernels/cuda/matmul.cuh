@@ -84,7 +84,9 @@ class Matmul {
   // It lies in the padding of the first row.
   HVM_INLINE static u64* Counter() { return reinterpret_cast<u64*>(Partial(0, 0, P::kTileN)); }
 
-  HVM_INLINE bool Multiplies() const { return P::kFeeders == 0 || warp_ >= 0; }
+  HVM_INLINE bool Multiplies() const {
+    return P::kFeeders == 0 || warp_ < (kThreads - P::kFeeders) / 32;
+  }
   HVM_INLINE Task WarpCorner() const {
     const Task warp =
         spatial<P::kWarpsN, P::kWarpsM>::At(u32(warp_) % (P::kWarpsM * P::kWarpsN), 0);
@@ -184,7 +186,7 @@ class Matmul {
 
   const P& problem_;
   const Operands operands_;
-  const int warp_ = WarpIndex() - P::kFeeders / 32;  // Negative in a feeder.
+  const int warp_ = WarpIndex();
 };
 
 }  // namespace hvm::kernel

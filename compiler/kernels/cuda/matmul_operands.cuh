@@ -56,7 +56,7 @@ class MatmulOperands {
     }
   }
 
-  // The block's first kThreads threads take part in each of these.
+  // A team of kThreads takes part in each of these.
   template <int kThreads>
   HVM_INLINE void FillA(int stage, Index round) const {
     ForEachStep(stage, round, [&](int slot, Index step) {

@@ -65,7 +65,7 @@ class LockstepPipeline {
   const MatmulOperands<P>& operands_;
 };
 
-// The first kFeeders threads only copy, and the copy engine brings the weights, so that the other
+// The last kFeeders threads only copy, and the copy engine brings the weights, so that the other
 // warps never leave their tensor cores idle. It needs sm_90, packed weights and an addressable A.
 template <typename P, int kThreads>
 class FedPipeline {
@@ -74,10 +74,10 @@ class FedPipeline {
       : operands_(operands), full_(barriers), empty_(barriers + P::kStages) {}
 
   HVM_INLINE void Prepare() const {
-    if (ThreadIndex() == 0) {
+    if (ThreadIndex() == kFirstFeeder) {
       HVM_LANES(P::kStages) {
         InitBarrier(full_ + l, P::kFeeders);
-        if constexpr (P::kRefills) InitBarrier(empty_ + l, (kThreads - P::kFeeders) / 32);
+        if constexpr (P::kRefills) InitBarrier(empty_ + l, kFirstFeeder / 32);
       }
       PublishBarriers();
       HVM_LANES(P::kStages) operands_.FillBInBulk(l, l, full_ + l);
@@ -87,13 +87,13 @@ class FedPipeline {
   }
 
   HVM_INLINE void Start() const {
-    if (WarpIndex() >= P::kFeeders / 32) return;
+    if (WarpIndex() < kFirstFeeder / 32) return;
     Cursor at;
     HVM_NO_UNROLL
     for (Index round = 0; round < operands_.Rounds(); ++round, at.Advance()) {
       if (P::kRefills && round >= P::kStages) {
         WaitAtBarrier(empty_ + at.stage, at.phase ^ 1);
-        if (ThreadIndex() == 0) operands_.FillBInBulk(at.stage, round, full_ + at.stage);
+        if (ThreadIndex() == kFirstFeeder) operands_.FillBInBulk(at.stage, round, full_ + at.stage);
       }
       operands_.template FillA<P::kFeeders>(at.stage, round);
       ArriveAfterCopies(full_ + at.stage);
@@ -119,6 +119,8 @@ class FedPipeline {
  private:
   using Index = typename P::Index;
   static constexpr bool kWarpgroups = Core(P::kCore) == Core::kWarpgroupMma;
+
+  static constexpr int kFirstFeeder = kThreads - P::kFeeders;
 
   struct Cursor {
     int stage = 0;

@@ -89,7 +89,7 @@ int MatmulTile::Resident(const Gpu& gpu) const {
   const int sums = m * n / (32 * warps_m * warps_n);
   // Warps that neither copy nor hold fragments need little but their sums.
   const int others =
-      core != Core::kWarpgroupMma ? 80 : (fed && sums >= 48 && splits == 1 ? 16 : 56);
+      core != Core::kWarpgroupMma ? 80 : (fed && sums >= 48 && splits == 1 ? 32 : 56);
   return gpu.Resident(threads(), std::max(sums + others, 72), SharedBytes());
 }
 

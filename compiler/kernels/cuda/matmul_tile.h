@@ -24,7 +24,9 @@ struct MatmulTile {
 
   bool fed = false;  // By warps that do nothing else.
 
-  int feeders() const { return fed ? 128 : 0; }
+  // With only two warps of them, two blocks of 128 x 128 have the registers to share a
+  // multiprocessor.
+  int feeders() const { return fed ? (m * n == 128 * 128 ? 64 : 128) : 0; }
   int threads() const { return feeders() + 32 * warps_m * warps_n * warps_k; }
   int64_t SharedBytes() const;
   int Resident(const Gpu& gpu) const;

@@ -100,18 +100,6 @@ class Rows {
     });
   }
 
-  template <int kWidth>
-  HVM_INLINE static Summary AcrossLanes(Summary summary) {
-    using Bits = Array<u32, sizeof(Summary) / 4>;
-    HVM_UNROLL
-    for (int mask = 1; mask < kWidth; mask *= 2) {
-      Bits bits = BitCast<Bits>(summary);
-      for (u32& word : bits.items) word = ShuffleXor(word, mask);
-      summary = Summary::Merge(summary, BitCast<Summary>(bits));
-    }
-    return summary;
-  }
-
   HVM_INLINE static Summary AcrossTeam(Summary summary) {
     if constexpr (P::kTeam <= 32) {
       return AcrossLanes<P::kTeam>(summary);

@@ -11,7 +11,7 @@ namespace hvm::kernels::cuda {
 namespace {
 
 constexpr int kPointsBelow = 2;
-constexpr int kPointsAbove = 8;
+constexpr int kPointsAbove = 10;
 // An estimate is too rough to be worth another kernel for less than this.
 constexpr double kWorthAVariant = 1.08;
 

@@ -15,10 +15,12 @@ HVM_INLINE constexpr T CeilDiv(T a, U b) {
   return (a + b - 1) / b;
 }
 
-// The thread's index, with its range made known to the compiler.
+// The thread's index in a team, with its range made known to the compiler. The team is the block,
+// or an aligned part of it whose size is a power of two.
 template <int kThreads>
 HVM_INLINE int Worker() {
   const int index = ThreadIndex();
+  if constexpr ((kThreads & (kThreads - 1)) == 0) return index & (kThreads - 1);
   if (u32(index) >= kThreads) __builtin_unreachable();
   return index;
 }
