@@ -229,16 +229,21 @@ class Sampler {
     const i32 top_k = problem_.TopK(row_)[0];
     const f32 top_p = problem_.TopP(row_)[0];
     const bool limited = top_k > 0 && top_k < P::kVocabulary;
-    const f32 floor = limited ? Max(FloorOfTop(top_k, best.logit), -kLargest) : -kLargest;
-    Race race = RunRace(floor, best, coldness);
-    const f32 share = top_p * race.weight;
-    while (top_p < 1 && race.winner.logit < best.logit) {
+    f32 floor = limited ? Max(FloorOfTop(top_k, best.logit), -kLargest) : -kLargest;
+    f32 share = 0;
+    i32 token = best.token;
+    for (bool first = true;; first = false) {
+      const Race race = RunRace(floor, best, coldness);
+      if (first) {
+        share = top_p * race.weight;
+      } else if (race.weight < share) {
+        return token;
+      }
+      token = race.winner.token;
+      if (!(top_p < 1) || race.winner.logit == best.logit) return token;
       // Adding 0 turns -0 into +0, so that the next rank is a larger number.
-      const Race above = RunRace(AtRank(RankOf(race.winner.logit + 0.0F) + 1), best, coldness);
-      if (above.weight < share) break;
-      race = above;
+      floor = AtRank(RankOf(race.winner.logit + 0.0F) + 1);
     }
-    return race.winner.token;
   }
 
   const P& problem_;

@@ -77,13 +77,6 @@ class OnDevice : public testing::Test {
     EXPECT_EQ(SampleTrial(17'001, options_).CheckSettings(), "");
   }
 
-  void ExpectDecodingAtFullSize() const {
-    ExpectPagedAttention(LargePagedCases());
-    for (const int vocabulary : {50'257, 262'144}) {
-      EXPECT_EQ(SampleTrial(vocabulary, options_).CheckSettings(), "");
-    }
-  }
-
   bool gpu_;
   CompileOptions options_;
 };
@@ -111,9 +104,16 @@ TEST_F(Gpu, AttendsOverPages) { ExpectPagedAttention(PagedCases()); }
 TEST_F(Cpu, Samples) { ExpectSampling(); }
 TEST_F(Gpu, Samples) { ExpectSampling(); }
 
-TEST_F(Gpu, DecodesAtFullSize) {
+TEST_F(Gpu, AttendsAtFullSize) {
   if (std::getenv("HVM_FAKE_SM") != nullptr) GTEST_SKIP() << "too slow on the fake driver";
-  ExpectDecodingAtFullSize();
+  ExpectPagedAttention(LargePagedCases());
+}
+
+TEST_F(Gpu, SamplesAtFullSize) {
+  if (std::getenv("HVM_FAKE_SM") != nullptr) GTEST_SKIP() << "too slow on the fake driver";
+  for (const int vocabulary : {50'257, 262'144}) {
+    EXPECT_EQ(SampleTrial(vocabulary, options_).CheckSettings(), "");
+  }
 }
 
 TEST_F(Cpu, StoresF32ModelsInF16) {

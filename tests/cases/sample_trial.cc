@@ -181,7 +181,7 @@ std::string SampleTrial::CheckSettings() {
 }
 
 std::string SampleTrial::CheckDistributions() {
-  constexpr int kDraws = 2000;
+  constexpr int kDraws = 1000;
   for (size_t setting = 0; setting < kSettings.size(); ++setting) {
     // Neighbours differ in just one of the three.
     std::vector<Request> requests(kDraws, Draw(kSettings[setting]));

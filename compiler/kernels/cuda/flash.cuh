@@ -43,6 +43,7 @@ class Flash {
   HVM_INLINE void Attend(Sums<16, kKeys> scores, V v, int v_row) {
     Exponentiate(scores);
     MultiplyHeld<kCore>(output_, scores, v, v_row);
+    AddToSums(scores);
   }
 
   // Stores the first kRows rows of this warp's part.
@@ -52,7 +53,8 @@ class Flash {
       if (row < kRows) StorePack(part + row * kPitch + column, Pack<f32, 2>{first, second});
     });
     HVM_LANES(2) {
-      const f32 sum = AcrossRow(sum_[l], [](f32 a, f32 b) { return a + b; });
+      f32 sum = sum_[2 * l];
+      if constexpr (kCore == Core::kFma) sum = AcrossRow(sum, [](f32 a, f32 b) { return a + b; });
       const int row = 8 * l + Lane() / 4;
       if (Lane() % 4 == 0 && row < kRows) {
         StorePack(part + row * kPitch + kColumns, Pack<f32, 2>{maximum_[l], sum});
@@ -100,12 +102,11 @@ class Flash {
       maximum[l] = AcrossRow(maximum[l], [](f32 a, f32 b) { return MaxNumber(a, b); });
       rescale[l] = FastExp(maximum_[l] - Shift(maximum[l]));
       maximum_[l] = maximum[l];
-      sum_[l] *= rescale[l];
+      sum_[2 * l] *= rescale[l];
     }
     scores.ForEachPair([&](int half, int, int, f32& first, f32& second) {
       first = FastExp(first - Shift(maximum[half]));
       second = FastExp(second - Shift(maximum[half]));
-      sum_[half] += first + second;
     });
     output_.ForEachPair([&](int half, int, int, f32& first, f32& second) {
       first *= rescale[half];
@@ -113,9 +114,22 @@ class Flash {
     });
   }
 
+  // The sums must be of the weights as they multiplied V, so tensor cores take them too.
+  template <int kKeys>
+  HVM_INLINE void AddToSums(Sums<16, kKeys>& weights) {
+    if constexpr (kCore == Core::kMma) {
+      const u32 ones = Narrow<T>(1.0F).bits * 0x10001U;
+      HVM_LANES(kKeys / 16) Mma<T>(sum_, HeldOperand<T>(weights, l), ones, ones);
+    } else {
+      weights.ForEachPair(
+          [&](int half, int, int, f32 first, f32 second) { sum_[2 * half] += first + second; });
+    }
+  }
+
   Sums<16, kColumns> output_;
   f32 maximum_[2] = {-Infinity(), -Infinity()};
-  f32 sum_[2] = {};  // Of this lane's columns alone.
+  // A block of Sums, whose even columns count. With FMA, they are of this lane's keys alone.
+  f32 sum_[4] = {};
 };
 
 }  // namespace hvm::kernel

@@ -163,7 +163,7 @@ class PagedAttention {
     const auto pages =
         MakeArray<P::kStages>([&](int stage) { return PageOf(FirstRound() + stage * kStride); });
     // A row beyond the end repeats the last, so that no branch comes between the loads.
-    Fill<kThreads>(Q(), kRows, P::kHeadSize, [&](int row, int column) {
+    Fill<kThreads>(Q(), kHighest<int>, P::kHeadSize, [&](int row, int column) {
       const int real = Min(row, tile_.rows() - 1);
       return problem_.ReadQ(tile_.Token(real), tile_.Head(real), column);
     });

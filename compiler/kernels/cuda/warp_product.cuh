@@ -61,6 +61,14 @@ HVM_INLINE void MultiplySlice(Sums<Rows, Columns>& sums, A a, int a_row, B b, in
   }
 }
 
+// Columns 16 k onward of an earlier product, rounded to be the left operand of an Mma.
+template <typename T, int Inner>
+HVM_INLINE Pack<u32, 4> HeldOperand(const Sums<16, Inner>& p, int k) {
+  Pack<T, 8> left;
+  HVM_LANES(8) left[l] = Narrow<T>(p.blocks[0][2 * k + l / 4][l % 4]);
+  return BitCast<Pack<u32, 4>>(left);
+}
+
 // sums += p * b[b_row...], where p is an earlier product, still in registers.
 template <Core kCore, int Inner, int Columns, typename B>
 HVM_INLINE void MultiplyHeld(Sums<16, Columns>& sums, const Sums<16, Inner>& p, B b, int b_row) {
@@ -69,13 +77,12 @@ HVM_INLINE void MultiplyHeld(Sums<16, Columns>& sums, const Sums<16, Inner>& p, 
   if constexpr (kCore == Core::kMma) {
     HVM_UNROLL
     for (int k = 0; k < Inner / 16; ++k) {
-      Pack<T, 8> left;
-      HVM_LANES(8) left[l] = Narrow<T>(p.blocks[0][2 * k + l / 4][l % 4]);
+      const auto left = HeldOperand<T>(p, k);
       HVM_UNROLL
       for (int j = 0; j < Columns / 8; j += 2) {
         const auto right = LoadMatrices<true>(b.Chunk(b_row + 16 * k + lane % 16, j + lane / 16));
-        Mma<T>(sums.blocks[0][j], BitCast<Pack<u32, 4>>(left), right[0], right[1]);
-        Mma<T>(sums.blocks[0][j + 1], BitCast<Pack<u32, 4>>(left), right[2], right[3]);
+        Mma<T>(sums.blocks[0][j], left, right[0], right[1]);
+        Mma<T>(sums.blocks[0][j + 1], left, right[2], right[3]);
       }
     }
   } else {

@@ -2,8 +2,11 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
+
 #include "compiler/ops/anchors.h"
 #include "compiler/ops/elementwise.h"
+#include "compiler/ops/paged_attention.h"
 #include "compiler/ops/reduce.h"
 #include "compiler/ops/views.h"
 
@@ -52,6 +55,22 @@ TEST_F(FuseTest, AnEpilogueTakesNeitherASliceNorABroadcast) {
   ir::Value* other = ops::Matmul(x, Input({64, 1}));
   EXPECT_EQ(Groups({ops::Slice(product, 1, 0, 8), ops::Add(other, x)}),
             "[matmul]\n[matmul]\n[slice]\n[add]\n");
+}
+
+TEST_F(FuseTest, PagedAttentionTakesArithmeticOnItsOperands) {
+  const auto integers = [&](const ir::Shape& shape) {
+    return graph.AddInput("i", {DType::kI32, shape});
+  };
+  const ops::PagedBatch batch = {
+      graph.AddInput("cache", ops::KvCacheType(9, {DType::kF32, 1, 1, 16})), integers({n}),
+      integers({n, 3}), integers({n})};
+  ir::Value* heads = ops::Reshape(product, {n, 4, 16});
+  ir::Value* y = ops::PagedAttention(ops::Exp(ops::Slice(heads, 1, 0, 2)),
+                                     ops::Neg(ops::Slice(heads, 1, 2, 1)),
+                                     ops::Slice(heads, 1, 3, 1), batch, {});
+  const std::string groups = Groups({ops::Reshape(y, {n, 32})});
+  EXPECT_EQ(std::ranges::count(groups, '\n'), 2) << groups;
+  EXPECT_TRUE(groups.ends_with("[paged_attention] reshape\n")) << groups;
 }
 
 TEST_F(FuseTest, TensorCoresTakeViewsButNoArithmetic) {
