@@ -62,13 +62,16 @@ void PrintSummary(const Container& file, const Program& program) {
   row("target", program.target);
   if (!program.features.empty()) row("needs", absl::StrJoin(program.features, ", "));
   const schema::Signature& signature = program.functions.front().signature;
-  for (const auto& input : signature.inputs) row("input", input.name + ": " + TypeString(input));
+  for (const auto& input : signature.inputs) {
+    row(input.is_state ? "state" : "input", input.name + ": " + TypeString(input));
+  }
   for (const auto& output : signature.outputs) {
     row("output", output.name + ": " + TypeString(output));
   }
   for (const auto& symbol : signature.symbols) {
     row("dim", absl::StrCat(symbol.name, ": ", RangeText(symbol), ", typically ", symbol.typical));
   }
+  for (const schema::Asset& asset : file.manifest().assets) row("asset", asset.name);
   const ProgramSize size = SizeOf(file, program);
   row("weights", absl::StrCat(program.weights.size(), " in ", ByteText(size.weight_bytes)));
   row("kernels", absl::StrCat(program.kernels.size(), " in ", ByteText(size.kernel_bytes)));
