@@ -34,7 +34,9 @@ size_t FactorCount(const Node& node) {
 bool IsSoftmax(const Node& node) {
   return node.op == "softmax" || node.op == "log_softmax" || node.op == "sample";
 }
-bool IsSum(const Node& node) { return node.op == "reduce" || node.op == "cumsum"; }
+bool IsSum(const Node& node) {
+  return node.op == "reduce" || node.op == "accumulate" || node.op == "block_totals";
+}
 
 // Whether the range of the result owes little to that of the operands.
 bool Rescales(const Node& node) {

@@ -18,3 +18,7 @@ target_link_libraries(describe_model PRIVATE hvm::static)
 add_executable(generate_text generate_text.cc)
 target_compile_features(generate_text PRIVATE cxx_std_17)
 target_link_libraries(generate_text PRIVATE hvm::hvm Threads::Threads)
+
+add_executable(decode_with_past decode_with_past.cc)
+target_compile_features(decode_with_past PRIVATE cxx_std_17)
+target_link_libraries(decode_with_past PRIVATE hvm::hvm)
