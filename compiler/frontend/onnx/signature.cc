@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <ranges>
 #include <sstream>
 
 #include "absl/strings/ascii.h"
@@ -138,12 +139,12 @@ bool Signature::Learn(const std::vector<ir::Guard>& guards) {
 }
 
 bool Signature::LearnEquality(const Dim& zero) {
-  for (auto name = order_.rbegin(); name != order_.rend(); ++name) {
-    const Dim symbol = sizes_.at(*name);
-    if (!symbol.atom() || symbol.atom()->name != *name || options_.dims.contains(*name)) continue;
+  for (const std::string& name : std::views::reverse(order_)) {
+    const Dim symbol = sizes_.at(name);
+    if (!symbol.atom() || symbol.atom()->name != name || options_.dims.contains(name)) continue;
     for (const Dim& value : {symbol - zero, symbol + zero}) {
       if (ir::Mentions(value, symbol) || !ir::ProveLessEqual(0, value)) continue;
-      Replace(*name, value);
+      Replace(name, value);
       return true;
     }
   }
