@@ -1,0 +1,128 @@
+"""A tiny checkpoint of each family, with seeded weights, written without PyTorch.
+
+The configurations leave out what they can, so that the model classes' defaults are compared too.
+"""
+
+import json
+import zlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from numpy.typing import NDArray
+
+Config = dict[str, Any]
+Shapes = Mapping[str, Sequence[int]]
+
+VOCABULARY = 96
+SIZES = {
+    "vocab_size": VOCABULARY,
+    "hidden_size": 64,
+    "intermediate_size": 96,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+}
+GROUPED = SIZES | {"num_key_value_heads": 2, "head_dim": 16}
+WINDOWED = GROUPED | {"sliding_window": 20}
+GPT2 = {"vocab_size": VOCABULARY, "n_embd": 64, "n_inner": 96, "n_layer": 2, "n_head": 4}
+DISTILBERT = {"vocab_size": VOCABULARY, "dim": 64, "hidden_dim": 96, "n_layers": 2, "n_heads": 4}
+STRETCH = {"factor": 4.0, "original_max_position_embeddings": 64}
+LLAMA3 = STRETCH | {"rope_type": "llama3", "low_freq_factor": 1.0, "high_freq_factor": 4.0}
+LINEAR = {"rope_type": "linear", "factor": 8.0}
+
+
+def family(model_type: str, sizes: Mapping[str, Any], **settings: object) -> Config:
+    return {"model_type": model_type, **sizes, **settings}
+
+
+def classifier(model_type: str, model_class: str, sizes: Mapping[str, Any]) -> Config:
+    return family(model_type, sizes, architectures=[f"{model_class}ForSequenceClassification"])
+
+
+FAMILIES = {
+    "llama": family("llama", GROUPED, rope_theta=5e5, rope_scaling=LLAMA3),
+    "mistral": family("mistral", WINDOWED),
+    "qwen2": family("qwen2", WINDOWED, rope_scaling=STRETCH | {"type": "yarn"}),
+    "qwen3": family("qwen3", WINDOWED, use_sliding_window=True, max_window_layers=1),
+    "gemma": family("gemma", GROUPED, hidden_act="gelu"),
+    "gemma2": family("gemma2", WINDOWED, query_pre_attn_scalar=24, attn_logit_softcapping=5.0),
+    "gemma3": family("gemma3_text", WINDOWED, sliding_window_pattern=2, rope_scaling=LINEAR),
+    "gpt2": family("gpt2", GPT2),
+    "bert": classifier("bert", "Bert", SIZES),
+    "roberta": classifier("roberta", "Roberta", SIZES),
+    "xlm-roberta": family("xlm-roberta", SIZES),
+    "distilbert": classifier("distilbert", "DistilBert", DISTILBERT),
+}
+
+# Rarer settings and real head sizes, which would take the tests too long.
+VARIANTS = {
+    "llama-defaults": family("llama", SIZES),
+    "llama-biases": family(
+        "llama", GROUPED, head_dim=64, attention_bias=True, mlp_bias=True, tie_word_embeddings=True
+    ),
+    "mistral-128": family("mistral", WINDOWED, head_dim=128, num_key_value_heads=1),
+    "qwen2-yarn": family(
+        "qwen2",
+        GROUPED,
+        rope_parameters=STRETCH
+        | {"rope_type": "yarn", "rope_theta": 1e3, "mscale": 2.0, "mscale_all_dim": 1.0},
+    ),
+    "qwen3-128": family("qwen3", SIZES, num_attention_heads=6, num_key_value_heads=2),
+    "gemma2-256": family("gemma2", WINDOWED, head_dim=256),
+    "gemma3-256": family(
+        "gemma3_text",
+        WINDOWED,
+        head_dim=256,
+        num_key_value_heads=1,
+        layer_types=["full_attention", "sliding_attention"],
+        rope_parameters={
+            "full_attention": LINEAR | {"rope_theta": 1e5},
+            "sliding_attention": {"rope_type": "default", "rope_theta": 1e2},
+        },
+    ),
+    "gpt2-scales": family("gpt2", GPT2, n_head=1, scale_attn_by_inverse_layer_idx=True),
+    "bert-embedding": family("bert", SIZES, hidden_act="gelu_new"),
+}
+
+
+def is_encoder(config: Config) -> bool:
+    return "bert" in config["model_type"]
+
+
+def weight(name: str, shape: Sequence[int]) -> NDArray[np.float32]:
+    """Large enough that no bias, scale or position can be left out unnoticed."""
+    noise = np.random.RandomState(zlib.crc32(name.encode())).standard_normal(shape)
+    if len(shape) > 1:
+        return np.asarray(1.5 * noise / np.sqrt(shape[-1]), np.float32)
+    return np.asarray(0.2 * noise + name.endswith("weight"), np.float32)
+
+
+def write(folder: Path, config: Config, shapes: Shapes) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "config.json").write_text(json.dumps(config))
+    weights = {name: weight(name, shape) for name, shape in shapes.items()}
+    safetensors.numpy.save_file(weights, folder / "model.safetensors", {"format": "pt"})
+    return folder
+
+
+def prompt(length: int) -> list[int]:
+    return [int(token) for token in np.random.RandomState(length).randint(2, VOCABULARY, length)]
+
+
+def decoder_flags(prompt_length: int) -> list[str]:
+    """The prompt is read in chunks that end inside pages, and no token is generated twice."""
+    return [
+        f"--prompt-ids={','.join(map(str, prompt(prompt_length)))}",
+        f"--step-tokens={prompt_length * 2 // 3 + 1}",
+        *("--max-tokens=14", "--temperature=0", "--presence-penalty=2", "--ignore-end", "--logits"),
+    ]
+
+
+def encoder_inputs(config: Config, length: int) -> dict[str, NDArray[np.int32]]:
+    """Two texts, of which the second is padded."""
+    mask = (np.arange(length) < [[length], [length // 2 + 1]]).astype(np.int32)
+    ids = np.array(prompt(2 * length), np.int32).reshape(2, length)
+    inputs = {"input_ids": ids * mask, "attention_mask": mask}
+    return inputs | ({"token_type_ids": ids % 2} if config["model_type"] == "bert" else {})
