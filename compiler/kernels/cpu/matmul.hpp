@@ -6,6 +6,7 @@
 #pragma once
 
 #include "compiler/kernels/cpu/run.hpp"
+#include "compiler/kernels/cpu/thin_product.hpp"
 #include "compiler/kernels/cpu/tile_product.hpp"
 
 namespace hvm::kernel {
@@ -30,6 +31,13 @@ class Matmul {
         CopyA(problem, scratch, batch, row, rows, k, depth);
       }
       for (int j = 0; j < panels; ++j) {
+        if constexpr (kHasWeight) {
+          if (rows <= Thin::kMaxRows) {
+            Thin::Run(scratch.a[0], Weight(problem, batch, first_panel + j, k), scratch.sums[j][0],
+                      rows, depth, k > 0);
+            continue;
+          }
+        }
         const f32* const b = Panel(problem, scratch, batch, first_panel + j, k, depth);
         const f32* upcoming = b;
         if constexpr (kWeightIsReady) {
@@ -53,6 +61,7 @@ class Matmul {
   // The padding keeps the rows of a strip out of each other's cache sets.
   static constexpr int kRowStride = P::kDepth + kCacheLineFloats;
   using Product = TileProduct<P::kLanes, P::kVectors, P::kTileRows, kRowStride, 1>;
+  using Thin = ThinProduct<P::kLanes, P::kVectors, kRowStride>;
   static constexpr int kWidth = Product::kWidth;
 
   static constexpr bool kHasWeight = requires(P problem) { problem.weight; };
