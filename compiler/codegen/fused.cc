@@ -20,12 +20,6 @@ ir::Dim Offset(const ir::Value& value, const ir::Position& position) {
   return ir::Flatten(InStorageOrder(value, position), InStorageOrder(value, value.shape()));
 }
 
-struct PositionOrder {
-  bool operator()(const ir::Position& a, const ir::Position& b) const {
-    return std::ranges::lexicographical_compare(a, b, ir::DimOrder());
-  }
-};
-
 }  // namespace
 
 // Puts definitions in place of loads until only stored values are read.
@@ -59,6 +53,12 @@ class Fused::Expansion {
   }
 
  private:
+  struct PositionOrder {
+    bool operator()(const ir::Position& a, const ir::Position& b) const {
+      return std::ranges::lexicographical_compare(a, b, ir::DimOrder());
+    }
+  };
+
   const Fused& fused_;
   std::map<const ir::Value*, ir::Expr> fixed_;
   std::map<const ir::Value*, std::map<ir::Position, ir::Expr, PositionOrder>> known_;

@@ -9,16 +9,14 @@
 namespace hvm::codegen {
 namespace {
 
-using Kind = ir::Atom::Kind;
-
 ir::Dim Magnitude(const ir::Dim& dim);
 
 ir::Dim Magnitude(const ir::AtomPtr& atom) {
   ir::Dim self(atom);
   if (IsSize(self)) return atom->bounds.min >= 0 ? self : ir::Max(self, -self);
-  if (atom->kind == Kind::kVariable) return Magnitude(atom->a);
-  if (atom->kind == Kind::kMod) return Magnitude(atom->b);
-  if (atom->kind != Kind::kFloorDiv) return Magnitude(atom->a) + Magnitude(atom->b);
+  if (atom->kind == ir::Atom::Kind::kVariable) return Magnitude(atom->a);
+  if (atom->kind == ir::Atom::Kind::kMod) return Magnitude(atom->b);
+  if (atom->kind != ir::Atom::Kind::kFloorDiv) return Magnitude(atom->a) + Magnitude(atom->b);
   const bool shrinks = IsSize(atom->b) && ir::BoundsOf(atom->b).min >= 0;
   return shrinks ? Magnitude(atom->a) / atom->b + 1 : Magnitude(atom->a);
 }
@@ -41,8 +39,9 @@ ir::Dim Magnitude(const ir::Dim& dim) {
 
 bool IsSize(const ir::Dim& dim) {
   bool fixed = true;
-  ir::ForEachLeaf(
-      dim, [&](const ir::Dim& leaf) { fixed = fixed && leaf.atom()->kind == Kind::kSymbol; });
+  ir::ForEachLeaf(dim, [&](const ir::Dim& leaf) {
+    fixed = fixed && leaf.atom()->kind == ir::Atom::Kind::kSymbol;
+  });
   return fixed;
 }
 

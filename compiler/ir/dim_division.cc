@@ -9,7 +9,6 @@
 namespace hvm::ir {
 namespace {
 
-using Kind = Atom::Kind;
 using Term = Dim::Term;
 
 int64_t FloorDiv(int64_t a, int64_t b) {
@@ -27,16 +26,16 @@ Bounds QuotientBounds(Bounds a, Bounds b) {
   return bounds;
 }
 
-Bounds AtomBounds(Kind kind, Bounds a, Bounds b) {
-  if (kind == Kind::kFloorDiv) return QuotientBounds(a, b);
-  if (kind == Kind::kMin) return {std::min(a.min, b.min), std::min(a.max, b.max)};
-  if (kind == Kind::kMax) return {std::max(a.min, b.min), std::max(a.max, b.max)};
+Bounds AtomBounds(Atom::Kind kind, Bounds a, Bounds b) {
+  if (kind == Atom::Kind::kFloorDiv) return QuotientBounds(a, b);
+  if (kind == Atom::Kind::kMin) return {std::min(a.min, b.min), std::min(a.max, b.max)};
+  if (kind == Atom::Kind::kMax) return {std::max(a.min, b.min), std::max(a.max, b.max)};
   if (b.min < 0) return {-kUnbounded, kUnbounded};
   const int64_t most = b.max == kUnbounded ? b.max : b.max - 1;
   return {0, a.min >= 0 ? std::min(a.max, most) : most};
 }
 
-Dim Irreducible(Kind kind, const Dim& a, const Dim& b) {
+Dim Irreducible(Atom::Kind kind, const Dim& a, const Dim& b) {
   const Bounds bounds = AtomBounds(kind, BoundsOf(a), BoundsOf(b));
   if (bounds.min == bounds.max && bounds.max != kUnbounded) return bounds.min;
   return Dim(std::make_shared<const Atom>(Atom{.kind = kind, .a = a, .b = b, .bounds = bounds}));
@@ -121,7 +120,7 @@ std::optional<Digits> SplitDigits(const Dim& a, const Dim& b) {
 }
 
 // The atom of this kind that `dim` is, if its divisor is not negative.
-const Atom* Match(const Dim& dim, Kind kind) {
+const Atom* Match(const Dim& dim, Atom::Kind kind) {
   const Atom* atom = dim.atom();
   return atom != nullptr && atom->kind == kind && BoundsOf(atom->b).min >= 0 ? atom : nullptr;
 }
@@ -134,22 +133,23 @@ Dim ReducedQuotient(const Dim& a, const Dim& b) {
   if (BoundsOf(b).min >= 0) {
     // (x/c + k)/b = (x + k*c)/(c*b)
     const Dim variable_part = a - a.offset();
-    if (const Atom* inner = Match(variable_part, Kind::kFloorDiv)) {
+    if (const Atom* inner = Match(variable_part, Atom::Kind::kFloorDiv)) {
       return (inner->a + a.offset() * inner->b) / (inner->b * b);
     }
     // (x%(c*b))/b = (x/b)%c
-    if (const Atom* inner = Match(a, Kind::kMod); inner != nullptr && Divides(b, inner->b)) {
+    if (const Atom* inner = Match(a, Atom::Kind::kMod); inner != nullptr && Divides(b, inner->b)) {
       return (inner->a / b) % (inner->b / b);
     }
   }
-  return Irreducible(Kind::kFloorDiv, a, b);
+  return Irreducible(Atom::Kind::kFloorDiv, a, b);
 }
 
 int Cost(const Dim& dim) {
   int cost = 0;
   for (const Term& term : dim.terms()) {
     for (const AtomPtr& factor : term.factors) {
-      const bool leaf = factor->kind == Kind::kSymbol || factor->kind == Kind::kVariable;
+      const bool leaf =
+          factor->kind == Atom::Kind::kSymbol || factor->kind == Atom::Kind::kVariable;
       cost += leaf ? 1 : 8 + Cost(factor->a);
     }
   }
@@ -174,10 +174,10 @@ Dim operator%(const Dim& a, const Dim& b) {
     return digits->high % (b / digits->base) * digits->base + digits->low;
   }
   // (x%(c*b))%b = x%b
-  if (const Atom* inner = Match(rest, Kind::kMod); inner != nullptr && Divides(b, inner->b)) {
+  if (const Atom* inner = Match(rest, Atom::Kind::kMod); inner != nullptr && Divides(b, inner->b)) {
     return inner->a % b;
   }
-  return Irreducible(Kind::kMod, rest, b);
+  return Irreducible(Atom::Kind::kMod, rest, b);
 }
 
 Dim CeilDiv(const Dim& a, const Dim& b) {
@@ -189,25 +189,27 @@ Dim RoundUp(const Dim& a, int64_t multiple) { return CeilDiv(a, multiple) * mult
 Dim Min(const Dim& a, const Dim& b) {
   if (ProveLessEqual(a, b)) return a;
   if (ProveLessEqual(b, a)) return b;
-  return Compare(a, b) < 0 ? Irreducible(Kind::kMin, a, b) : Irreducible(Kind::kMin, b, a);
+  return Compare(a, b) < 0 ? Irreducible(Atom::Kind::kMin, a, b)
+                           : Irreducible(Atom::Kind::kMin, b, a);
 }
 
 Dim Max(const Dim& a, const Dim& b) {
   if (ProveLessEqual(a, b)) return b;
   if (ProveLessEqual(b, a)) return a;
-  return Compare(a, b) < 0 ? Irreducible(Kind::kMax, a, b) : Irreducible(Kind::kMax, b, a);
+  return Compare(a, b) < 0 ? Irreducible(Atom::Kind::kMax, a, b)
+                           : Irreducible(Atom::Kind::kMax, b, a);
 }
 
 Dim Apply(Atom::Kind kind, const Dim& a, const Dim& b) {
-  if (kind == Kind::kFloorDiv) return a / b;
-  if (kind == Kind::kMod) return a % b;
-  return kind == Kind::kMin ? Min(a, b) : Max(a, b);
+  if (kind == Atom::Kind::kFloorDiv) return a / b;
+  if (kind == Atom::Kind::kMod) return a % b;
+  return kind == Atom::Kind::kMin ? Min(a, b) : Max(a, b);
 }
 
 Dim Recombine(const Dim& dim) {
   for (const Term& term : dim.terms()) {
     for (const AtomPtr& atom : term.factors) {
-      if (atom->kind != Kind::kMod) continue;
+      if (atom->kind != Atom::Kind::kMod) continue;
       const auto [coefficient, rest] = Isolate(dim, *atom);
       const Dim expanded = coefficient * (atom->a - atom->a / atom->b * atom->b) + rest;
       if (Cost(expanded) < Cost(dim)) return Recombine(expanded);

@@ -6,8 +6,6 @@
 namespace hvm::ir {
 namespace {
 
-using Kind = Atom::Kind;
-
 // Enough for the indices of a five-axis tensor. Each min or max can double the work.
 constexpr int kMaxEliminations = 12;
 // With coefficients below this, one elimination cannot overflow.
@@ -50,7 +48,7 @@ const Atom* Outermost(const Dim& dim) {
   const Atom* best = nullptr;
   for (const Dim::Term& term : dim.terms()) {
     for (const AtomPtr& atom : term.factors) {
-      if (atom->kind > (best != nullptr ? best->kind : Kind::kSymbol)) best = atom.get();
+      if (atom->kind > (best != nullptr ? best->kind : Atom::Kind::kSymbol)) best = atom.get();
     }
   }
   return best;
@@ -72,14 +70,14 @@ bool ProveNotNegative(const Dim& dim, int budget) {
   const auto holds_at = [&](const Dim& value) {
     return ProveNotNegative(linear.coefficient * value + linear.rest, budget - 1);
   };
-  if (atom->kind == Kind::kVariable) return holds_at(rising ? 0 : atom->a - 1);
-  if (atom->kind == Kind::kMin || atom->kind == Kind::kMax) {
-    const bool both = rising == (atom->kind == Kind::kMin);
+  if (atom->kind == Atom::Kind::kVariable) return holds_at(rising ? 0 : atom->a - 1);
+  if (atom->kind == Atom::Kind::kMin || atom->kind == Atom::Kind::kMax) {
+    const bool both = rising == (atom->kind == Atom::Kind::kMin);
     return both ? holds_at(atom->a) && holds_at(atom->b) : holds_at(atom->a) || holds_at(atom->b);
   }
   const Dim& divisor = atom->b;
   if (BoundsOf(divisor).min < 0) return false;
-  if (atom->kind == Kind::kMod) return holds_at(rising ? 0 : divisor - 1);
+  if (atom->kind == Atom::Kind::kMod) return holds_at(rising ? 0 : divisor - 1);
   // b * (a/b) lies in [a - b + 1, a], and dim >= 0 follows from b * dim > -b.
   const Dim scaled = rising ? atom->a - divisor + 1 : atom->a;
   return ProveNotNegative(linear.coefficient * scaled + (linear.rest + 1) * divisor - 1,

@@ -5,8 +5,11 @@
 #include <utility>
 
 namespace hvm::ir {
+namespace {
 
 using Kind = ExprNode::Kind;
+
+}  // namespace
 
 Expr::Expr(ExprNode node) : node_(std::make_shared<const ExprNode>(std::move(node))) {}
 

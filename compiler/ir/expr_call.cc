@@ -100,7 +100,7 @@ Folded FoldNeutral(Fn fn, const Expr& a, const Expr& b) {
   return std::nullopt;
 }
 
-Folded Fold(Fn fn, const std::vector<Expr>& args) {
+Folded FoldCall(Fn fn, const std::vector<Expr>& args) {
   if (fn == Fn::kSelect) {
     if (const std::optional<double> known = AsNumber(args[0])) return args[*known != 0 ? 1 : 2];
     return args[1].get() == args[2].get() ? Folded(args[1]) : std::nullopt;
@@ -150,7 +150,7 @@ Expr Call(Fn fn, std::vector<Expr> args) {
     throw std::logic_error(
         absl::StrCat(Name(fn), " of ", Name(args[args.size() - 2]->dtype), " and ", Name(dtype)));
   }
-  if (Folded folded = Fold(fn, args)) return *std::move(folded);
+  if (Folded folded = FoldCall(fn, args)) return *std::move(folded);
   return Expr({.kind = Kind::kCall,
                .dtype = IsComparison(fn) ? DType::kBool : dtype,
                .args = std::move(args),

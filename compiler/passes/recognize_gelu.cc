@@ -19,7 +19,7 @@ namespace {
 using ir::Value;
 
 // The longest chain of arithmetic on either side of the erf or the tanh.
-constexpr int kMaxDepth = 5;
+constexpr int kMaxFormulaDepth = 5;
 
 // In two unknowns, x and t: the coefficient of each pair of powers.
 using Polynomial = std::map<std::pair<int, int>, double>;
@@ -38,7 +38,7 @@ Polynomial Product(const Polynomial& a, const Polynomial& b) {
 }
 
 std::optional<Polynomial> AsPolynomial(const Value* value, const Value* x, const Value* t,
-                                       int depth = kMaxDepth) {
+                                       int depth = kMaxFormulaDepth) {
   if (value == x) return Polynomial{{{1, 0}, 1}};
   if (value == t) return Polynomial{{{0, 1}, 1}};
   if (const auto number = ops::AsScalar(value)) return Polynomial{{{0, 0}, *number}};
@@ -83,7 +83,7 @@ Value* MatchGelu(Value* value) {
   const Polynomial tanh_argument = {{{1, 0}, slope}, {{3, 0}, slope * 0.044715}};
 
   std::vector<Value*> terms;
-  CollectTerms(value, kMaxDepth, terms);
+  CollectTerms(value, kMaxFormulaDepth, terms);
   for (const Value* t : terms) {
     const bool is_erf = ProducedBy(t, "erf") != nullptr;
     if (!is_erf && !ProducedBy(t, "tanh")) continue;

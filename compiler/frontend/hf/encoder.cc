@@ -60,7 +60,7 @@ constexpr const char* kDefaults = R"({
   "type_vocab_size": 2, "layer_norm_eps": 1e-12, "pad_token_id": 1,
   "dim": 768, "n_layers": 6, "n_heads": 12, "hidden_dim": 3072, "activation": "gelu"})";
 
-struct Family {
+struct EncoderFamily {
   const char* model_type;
   const Dialect* dialect;
   bool counts_positions;  // From after the padding token's id, and not counting that token.
@@ -69,16 +69,16 @@ struct Family {
   const char* head_output;
 };
 
-constexpr auto kFamilies = std::to_array<Family>({
+constexpr auto kEncoderFamilies = std::to_array<EncoderFamily>({
     {"bert", &kBert, false, "pooler.dense", ops::Tanh, "classifier"},
     {"roberta", &kBert, true, "classifier.dense", ops::Tanh, "classifier.out_proj"},
     {"xlm-roberta", &kBert, true, "classifier.dense", ops::Tanh, "classifier.out_proj"},
     {"distilbert", &kDistilBert, false, "pre_classifier", ops::Relu, "classifier"},
 });
 
-const Family* FindFamily(const std::string& model_type) {
-  const auto* found = std::ranges::find(kFamilies, model_type, &Family::model_type);
-  return found == kFamilies.end() ? nullptr : found;
+const EncoderFamily* FindEncoderFamily(const std::string& model_type) {
+  const auto* found = std::ranges::find(kEncoderFamilies, model_type, &EncoderFamily::model_type);
+  return found == kEncoderFamilies.end() ? nullptr : found;
 }
 
 bool HasScores(const Json& config) {
@@ -95,7 +95,7 @@ bool HasScores(const Json& config) {
 
 class Builder {
  public:
-  Builder(const Family& family, const Json& config, Layers& layers)
+  Builder(const EncoderFamily& family, const Json& config, Layers& layers)
       : family_(family),
         names_(*family.dialect),
         config_(config),
@@ -172,7 +172,7 @@ class Builder {
     return ops::Add(ops::Mul(ops::CumSum(counted, 1, false, false), counted), padding);
   }
 
-  const Family& family_;
+  const EncoderFamily& family_;
   const Dialect& names_;
   const Json& config_;
   Layers& layers_;
@@ -181,7 +181,7 @@ class Builder {
 
 }  // namespace
 
-bool IsEncoder(const std::string& model_type) { return FindFamily(model_type) != nullptr; }
+bool IsEncoder(const std::string& model_type) { return FindEncoderFamily(model_type) != nullptr; }
 
 Encoder BuildEncoder(const std::string& folder, const Json& config, Layers& layers) {
   const Json settings = config.WithDefaults(Json::Parse(kDefaults, "defaults"));
@@ -190,7 +190,7 @@ Encoder BuildEncoder(const std::string& folder, const Json& config, Layers& laye
   }
   if (const Json kind = settings["position_embedding_type"]; kind && kind.Text() != "absolute")
     kind.Refuse();
-  const Family& family = *FindFamily(settings["model_type"].Text());
+  const EncoderFamily& family = *FindEncoderFamily(settings["model_type"].Text());
   Builder builder(family, settings, layers);
 
   Encoder encoder{.vocabulary = settings["vocab_size"].Size(),

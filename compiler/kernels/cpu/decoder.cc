@@ -8,7 +8,7 @@ namespace hvm::kernels::cpu {
 namespace {
 
 // The keys that are scored at once.
-constexpr int64_t kKeys = 48;
+constexpr int64_t kPagedKeys = 48;
 
 Launch BuildAppend(const codegen::PagedAttentionView& view) {
   Problem problem(view.fused);
@@ -38,14 +38,14 @@ Schedule SchedulePagedAttention(const codegen::Fused& fused, const Registers& re
   problem.AddConstant("kLanes", registers.lanes);
   problem.AddConstant("kVectors", vectors);
   problem.AddConstant("kTileRows", registers.count / 4);
-  problem.AddConstant("kKeys", kKeys);
+  problem.AddConstant("kKeys", kPagedKeys);
   problem.AddConstant("kValueSize", view.head_size);
   problem.AddConstant("kFeatures", view.head_size);
   problem.AddRunReader("Q", view.query_extents(), view.q);
   problem.AddRunWriter("Out", view.query_extents(), view.out);
 
   const int64_t scratch_floats =
-      (2 * view.head_size + kKeys + 2) * queries + kKeys * view.head_size;
+      (2 * view.head_size + kPagedKeys + 2) * queries + kPagedKeys * view.head_size;
   Schedule schedule = problem.Finish({
       .header = "paged_attention.hpp",
       .call = "PagedAttention(problem, x, y, scratch)",

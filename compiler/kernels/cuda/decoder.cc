@@ -13,7 +13,7 @@ namespace {
 
 constexpr int kMaxCluster = 8;
 
-struct Tile {
+struct PagedTile {
   int query_warps = 1;
   int key_warps = 1;
   int warp_keys = 16;
@@ -61,11 +61,11 @@ class PagedAttention {
     schedule_.variants.push_back({size, limit, std::move(launches)});
   }
 
-  int64_t Rows(const Tile& tile) const {
+  int64_t Rows(const PagedTile& tile) const {
     return view_.ragged ? tile.queries() : std::min(tile.queries(), view_.group);
   }
 
-  int64_t SharedBytes(const Tile& tile) const {
+  int64_t SharedBytes(const PagedTile& tile) const {
     const int64_t tiles = (tile.queries() + (tile.keys() * 2 * tile.stages)) *
                           FlashRowBytes(view_.head_size, element_);
     const int64_t part_row = FlashPartBytes(view_.head_size);
@@ -75,7 +75,7 @@ class PagedAttention {
   }
 
   // The smallest tile fits any supported GPU at the largest head size.
-  Tile Fitted(Tile tile) const {
+  PagedTile Fitted(PagedTile tile) const {
     for (const auto& [extent, least] :
          {std::pair(&tile.warp_keys, 16), std::pair(&tile.key_warps, 1),
           std::pair(&tile.query_warps, 1), std::pair(&tile.stages, 1)}) {
@@ -107,8 +107,8 @@ class PagedAttention {
     return launch;
   }
 
-  Launch Build(const Tile& wanted) {
-    const Tile tile = Fitted(wanted);
+  Launch Build(const PagedTile& wanted) {
+    const PagedTile tile = Fitted(wanted);
     const int lanes = view_.ragged ? 8 : 2;
     const ir::Dim tiles = view_.Tiles(tile.queries());
     codegen::ProblemWriter writer(view_.fused, codegen::IndexWidth::kNarrow);

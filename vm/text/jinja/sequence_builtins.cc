@@ -204,7 +204,7 @@ constexpr Parameter kCase = Optional("case_sensitive");
 constexpr Parameter kPath = Optional("attribute");
 constexpr bool kVariadic = true;
 
-constexpr Builtin kBuiltins[] = {
+constexpr Builtin kSequenceBuiltins[] = {
     {kFilter, "list", ToList},
     {kFilter, "length", Length},
     {kFilter, "count", Length},
@@ -237,6 +237,6 @@ constexpr Builtin kBuiltins[] = {
 
 }  // namespace
 
-std::span<const Builtin> SequenceBuiltins() { return kBuiltins; }
+std::span<const Builtin> SequenceBuiltins() { return kSequenceBuiltins; }
 
 }  // namespace hvm::text::jinja

@@ -152,7 +152,7 @@ using enum Role;
 constexpr Parameter kChars = Optional("chars", Kind::kString);
 constexpr Parameter kCount = Optional("count", Kind::kInteger);
 
-constexpr Builtin kBuiltins[] = {
+constexpr Builtin kTextBuiltins[] = {
     {kFilter, "string", Stringify},
     {kFilter, "safe", Stringify},
     {kFilter, "lower", Lower},
@@ -189,6 +189,6 @@ constexpr Builtin kBuiltins[] = {
 
 }  // namespace
 
-std::span<const Builtin> TextBuiltins() { return kBuiltins; }
+std::span<const Builtin> TextBuiltins() { return kTextBuiltins; }
 
 }  // namespace hvm::text::jinja

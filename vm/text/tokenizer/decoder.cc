@@ -48,7 +48,7 @@ std::optional<uint8_t> FallbackByte(std::string_view token) {
 }
 
 // One bad byte turns its whole run into U+FFFD, so a run is held until it ends.
-Decoder ByteFallback() {
+Decoder DecodeByteFallback() {
   return [run = std::string()](Tokens& tokens, bool last) mutable {
     Tokens decoded;
     const auto end_run = [&] {
@@ -86,7 +86,7 @@ Decoder Strip(const Settings& settings, bool fused) {
   };
 }
 
-Decoder WordPiece(const Settings& settings) {
+Decoder DecodeWordPiece(const Settings& settings) {
   static constexpr std::pair<std::string_view, std::string_view> kCleanups[] = {
       {" .", "."},   {" ?", "?"},     {" !", "!"},    {" ,", ","},
       {" ' ", "'"},  {" n't", "n't"}, {" 'm", "'m"},  {" do not", " don't"},
@@ -108,8 +108,8 @@ Decoder LoadStep(const Settings& step, const std::string& type, bool fused) {
   // Any other step would need the whole text at once.
   if (fused) step.Refuse(Quoted(type) + " after the tokens are joined");
   if (type == "ByteLevel") return ByteLevel();
-  if (type == "ByteFallback") return ByteFallback();
-  if (type == "WordPiece") return WordPiece(step);
+  if (type == "ByteFallback") return DecodeByteFallback();
+  if (type == "WordPiece") return DecodeWordPiece(step);
   if (type == "Metaspace") {
     return EachToken([space = Metaspace(step)](const std::string& token, bool first) {
       const bool prepended = first && space.prepend != Metaspace::Prepend::kNever;

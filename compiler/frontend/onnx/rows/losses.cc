@@ -11,7 +11,7 @@ namespace {
 
 using ir::Value;
 
-enum class Reduction : uint8_t { kMean, kSum, kNone };
+enum class LossReduction : uint8_t { kMean, kSum, kNone };
 
 Value* Total(Value* x) {
   return ops::Reduce(ir::Fn::kAdd, x, ops::AxesFrom(0, x->rank()), /*keep=*/false);
@@ -34,9 +34,10 @@ Value* Loss(Call& call, Value* log_probabilities) {
       ops::Squeeze(ops::GatherElements(log_probabilities, ops::Unsqueeze(labels, {1}), 1), {1});
   Value* loss = ops::Where(ignored, zero, ops::Neg(ops::Mul(ops::Cast(chosen, wide), weights)));
 
-  const auto reduction = static_cast<Reduction>(call.Choice("reduction", {"mean", "sum", "none"}));
-  if (reduction != Reduction::kNone) loss = Total(loss);
-  if (reduction == Reduction::kMean)
+  const auto reduction =
+      static_cast<LossReduction>(call.Choice("reduction", {"mean", "sum", "none"}));
+  if (reduction != LossReduction::kNone) loss = Total(loss);
+  if (reduction == LossReduction::kMean)
     loss = ops::Div(loss, Total(ops::Where(ignored, zero, weights)));
   return ops::Cast(loss, log_probabilities->dtype());
 }

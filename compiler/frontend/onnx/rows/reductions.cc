@@ -24,7 +24,7 @@ Value* Plain(Value* x, const Integers& axes, bool keep) {
   return ops::Reduce(kCombine, x, axes, keep);
 }
 
-Value* Widen(Value* x) {
+Value* Accumulable(Value* x) {
   return ops::Cast(x, IsFloat(x->dtype()) ? ir::ComputeType(x->dtype()) : DType::kF64);
 }
 
@@ -37,11 +37,11 @@ Value* SumSquare(Value* x, const Integers& axes, bool keep) {
 }
 
 Value* L2(Value* x, const Integers& axes, bool keep) {
-  return ops::Cast(ops::Sqrt(SumSquare(Widen(x), axes, keep)), x->dtype());
+  return ops::Cast(ops::Sqrt(SumSquare(Accumulable(x), axes, keep)), x->dtype());
 }
 
 Value* LogSum(Value* x, const Integers& axes, bool keep) {
-  return ops::Cast(ops::Log(ops::Reduce(Fn::kAdd, Widen(x), axes, keep)), x->dtype());
+  return ops::Cast(ops::Log(ops::Reduce(Fn::kAdd, Accumulable(x), axes, keep)), x->dtype());
 }
 
 // What to subtract before taking exponentials: the greatest element, unless that is infinite.
@@ -52,7 +52,7 @@ Expr ShiftFor(const Expr& greatest) {
 }
 
 Value* LogSumExp(Value* x, const Integers& axes, bool keep) {
-  Value* wide = Widen(x);
+  Value* wide = Accumulable(x);
   Value* shift = ops::Map("finite", {ops::Reduce(Fn::kMax, wide, axes, /*keep=*/true)},
                           wide->dtype(), [](const auto& e) { return ShiftFor(e[0]); });
   Value* sum = ops::Reduce(Fn::kAdd, ops::Exp(ops::Sub(wide, shift)), axes, keep);
@@ -145,7 +145,7 @@ Results GlobalPool(Call& call) {
 
 Results GlobalLpPool(Call& call) {
   Value* x = call.Input(0);
-  Value* wide = Widen(x);
+  Value* wide = Accumulable(x);
   const double p = static_cast<double>(call.Int("p", 2));
   Value* powers = ops::Pow(ops::Abs(wide), ops::ScalarLike(wide, p));
   Value* sum = ops::Reduce(Fn::kAdd, powers, ops::AxesFrom(2, x->rank()), /*keep=*/true);
