@@ -45,8 +45,9 @@ Constant::Constant(TensorType type, Bytes bytes) : type_(std::move(type)) {
   produce_ = [bytes = std::move(bytes)] { return bytes; };
 }
 
-Constant::Constant(TensorType type, std::function<Bytes()> produce)
-    : type_(std::move(type)), produce_(std::move(produce)) {
+Constant::Constant(TensorType type, std::function<Bytes()> produce,
+                   std::optional<Permutation> permutation)
+    : type_(std::move(type)), produce_(std::move(produce)), permutation_(std::move(permutation)) {
   if (count() * ByteSize(type_.dtype) <= kMaxKeptBytes) produce_ = Remembered(std::move(produce_));
 }
 

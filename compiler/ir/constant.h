@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -21,15 +22,26 @@ struct Bytes {
   static Bytes Own(std::vector<std::byte> bytes);
 };
 
+class Constant;
+using ConstantPtr = std::shared_ptr<const Constant>;
+
+// Says that a constant is `source` with its axes in another order.
+struct Permutation {
+  Compute compute;
+  ConstantPtr source;
+};
+
 // Immutable, and safe to share between threads.
 class Constant {
  public:
   Constant(TensorType type, Bytes bytes);
   // `produce` runs at each Read, unless the result is small enough to keep.
-  Constant(TensorType type, std::function<Bytes()> produce);
+  Constant(TensorType type, std::function<Bytes()> produce,
+           std::optional<Permutation> permutation = std::nullopt);
 
   const TensorType& type() const { return type_; }  // Its shape is static.
   int64_t count() const;
+  const std::optional<Permutation>& permutation() const { return permutation_; }
   Bytes Read() const;
   // Each element as a literal or a constant index. For small constants.
   std::vector<Expr> Elements() const;
@@ -37,9 +49,8 @@ class Constant {
  private:
   TensorType type_;
   std::function<Bytes()> produce_;
+  std::optional<Permutation> permutation_;
 };
-
-using ConstantPtr = std::shared_ptr<const Constant>;
 
 // From literals or constant indices, which are converted to the type.
 ConstantPtr MakeConstant(const TensorType& type, const std::vector<Expr>& elements);

@@ -48,6 +48,8 @@ struct Matmul {
   DType element;
   bool addressable = codegen::AddressableAs(fused, {{view.batches, view.m, view.k}, Step() / 8},
                                             view.a) == element;
+  bool padded = ir::Contains(view.a(ir::NewPosition({view.batches, view.m, view.k})),
+                             ir::ExprNode::Kind::kIf);
 
   int Step() const { return kStepBytes / ByteSize(element); }
 
@@ -59,7 +61,8 @@ struct Matmul {
             At(ir::CeilDiv(view.k, Step()), point),
             view.k.constant().has_value(),
             view.weight != nullptr,
-            addressable};
+            addressable,
+            padded};
   }
 
   void AddB(codegen::ProblemWriter& writer) const {

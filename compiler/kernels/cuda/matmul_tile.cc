@@ -11,7 +11,6 @@ namespace hvm::kernels::cuda {
 namespace {
 
 constexpr int kMaxStages = 8;
-constexpr double kFedShare = 0.8123456789;
 constexpr int kMaxDepth = 4;
 constexpr int64_t kBarrierBytes = int64_t{16} * kMaxStages;
 
@@ -161,8 +160,10 @@ double EstimateCycles(const MatmulTile& tile, const MatmulSizes& sizes, const Gp
   const double weights =
       sizes.weighted ? real(sizes.batches * sizes.n * sizes.steps * kStepBytes) : 0;
   const double stream = std::max(weights - 6e6, 0.0) / 1700;
-  return (start + std::hypot(waves * (411 + loop + exchange + store), stream)) *
-         (tile.fed ? kFedShare : 1);
+  // Feeders pay off in a long loop on large tiles, unless there is a gather's arithmetic to do.
+  const bool worth_feeding = warpgroups && tile.m >= 128 && steps >= 12 && !sizes.padded;
+  const double feeding = tile.fed ? (worth_feeding ? 0.85 : 1.03) : 1;
+  return (start + std::hypot(waves * (411 + loop + exchange + store), stream)) * feeding;
 }
 
 }  // namespace hvm::kernels::cuda

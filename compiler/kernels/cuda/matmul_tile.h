@@ -40,6 +40,7 @@ struct MatmulSizes {
   bool fixed_steps;  // Whether K is a constant.
   bool weighted;     // Whether B is.
   bool addressable;  // Whether A can be copied without a look.
+  bool padded;       // Whether A has a border of zeros, as a convolution's does.
 };
 
 std::vector<MatmulTile> MatmulTiles(const MatmulSizes& sizes, const Gpu& gpu);
