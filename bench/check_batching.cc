@@ -1,4 +1,5 @@
-// Checks that a decoder's logits for a request do not depend on how the generator schedules it.
+// Checks that a decoder's logits for a request do not depend on how the generator schedules it, or
+// an encoder's result for a passage on the others in its batch.
 //
 //   check_batching MODEL.hvm [TOLERANCE]      The default, 1e-4, suits fp32.
 #include <algorithm>
@@ -19,12 +20,13 @@ using Answer = std::vector<hvm::Token>;
 
 constexpr int kAnswerTokens = 24;
 
-// The prompts end on both sides of the usual page edges. Two requests draw at random, and most have
-// penalties, so that the seeds and the counts must follow them from row to row.
+// The prompts end on both sides of a page's edge, and the first four outgrow twice what the last
+// needs. Some draw at random and most have penalties, so that the seeds and the counts must follow
+// them from row to row.
 std::vector<hvm::Request> MakeRequests(int64_t vocabulary) {
   std::mt19937 random(1);
   std::vector<hvm::Request> requests;
-  for (const int length : {37, 1, 16, 65, 31}) {
+  for (const int length : {31, 16, 15, 1, 65}) {
     hvm::Request& request = requests.emplace_back();
     for (int i = 0; i < length; ++i)
       request.tokens.push_back(static_cast<int32_t>(random() % vocabulary));
@@ -77,34 +79,44 @@ std::vector<Answer> RunTogether(const hvm::Generator& generator,
   return answers;
 }
 
-bool IsNearTie(const hvm::Token& expected, int32_t other, double tolerance) {
-  return std::abs(expected.logits[expected.id] - expected.logits[other]) < tolerance;
-}
+struct Differences {
+  double tolerance;
+  double largest = 0;
+  int rows = 0;
+  bool agree = true;
+
+  void Add(const float* got, const float* expected, size_t count) {
+    for (size_t i = 0; i < count; ++i) {
+      const double difference = std::abs(got[i] - expected[i]);
+      agree = agree && difference <= tolerance;
+      largest = std::max(largest, difference);
+    }
+    ++rows;
+  }
+
+  bool Report(const std::string& way) const {
+    std::printf("%-28s %3d rows within %.2e: %s\n", way.c_str(), rows, largest,
+                agree ? "ok" : "FAILED");
+    return agree;
+  }
+};
 
 // An answer is compared up to its first different token, which must be a near tie.
 bool Agree(const std::string& way, const std::vector<Answer>& got,
            const std::vector<Answer>& expected, double tolerance) {
-  double largest = 0;
-  int compared = 0;
-  bool agree = true;
+  Differences differences = {tolerance};
   for (size_t request = 0; request < expected.size(); ++request) {
     for (size_t i = 0; i < kAnswerTokens; ++i) {
       const hvm::Token& token = got[request].at(i);
       const hvm::Token& alone = expected[request].at(i);
-      for (size_t id = 0; id < alone.logits.size(); ++id) {
-        const double difference = std::abs(token.logits[id] - alone.logits[id]);
-        agree = agree && difference <= tolerance;
-        largest = std::max(largest, difference);
-      }
-      ++compared;
+      differences.Add(token.logits.data(), alone.logits.data(), alone.logits.size());
       if (token.id == alone.id) continue;
-      agree = agree && IsNearTie(alone, token.id, tolerance);
+      const double gap = std::abs(alone.logits[alone.id] - alone.logits[token.id]);
+      differences.agree = differences.agree && gap < tolerance;
       break;
     }
   }
-  std::printf("%-40s %3d tokens, logits within %.2e: %s\n", way.c_str(), compared, largest,
-              agree ? "ok" : "FAILED");
-  return agree;
+  return differences.Report(way);
 }
 
 // The smallest power of two of bytes that holds `request`.
@@ -120,7 +132,7 @@ int64_t SmallestBudget(const hvm::Model& model, hvm::Request request) {
   }
 }
 
-bool Check(const hvm::Model& model, double tolerance) {
+bool CheckDecoder(const hvm::Model& model, double tolerance) {
   constexpr int kSequences = 8;
   std::vector<hvm::Request> requests;
   std::vector<Answer> alone;
@@ -141,12 +153,30 @@ bool Check(const hvm::Model& model, double tolerance) {
   options.max_step_tokens = 7;
   check("in a batch, in chunks of 7", RunTogether(hvm::Generator(model, options), requests));
   options.max_step_tokens = 0;
-  options.cache_bytes = SmallestBudget(model, requests[3]);
+  options.cache_bytes = SmallestBudget(model, requests.back());
   const hvm::Generator generator(model, options);
   const std::vector<Answer> answers = RunTogether(generator, requests);
   const hvm_generator_stats stats = generator.stats();
   check("after " + std::to_string(stats.preemptions) + " preemptions", answers);
   return passed && stats.free_pages == stats.pages;
+}
+
+bool CheckEncoder(const hvm::Model& model, double tolerance) {
+  std::vector<hvm::Passage> passages;
+  for (const int words : {3, 20, 1, 9}) {
+    std::string& text = passages.emplace_back().text.emplace();
+    for (int i = 0; i < words; ++i) text += " w" + std::to_string(words + i);
+  }
+  hvm::Encoder encoder(model);
+  const hvm::Tensors together = encoder.Run(passages);
+  const auto* got = static_cast<const float*>(together[0].data);
+  Differences differences = {tolerance};
+  for (const hvm::Passage& passage : passages) {
+    const hvm::Tensors alone = encoder.Run({passage});
+    differences.Add(got, static_cast<const float*>(alone[0].data), alone[0].shape[1]);
+    got += alone[0].shape[1];
+  }
+  return differences.Report("in a mixed batch");
 }
 
 }  // namespace
@@ -157,7 +187,9 @@ int main(int argc, char** argv) {
     return 2;
   }
   try {
-    return Check(hvm::Model(argv[1]), argc == 3 ? std::stod(argv[2]) : 1e-4) ? 0 : 1;
+    const hvm::Model model(argv[1]);
+    const auto check = model.kind() == HVM_MODEL_ENCODER ? CheckEncoder : CheckDecoder;
+    return check(model, argc == 3 ? std::stod(argv[2]) : 1e-4) ? 0 : 1;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "error: %s\n", error.what());
     return 1;

@@ -144,6 +144,10 @@ def test_a_bad_request_is_named(hvm, decoder, flags, message):
     assert message in hvm.error("run", decoder, *flags)
 
 
+def test_an_embedding_does_not_depend_on_batching(hvm, encoder):
+    subprocess.run([hvm.program.with_name("check_batching"), encoder], check=True, timeout=600)
+
+
 def test_an_encoder_refuses_long_text_unless_it_may_truncate(hvm, encoder):
     fitting = "w1 " * (CONTEXT - 1)
     embedding = hvm.json("run", encoder, "--text", fitting)["embedding"]
