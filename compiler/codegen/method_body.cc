@@ -33,7 +33,8 @@ Code CallText(const std::string& function, const std::vector<Code>& args) {
 }  // namespace
 
 std::string RealText(double value, DType dtype) {
-  std::string text = absl::StrFormat(dtype == DType::kF32 ? "%#.9gF" : "%#.17g", value);
+  std::string text =
+      dtype == DType::kF32 ? absl::StrFormat("%#.9gF", value) : absl::StrFormat("%#.17g", value);
   if (std::isfinite(value)) return text;
   return absl::StrCat(TypeName(dtype), value < 0 ? "(-" : "(",
                       std::isnan(value) ? "NotANumber()" : "Infinity()", ")");

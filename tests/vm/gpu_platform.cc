@@ -62,8 +62,8 @@ Platform Compile() {
 }  // namespace
 
 Platform GpuPlatform() {
-  static const Platform platform = Compile();
-  return platform;
+  static const Platform kPlatform = Compile();
+  return kPlatform;
 }
 
 #else
