@@ -23,6 +23,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import safetensors.torch
 import torch
 import transformers
 from numpy.typing import NDArray
@@ -36,6 +37,7 @@ Floats = NDArray[np.floating[Any]]
 
 RECORDS = Path(__file__).parents[1] / "tests/tools/checkpoints"
 LENGTHS = (37, 1, 300)  # The first is the one that is recorded.
+TYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
 LIMITS = {"f32": 1e-4, "f16": 1e-2, "bf16": 6e-2}
 LLAMA_8B: tiny.Config = {
     "model_type": "llama",
@@ -130,6 +132,12 @@ def write_config(folder: Path, config: tiny.Config) -> Path:
     return folder
 
 
+def store_as(dtype: torch.dtype, file: Path) -> None:
+    weights = safetensors.torch.load(file.read_bytes())
+    narrowed = {name: weight.to(dtype) for name, weight in weights.items()}
+    safetensors.torch.save_file(narrowed, file, {"format": "pt"})
+
+
 def check_family(options: Options, name: str, dtype: str, record: bool) -> tuple[bool, str]:
     torch.set_num_threads(1)
     config = (tiny.FAMILIES | tiny.VARIANTS)[name]
@@ -140,8 +148,9 @@ def check_family(options: Options, name: str, dtype: str, record: bool) -> tuple
         auto = transformers.AutoModelForSequenceClassification if scores else transformers.AutoModel
     blank = auto.from_config(transformers.AutoConfig.from_pretrained(folder))
     shapes = {key: list(value.shape) for key, value in blank.named_parameters()}
+    store_as(TYPES[dtype], tiny.write(folder, config, shapes) / "model.safetensors")
     # Only the eager attention caps its scores.
-    model = auto.from_pretrained(tiny.write(folder, config, shapes), attn_implementation="eager")
+    model = auto.from_pretrained(folder, dtype=torch.float32, attn_implementation="eager")
     ours = Checkpoint(options, folder, dtype).compiled()
 
     errors = []

@@ -78,13 +78,15 @@ absl::StatusOr<onnx::ImportOptions> ToImportOptions(const hvm_compile_options& g
   return options;
 }
 
-absl::Status CompileCheckpoint(const std::string& folder, const std::string& output,
+absl::Status CompileCheckpoint(const std::string& source, const std::string& output,
                                const hvm_compile_options& given, CompileOptions options) {
   if (given.dim_count > 0) {
     return absl::InvalidArgumentError("a checkpoint has no dimensions to set");
   }
-  HVM_ASSIGN_OR_RETURN(hf::Checkpoint checkpoint,
-                       hf::ImportCheckpoint(folder, {options.dtype, given.random_weights != 0}));
+  const hf::ImportOptions import_options{.dtype = options.dtype,
+                                         .random_weights = given.random_weights != 0,
+                                         .reporter = {options.progress, options.tuning.log}};
+  HVM_ASSIGN_OR_RETURN(hf::Checkpoint checkpoint, hf::ImportCheckpoint(source, import_options));
   options.dtype = checkpoint.dtype;
   return Compile(checkpoint.module, output, options,
                  {std::move(checkpoint.assets), std::move(checkpoint.state)});
@@ -103,12 +105,12 @@ hvm_error* hvm_compile(const char* source, const char* output, const hvm_compile
     }
     HVM_ASSIGN_OR_RETURN(const auto given, hvm::ReadStruct(options, "hvm_compile_options"));
     HVM_ASSIGN_OR_RETURN(const auto compile_options, hvm::ToCompileOptions(given));
-    if (std::error_code missing; std::filesystem::is_directory(source, missing)) {
+    if (hvm::hf::IsCheckpoint(source)) {
       return hvm::CompileCheckpoint(source, output, given, compile_options);
     }
     if (given.random_weights != 0) {
       return absl::InvalidArgumentError(
-          absl::StrCat("random weights are for a checkpoint folder, which ", source, " is not"));
+          absl::StrCat("random weights are for a checkpoint, which ", source, " is not"));
     }
     HVM_ASSIGN_OR_RETURN(const auto import_options, hvm::ToImportOptions(given));
     HVM_ASSIGN_OR_RETURN(const auto module, hvm::onnx::ImportOnnx(source, import_options));

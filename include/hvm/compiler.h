@@ -65,9 +65,10 @@ typedef struct hvm_compile_options {
   int32_t random_weights;
 } hvm_compile_options;
 
-// Compiles the ONNX file or the checkpoint folder at `source`. `options` may be NULL. The same
-// source, options and toolchain give the same bytes. On failure, whatever is at `output` stays as
-// it was.
+// Compiles `source`: an ONNX file, a checkpoint folder, or a name on the Hugging Face hub such as
+// "openai-community/gpt2", which it downloads unless HF_HUB_OFFLINE is 1. `options` may be NULL.
+// The same source, options and toolchain give the same bytes. On failure, whatever is at `output`
+// stays as it was.
 HVM_API hvm_error* hvm_compile(const char* source, const char* output,
                                const hvm_compile_options* options);
 

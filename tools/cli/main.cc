@@ -114,7 +114,8 @@ std::string GivenFlag(const CLI::App& command, const std::string& group) {
 
 CLI::App& AddCompile(CLI::App& app, CompileFlags& flags) {
   CLI::App& command = *app.add_subcommand("compile", "Compile a model into one .hvm file");
-  command.add_option("source", flags.source, "An .onnx file or a checkpoint folder")->required();
+  command.add_option("source", flags.source, "An .onnx file, a checkpoint folder or a hub name")
+      ->required();
   command.add_option("-o,--output", flags.output, "The .hvm file to write")->required();
   command
       .add_option("--target", flags.targets,

@@ -58,9 +58,10 @@ DecoderSpec Llama(const Json& config) {
       .mlp_bias = config["mlp_bias"].Flag()};
   spec.head_size = config["head_dim"] ? config["head_dim"].Size() : spec.hidden / spec.heads;
   CheckHeads(spec);
-  const double scalar = config["query_pre_attn_scalar"].RealOr(static_cast<double>(spec.head_size));
-  spec.layers.resize(LayerCount(config["num_hidden_layers"]), {.scale = InverseRoot(scalar)});
-  const Json scaling = config["rope_scaling"].Or(config["rope_parameters"]);
+  spec.layers.resize(LayerCount(config["num_hidden_layers"]),
+                     {.scale = InverseRoot(static_cast<double>(spec.head_size))});
+  const Json scaling =
+      config[config["rope_scaling"].Keys().empty() ? "rope_parameters" : "rope_scaling"];
   const double theta = config["rope_theta"].RealOr(10000);
   spec.global_rotary =
       Rotary::FromConfig(config, scaling["full_attention"].Or(scaling), theta, spec.head_size);
@@ -109,6 +110,9 @@ DecoderSpec Gemma(const Json& config) {
 DecoderSpec Gemma2(const Json& config) {
   DecoderSpec spec = Gemma(config);
   spec.post_norms = true;
+  const Json scalar = config["query_pre_attn_scalar"];
+  if (scalar.Real() <= 0) scalar.Fail("not positive");
+  for (DecoderSpec::Layer& layer : spec.layers) layer.scale = InverseRoot(scalar.Real());
   spec.score_cap = config["attn_logit_softcapping"].RealOr(0);
   spec.logit_cap = config["final_logit_softcapping"].RealOr(0);
   SetWindows(spec, [&](int64_t layer) {
@@ -121,6 +125,11 @@ DecoderSpec Gemma3(const Json& config) {
   DecoderSpec spec = Gemma2(config);
   if (spec.score_cap != 0) config["attn_logit_softcapping"].Refuse();
   spec.head_norms = true;
+  if (const Json global = config["rope_parameters"]["full_attention"];
+      global && config["rope_scaling"]) {
+    spec.global_rotary = Rotary::FromConfig(config, config["rope_scaling"].WithDefaults(global),
+                                            config["rope_theta"].Real(), spec.head_size);
+  }
   spec.local_rotary = Rotary::FromConfig(config, config["rope_parameters"]["sliding_attention"],
                                          config["rope_local_base_freq"].Real(), spec.head_size);
   return spec;
@@ -128,12 +137,15 @@ DecoderSpec Gemma3(const Json& config) {
 
 DecoderSpec Gpt2(const Json& config) {
   if (config["add_cross_attention"].Flag()) config["add_cross_attention"].Refuse();
+  // The usual names are aliases of GPT-2's own, and win.
+  const Json heads = config["num_attention_heads"].Or(config["n_head"]);
+  const int64_t layers = LayerCount(config["num_hidden_layers"].Or(config["n_layer"]));
   DecoderSpec spec{.config = config,
                    .vocabulary = config["vocab_size"].Size(),
-                   .context = config["n_positions"].Size(),
-                   .hidden = config["n_embd"].Size(),
-                   .heads = config["n_head"].Size(),
-                   .kv_heads = config["n_head"].Size(),
+                   .context = config["max_position_embeddings"].Or(config["n_positions"]).Size(),
+                   .hidden = config["hidden_size"].Or(config["n_embd"]).Size(),
+                   .heads = heads.Size(),
+                   .kv_heads = heads.Size(),
                    .activation = FindActivation(config["activation_function"]),
                    .norm = Norm::kLayer,
                    .epsilon = config["layer_norm_epsilon"].Real(),
@@ -141,12 +153,12 @@ DecoderSpec Gpt2(const Json& config) {
                    .gpt2 = true};
   spec.intermediate = config["n_inner"] ? config["n_inner"].Size() : 4 * spec.hidden;
   spec.head_size = spec.hidden / spec.heads;
-  if (spec.hidden % spec.heads != 0) config["n_head"].Fail("which does not divide n_embd");
+  if (spec.hidden % spec.heads != 0) heads.Fail("which does not divide n_embd");
   CheckHeads(spec);
   const double scale =
       config["scale_attn_weights"].Flag() ? InverseRoot(static_cast<double>(spec.head_size)) : 1;
   const bool by_layer = config["scale_attn_by_inverse_layer_idx"].Flag();
-  for (int64_t i = 1; i <= LayerCount(config["n_layer"]); ++i) {
+  for (int64_t i = 1; i <= layers; ++i) {
     spec.layers.push_back({.scale = by_layer ? scale / static_cast<double>(i) : scale});
   }
   return spec;

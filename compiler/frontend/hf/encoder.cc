@@ -55,7 +55,7 @@ constexpr Dialect kDistilBert = {"dim",
                                  "output_layer_norm"};
 
 constexpr const char* kDefaults = R"({
-  "vocab_size": 30522, "hidden_size": 768, "num_hidden_layers": 12, "num_attention_heads": 12,
+  "hidden_size": 768, "num_hidden_layers": 12, "num_attention_heads": 12,
   "intermediate_size": 3072, "hidden_act": "gelu", "max_position_embeddings": 512,
   "type_vocab_size": 2, "layer_norm_eps": 1e-12, "pad_token_id": 1,
   "dim": 768, "n_layers": 6, "n_heads": 12, "hidden_dim": 3072, "activation": "gelu"})";
@@ -63,6 +63,7 @@ constexpr const char* kDefaults = R"({
 struct EncoderFamily {
   const char* model_type;
   const Dialect* dialect;
+  const char* defaults;   // Beside kDefaults.
   bool counts_positions;  // From after the padding token's id, and not counting that token.
   const char* head_dense;
   Activation head_activation;
@@ -70,10 +71,13 @@ struct EncoderFamily {
 };
 
 constexpr auto kEncoderFamilies = std::to_array<EncoderFamily>({
-    {"bert", &kBert, false, "pooler.dense", ops::Tanh, "classifier"},
-    {"roberta", &kBert, true, "classifier.dense", ops::Tanh, "classifier.out_proj"},
-    {"xlm-roberta", &kBert, true, "classifier.dense", ops::Tanh, "classifier.out_proj"},
-    {"distilbert", &kDistilBert, false, "pre_classifier", ops::Relu, "classifier"},
+    {"bert", &kBert, R"({"vocab_size": 30522})", false, "pooler.dense", ops::Tanh, "classifier"},
+    {"roberta", &kBert, R"({"vocab_size": 50265})", true, "classifier.dense", ops::Tanh,
+     "classifier.out_proj"},
+    {"xlm-roberta", &kBert, R"({"vocab_size": 30522})", true, "classifier.dense", ops::Tanh,
+     "classifier.out_proj"},
+    {"distilbert", &kDistilBert, R"({"vocab_size": 30522})", false, "pre_classifier", ops::Relu,
+     "classifier"},
 });
 
 const EncoderFamily* FindEncoderFamily(const std::string& model_type) {
@@ -184,13 +188,21 @@ class Builder {
 bool IsEncoder(const std::string& model_type) { return FindEncoderFamily(model_type) != nullptr; }
 
 Encoder BuildEncoder(const std::string& folder, const Json& config, Layers& layers) {
-  const Json settings = config.WithDefaults(Json::Parse(kDefaults, "defaults"));
+  const EncoderFamily& family = *FindEncoderFamily(config["model_type"].Text());
+  const Json settings = config.WithDefaults(Json::Parse(family.defaults, "defaults"))
+                            .WithDefaults(Json::Parse(kDefaults, "defaults"));
+  // transformers takes BERT's names as aliases of a dialect's own, and lets them win.
+  for (const auto name : {&Dialect::hidden, &Dialect::layers, &Dialect::heads}) {
+    const std::string own = family.dialect->*name;
+    if (const Json alias = config[kBert.*name]; alias && alias.Size() != settings[own].Size()) {
+      alias.Fail("which differs from '" + own + "'");
+    }
+  }
   for (const char* flag : {"is_decoder", "add_cross_attention"}) {
     if (settings[flag].Flag()) settings[flag].Refuse();
   }
   if (const Json kind = settings["position_embedding_type"]; kind && kind.Text() != "absolute")
     kind.Refuse();
-  const EncoderFamily& family = *FindEncoderFamily(settings["model_type"].Text());
   Builder builder(family, settings, layers);
 
   Encoder encoder{.vocabulary = settings["vocab_size"].Size(),

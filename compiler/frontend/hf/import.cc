@@ -1,10 +1,12 @@
 #include "compiler/frontend/hf/import.h"
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 
 #include "compiler/frontend/hf/decoder.h"
 #include "compiler/frontend/hf/encoder.h"
+#include "compiler/frontend/hf/hub.h"
 #include "compiler/frontend/mapped_file.h"
 #include "schema/language_model.h"
 
@@ -12,7 +14,8 @@ namespace hvm::hf {
 namespace {
 
 DType DeclaredType(const Json& config) {
-  const Json name = config["dtype"].Or(config["torch_dtype"]).Or(config["text_config"]["dtype"]);
+  const auto in = [](const Json& part) { return part["dtype"].Or(part["torch_dtype"]); };
+  const Json name = in(config).Or(in(config["text_config"]));
   if (!name || name.Text() == "float32") return DType::kF32;
   if (name.Text() != "float16" && name.Text() != "bfloat16") name.Refuse();
   return name.Text() == "float16" ? DType::kF16 : DType::kBF16;
@@ -42,9 +45,37 @@ void AddText(const std::string& folder, Checkpoint& checkpoint, schema::Language
   }
 }
 
+// These choose among tokens and leave the logits alone, so the model is of use without them.
+void WarnOfSearchSettings(const Json& generation, const Reporter& reporter) {
+  constexpr auto kNeutral =
+      std::to_array<std::pair<const char*, double>>({{"num_beams", 1},
+                                                     {"no_repeat_ngram_size", 0},
+                                                     {"min_length", 0},
+                                                     {"min_new_tokens", 0},
+                                                     {"typical_p", 1},
+                                                     {"epsilon_cutoff", 0},
+                                                     {"eta_cutoff", 0},
+                                                     {"penalty_alpha", 0},
+                                                     {"guidance_scale", 1},
+                                                     {"encoder_repetition_penalty", 1}});
+  const auto warn = [&](const std::string& key) {
+    reporter.Warn("the checkpoint sets '" + key + "' for generation, which is not applied");
+  };
+  for (const auto& [key, neutral] : kNeutral) {
+    if (generation[key].RealOr(neutral) != neutral) warn(key);
+  }
+  for (const char* key :
+       {"bad_words_ids", "suppress_tokens", "begin_suppress_tokens", "sequence_bias",
+        "forced_bos_token_id", "forced_eos_token_id", "stop_strings", "top_h"}) {
+    if (generation[key]) warn(key);
+  }
+}
+
 void AddGeneration(const std::string& folder, const Json& config, const DecoderSpec& spec,
-                   schema::LanguageModel& model) {
-  const Json generation = Json::ReadIfPresent(folder + "/generation_config.json");
+                   const Reporter& reporter, schema::LanguageModel& model) {
+  const std::string path = folder + "/generation_config.json";
+  const Json generation = std::filesystem::exists(path) ? Json::Read(path) : config;
+  WarnOfSearchSettings(generation, reporter);
   const Json ends =
       generation["eos_token_id"].Or(config["eos_token_id"]).Or(spec.config["eos_token_id"]);
   for (const Json& end : ends.is_array() || !ends ? ends.Items() : std::vector{ends}) {
@@ -63,6 +94,7 @@ void AddGeneration(const std::string& folder, const Json& config, const DecoderS
 }
 
 void CheckIsCausalModel(const Json& config) {
+  if (const Json causal = config["is_causal"]; causal && !causal.Flag()) causal.Refuse();
   for (const Json& architecture : config["architectures"].Items()) {
     const std::string name = architecture.Text();
     if (!name.ends_with("ForCausalLM") && !name.ends_with("ForConditionalGeneration") &&
@@ -103,7 +135,7 @@ Checkpoint Import(const std::string& folder, const ImportOptions& options) {
     const auto [least, most] =
         std::ranges::minmax(decoder->layers, {}, &DecoderSpec::Layer::window);
     model.window = static_cast<int32_t>(least.window > 0 ? most.window : 0);
-    AddGeneration(folder, config, *decoder, model);
+    AddGeneration(folder, config, *decoder, options.reporter, model);
   } else {
     Encoder encoder = BuildEncoder(folder, config, layers);
     checkpoint.module = std::move(encoder.module);
@@ -112,16 +144,33 @@ Checkpoint Import(const std::string& folder, const ImportOptions& options) {
     model.vocabulary = static_cast<int32_t>(encoder.vocabulary);
   }
   AddText(folder, checkpoint, model);
+  if (!options.random_weights && !checkpoint.assets.contains(schema::kTokenizerAsset)) {
+    options.reporter.Warn(folder + " has no tokenizer.json, so the model will take token ids only");
+  }
   checkpoint.assets[schema::kLanguageModelAsset] = schema::Encode(model);
   return checkpoint;
 }
 
 }  // namespace
 
-absl::StatusOr<Checkpoint> ImportCheckpoint(const std::string& folder,
+bool IsCheckpoint(const std::string& source) {
+  std::error_code error;
+  return std::filesystem::is_directory(source, error) || IsHubName(source);
+}
+
+absl::StatusOr<Checkpoint> ImportCheckpoint(const std::string& source,
                                             const ImportOptions& options) {
   try {
-    return Import(folder, options);
+    if (!IsHubName(source)) return Import(source, options);
+    Snapshot snapshot(source, options.reporter);
+    if (!options.random_weights) {
+      // What is not supported is refused before gigabytes are downloaded.
+      Import(snapshot.folder(), {.dtype = DType::kF32, .random_weights = true});
+      snapshot.FetchWeights();
+    }
+    return Import(snapshot.folder(), options);
+  } catch (const std::filesystem::filesystem_error& error) {
+    return absl::FailedPreconditionError(error.what());
   } catch (const ir::GraphError& error) {
     return absl::InvalidArgumentError(error.what());
   }

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "compiler/frontend/hf/reporter.h"
 #include "compiler/ir/graph.h"
 
 namespace hvm::hf {
@@ -14,6 +15,7 @@ namespace hvm::hf {
 struct ImportOptions {
   std::optional<DType> dtype;  // By default, the weights' own.
   bool random_weights = false;
+  Reporter reporter;
 };
 
 // As schema/language_model.h lays down. The constants are views of the mapped files.
@@ -24,7 +26,10 @@ struct Checkpoint {
   std::set<std::string> state;
 };
 
-absl::StatusOr<Checkpoint> ImportCheckpoint(const std::string& folder,
+// Whether it is a folder, or a name on the hub.
+bool IsCheckpoint(const std::string& source);
+
+absl::StatusOr<Checkpoint> ImportCheckpoint(const std::string& source,
                                             const ImportOptions& options = {});
 
 }  // namespace hvm::hf

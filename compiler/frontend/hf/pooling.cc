@@ -62,6 +62,11 @@ Value* PoolAsConfigured(const Json& config, Value* x, Value* mask) {
 Value* Pool(const std::string& folder, Value* x, Value* mask) {
   const Json lowers = Json::ReadIfPresent(folder + "/sentence_bert_config.json")["do_lower_case"];
   if (lowers.Flag()) lowers.Refuse();
+  const Json prompts = Json::ReadIfPresent(folder + "/config_sentence_transformers.json");
+  if (const Json name = prompts["default_prompt_name"];
+      name && !prompts["prompts"][name.Text()].Text().empty()) {
+    name.Refuse();
+  }
   if (std::error_code error; !std::filesystem::exists(folder + "/modules.json", error)) {
     return PoolBy("mean", x, mask);
   }

@@ -57,8 +57,8 @@ Rotary Rotary::FromConfig(const Json& config, const Json& scaling, double theta,
   if (partial.RealOr(1) != 1) partial.Refuse();
   theta = scaling["rope_theta"].RealOr(theta);
   const double longest = config["max_position_embeddings"].Real();
-  const double original = scaling["original_max_position_embeddings"]
-                              .Or(config["original_max_position_embeddings"])
+  const double original = config["original_max_position_embeddings"]
+                              .Or(scaling["original_max_position_embeddings"])
                               .RealOr(longest);
   const Json type = scaling["rope_type"].Or(scaling["type"]);
   const std::string kind = type ? type.Text() : "default";

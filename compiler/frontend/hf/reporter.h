@@ -1,0 +1,20 @@
+// What the front end says while it works.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <string>
+
+namespace hvm::hf {
+
+// Either may be null.
+struct Reporter {
+  std::function<void(const std::string& stage, size_t done, size_t total)> progress;
+  std::function<void(bool warning, const std::string& line)> log;
+
+  void Warn(const std::string& line) const {
+    if (log) log(true, line);
+  }
+};
+
+}  // namespace hvm::hf

@@ -1,0 +1,130 @@
+"""Hugging Face checkpoints in folders."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import transformers
+from safetensors.numpy import load_file, save_file
+
+import recorded
+import tiny_checkpoints as tiny
+
+
+def refusal(hvm, folder):
+    return hvm.error("compile", folder, "-o", "m.hvm", "--target=cpu")
+
+
+def rewrite_weights(folder, change):
+    file = folder / "model.safetensors"
+    save_file(change(load_file(file)), file)
+
+
+@pytest.mark.parametrize("name", tiny.FAMILIES)
+def test_a_family_matches_transformers(hvm, target, name):
+    recorded.check(hvm, name, recorded.write(name), target=target)
+
+
+@pytest.mark.parametrize("name", ["llama", "gemma3", "distilbert"])
+def test_a_config_with_every_default_written_out_is_the_same_model(hvm, name):
+    folder = recorded.write(name)
+    transformers.AutoConfig.from_pretrained(folder).save_pretrained(folder)
+    recorded.check(hvm, name, folder)
+
+
+def test_only_the_index_says_which_shards_count(hvm):
+    folder = recorded.shard(recorded.write("llama", "mon modèle"))
+    save_file({"lm_head.weight": np.zeros(1, np.float32)}, folder / "part-2.safetensors")
+    config = json.dumps(tiny.FAMILIES["llama"], indent=1).replace("\n", "\r\n")
+    (folder / "config.json").write_text(config, "utf-8-sig")
+    recorded.check(hvm, "llama", folder)
+
+
+def test_old_names_without_a_prefix_are_found(hvm):
+    def old(name):
+        name = name.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta")
+        return name.removeprefix("bert.")
+
+    folder = recorded.write("bert")
+    rewrite_weights(folder, lambda weights: {old(name): weights[name] for name in weights})
+    recorded.check(hvm, "bert", folder)
+
+
+def test_the_text_model_is_taken_from_a_model_that_also_sees(hvm):
+    folder = recorded.write("gemma3")
+    config = {"model_type": "gemma3", "text_config": tiny.FAMILIES["gemma3"], "vision_config": {}}
+    (folder / "config.json").write_text(json.dumps(config))
+    rewrite_weights(folder, lambda weights: {f"language_model.{n}": weights[n] for n in weights})
+    recorded.check(hvm, "gemma3", folder)
+
+
+def test_sentence_transformers_modules_are_applied(hvm):
+    folder = recorded.write("xlm-roberta")
+    kinds = ["Transformer", "Pooling", "Normalize"]
+    modules = [{"type": f"sentence_transformers.models.{kind}", "path": kind} for kind in kinds]
+    (folder / "modules.json").write_text(json.dumps(modules))
+    (folder / "Pooling").mkdir()
+    (folder / "Pooling/config.json").write_text('{"pooling_mode_mean_tokens": true}')
+    mean = recorded.record("xlm-roberta")["expected"]
+    expected = mean / np.linalg.norm(mean, axis=1, keepdims=True)
+    np.testing.assert_allclose(recorded.answer(hvm, "xlm-roberta", folder), expected, atol=1e-5)
+
+    (folder / "Pooling/config.json").write_text('{"pooling_mode_lasttoken": true}')
+    assert "'pooling_mode_lasttoken' is true, which is not supported" in refusal(hvm, folder)
+
+
+def test_any_of_the_end_tokens_ends_an_answer(hvm):
+    folder = recorded.write("llama")
+    first = int(recorded.record("llama")["expected"][0].argmax())
+    generation = {"eos_token_id": [0, first], "num_beams": 4}
+    (folder / "generation_config.json").write_text(json.dumps(generation))
+    assert "'num_beams'" in hvm.ok("compile", folder, "-o", "m.hvm", "--target=cpu").stderr
+    prompt = ",".join(map(str, tiny.prompt(recorded.LENGTH)))
+    answer = hvm.json("run", "m.hvm", "--prompt-ids", prompt)
+    assert (answer["tokens"], answer["finish"]) == ([first], "end_token")
+
+
+def test_random_weights_need_only_the_config_and_are_seeded(hvm):
+    folder = recorded.write("llama")
+    (folder / "model.safetensors").unlink()
+    assert "neither model.safetensors nor its index" in refusal(hvm, folder)
+    logits = recorded.answer(hvm, "llama", folder, "--random-weights")
+    assert 0.1 < logits.std() < 10
+    first = Path("m.hvm").read_bytes()
+    hvm.ok("compile", folder, "-o", "m.hvm", "--target=cpu", "--random-weights")
+    assert Path("m.hvm").read_bytes() == first
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "message"),
+    [
+        ("llama", {"model_type": "mamba"}, "'model_type' is \"mamba\", which is not supported"),
+        ("llama", {"architectures": ["LlamaForTokenClassification"]}, "TokenClassification"),
+        ("llama", {"quantization_config": {"bits": 4}}, "'quantization_config'"),
+        ("llama", {"rope_scaling": {"type": "dynamic"}}, "'rope_scaling.type' is \"dynamic\""),
+        ("llama", {"partial_rotary_factor": 0.5}, "'partial_rotary_factor' is 0.5"),
+        ("llama", {"hidden_act": "relu2"}, "'hidden_act' is \"relu2\""),
+        ("llama", {"is_causal": False}, "'is_causal' is false"),
+        ("llama", {"num_key_value_heads": 3}, "does not divide"),
+        ("llama", {"hidden_size": "64"}, "'hidden_size' is \"64\", not an integer"),
+        ("llama", {"num_hidden_layers": 3}, "'layers.2.input_layernorm.weight' of checkpoint is"),
+        ("llama", {"vocab_size": 97}, "is [96, 64], but config.json implies [97, 64]"),
+        ("gemma3", {"layer_types": ["chunked_attention"] * 2}, "chunked_attention"),
+        ("gemma3", {"use_bidirectional_attention": True}, "'use_bidirectional_attention'"),
+        ("bert", {"position_embedding_type": "relative_key"}, "relative_key"),
+        ("bert", {"architectures": ["BertForQuestionAnswering"]}, "BertForQuestionAnswering"),
+    ],
+)
+def test_a_setting_that_cannot_be_followed_is_named(hvm, name, settings, message):
+    assert message in refusal(hvm, recorded.write(name, **settings))
+
+
+def test_a_missing_or_short_shard_is_named(hvm):
+    folder = recorded.shard(recorded.write("llama"))
+    part = folder / "part-1.safetensors"
+    part.write_bytes(part.read_bytes()[:-1])
+    assert "part-1.safetensors" in (message := refusal(hvm, folder))
+    assert "cut short" in message
+    part.unlink()
+    assert "part-1.safetensors: No such file" in refusal(hvm, folder)

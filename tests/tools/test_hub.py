@@ -1,0 +1,126 @@
+"""Compiling by hub name, from a mock."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import huggingface_hub
+import pytest
+
+import recorded
+from mock_hub import MODEL, MockHub, serving
+
+COMPILE = ("compile", "-o", "m.hvm", "--target=cpu")
+
+
+@pytest.fixture(autouse=True)
+def hub(in_own_folder, tmp_path, monkeypatch):
+    hub = MockHub(recorded.write("llama", tmp_path / "served"))
+    with (
+        serving(hub.answer) as hub.address,
+        serving(hub.answer_from_storage) as hub.storage_address,
+    ):
+        for name in ("HF_TOKEN", "HF_TOKEN_PATH", "HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"):
+            monkeypatch.delenv(name, raising=False)
+        monkeypatch.setenv("HF_ENDPOINT", hub.address)
+        monkeypatch.setenv("HF_HOME", str(tmp_path / "home"))
+        monkeypatch.setenv("HF_HUB_OFFLINE", "0")
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        yield hub
+
+
+def test_shards_are_fetched_once_into_the_cache_of_the_hubs_own_client(hvm, hub):
+    recorded.shard(hub.folder)
+    recorded.check(hvm, "llama", MODEL)
+    for file in hub.folder.iterdir():
+        cached = huggingface_hub.try_to_load_from_cache(MODEL, file.name, "home/hub")
+        assert Path(cached).read_bytes() == file.read_bytes()
+    hvm.ok(*COMPILE, MODEL)
+    assert len(hub.storage_requests) == 2
+
+
+def test_a_new_commit_is_followed_and_keeps_unchanged_weights(hvm, hub):
+    hvm.ok(*COMPILE, MODEL)
+    hub.commit = "b" * 40
+    (hub.folder / "generation_config.json").write_text('{"num_beams": 2}')
+    assert "num_beams" in hvm.ok(*COMPILE, MODEL).stderr
+    assert len(hub.storage_requests) == 1
+    older = hvm.call(*COMPILE, f"{MODEL}@{'a' * 40}", status=0, HF_HUB_OFFLINE="1")
+    assert "num_beams" not in older.stderr
+
+
+def test_a_renamed_model_is_followed(hvm):
+    recorded.check(hvm, "llama", "owner/old-name")
+
+
+def test_the_cache_serves_offline_and_when_the_hub_is_down(hvm, hub):
+    assert "HF_HUB_OFFLINE is set" in hvm.error(*COMPILE, MODEL, HF_HUB_OFFLINE="1")
+    hub.failure = 503
+    assert f"cannot reach {hub.address}" in hvm.error(*COMPILE, MODEL)
+    hub.failure = None
+    hvm.ok(*COMPILE, MODEL)
+    hub.failure = 503
+    assert "using the cached copy" in hvm.ok(*COMPILE, MODEL).stderr
+    hub.failure = 403
+    recorded.check(hvm, "llama", MODEL, HF_HUB_OFFLINE="1")
+
+
+def test_a_gated_model_needs_a_token_which_storage_never_sees(hvm, hub):
+    hub.token = "secret"
+    assert f"{MODEL} is gated" in (message := hvm.error(*COMPILE, MODEL))
+    assert "set HF_TOKEN" in message
+    assert "check that HF_TOKEN" in hvm.error(*COMPILE, MODEL, HF_TOKEN="wrong")
+    hvm.call(*COMPILE, MODEL, status=0, HF_TOKEN="secret")
+    assert [request["Authorization"] for request in hub.storage_requests] == [None]
+    Path("home/token").write_text("secret\n")
+    hvm.ok(*COMPILE, MODEL)
+
+
+@pytest.mark.parametrize("takes_ranges", [True, False])
+def test_an_interrupted_download_resumes(hvm, hub, takes_ranges):
+    hub.weight_budget = 50000
+    assert "stopped at 50000 of" in hvm.error(*COMPILE, MODEL)
+    assert "lacks weights" in hvm.error(*COMPILE, MODEL, HF_HUB_OFFLINE="1")
+    hub.weight_budget, hub.takes_ranges = None, takes_ranges
+    recorded.check(hvm, "llama", MODEL)
+    assert hub.storage_requests[-1]["Range"] == "bytes=50000-"
+
+
+def test_compilers_that_start_together_share_a_download(hvm, hub):
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda i: hvm.ok("compile", MODEL, "-o", f"{i}.hvm", "--target=cpu"), "abc"))
+    assert len(hub.storage_requests) == 1
+
+
+def test_weights_are_not_fetched_in_vain(hvm, hub):
+    hvm.ok(*COMPILE, MODEL, "--random-weights")
+    hub.commit = "b" * 40
+    recorded.write("llama", hub.folder, hidden_act="relu2")
+    assert "relu2" in hvm.error(*COMPILE, MODEL)
+    assert hub.storage_requests == []
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("owner/absent", "knows no such model"),
+        (f"{MODEL}@v2", "has no revision 'v2'"),
+        ("owner/model.onnx", "cannot read owner/model.onnx"),
+        ("served/absent", "cannot read served/absent"),
+    ],
+)
+def test_a_wrong_name_is_explained(hvm, source, message):
+    assert message in hvm.error(*COMPILE, source)
+
+
+def test_a_missing_shard_is_named(hvm, hub):
+    (recorded.shard(hub.folder) / "part-1.safetensors").unlink()
+    assert "has no part-1.safetensors" in hvm.error(*COMPILE, MODEL)
+
+
+def test_a_model_cannot_name_a_path_outside_its_cache(hvm, hub):
+    index = recorded.shard(hub.folder) / "model.safetensors.index.json"
+    index.write_text(json.dumps({"weight_map": {"norm.weight": "../part-0.safetensors"}}))
+    assert "not a plain file name" in hvm.error(*COMPILE, MODEL)
+    hub.commit = "../elsewhere"
+    assert "lacks the file's commit" in hvm.error(*COMPILE, MODEL, HF_HOME=str(Path.cwd() / "new"))
