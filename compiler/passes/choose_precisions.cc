@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <limits>
 #include <optional>
 #include <ranges>
 #include <set>
@@ -43,19 +42,34 @@ bool Rescales(const Node& node) {
   return FactorCount(node) > 0 || IsSoftmax(node) || node.op == "normalize";
 }
 
-// The first finite element that f16 would round to infinity.
+// Whether an ordinary operand can give a result beyond f16's range.
+bool Magnifies(const Node& node) {
+  const bool squares = node.op == "mul" && node.operands[0] == node.operands[1];
+  return squares || node.op == "pow" || node.op == "exp";
+}
+
+// Whether `x` is finite, and f16 would round it to infinity.
+bool Overflows(double x) { return std::abs(x) >= 65520 && std::isfinite(x); }
+
+// Simplification moves numbers from a node's operands into its definition.
+bool HasOverflowingLiteral(const Node& node) {
+  if (!node.compute) return false;
+  bool found = false;
+  ForEachPart(node.compute->body, [&](const ir::Expr& part) {
+    found = found || (part->kind == ir::ExprNode::Kind::kLiteral && Overflows(part->real));
+  });
+  return found;
+}
+
 std::optional<float> FindOverflow(DType dtype, const ir::Bytes& bytes) {
   constexpr size_t kChunkBytes = 1 << 14;
-  const auto overflows = [](float x) {
-    return std::abs(x) >= 65520 && std::abs(x) <= std::numeric_limits<float>::max();
-  };
   for (size_t start = 0; start < bytes.span.size(); start += kChunkBytes) {
     const size_t size = std::min(kChunkBytes, bytes.span.size() - start);
     const ir::Block stored(dtype, 1, static_cast<int>(size) / ByteSize(dtype));
     std::memcpy(stored.data(), &bytes.span[start], size);
     const ir::Block wide = Convert(stored, DType::kF32);
     const std::span elements(wide.data<float>(), wide.count());
-    if (const auto found = std::ranges::find_if(elements, overflows); found != elements.end()) {
+    if (const auto found = std::ranges::find_if(elements, Overflows); found != elements.end()) {
       return *found;
     }
   }
@@ -86,14 +100,16 @@ Values FindFactors(const ir::Graph& graph) {
   return factors;
 }
 
-// What only feeds a softmax, a sum or an attention's bias: squares and scores can be very large.
+// What only feeds a softmax, an exponential, a sum or an attention's bias: squares and scores can
+// be very large.
 Values FindWideByUse(const ir::Graph& graph, const Values& factors) {
   Values wide;
   Values used_otherwise = factors;
   for (const auto& node : std::views::reverse(graph.nodes())) {
     const bool passes_on = node->compute && !Rescales(*node) && wide.contains(node->result()) &&
                            !used_otherwise.contains(node->result());
-    const bool needs = IsSoftmax(*node) || IsSum(*node) || node->op == "attention" || passes_on;
+    const bool needs = IsSoftmax(*node) || IsSum(*node) || node->op == "exp" ||
+                       node->op == "attention" || passes_on;
     (needs ? wide : used_otherwise).insert(node->operands.begin(), node->operands.end());
   }
   std::erase_if(wide, [&](const Value* value) { return used_otherwise.contains(value); });
@@ -109,7 +125,8 @@ Values FindWideByOrigin(const ir::Graph& graph) {
            FindOverflow(value->dtype(), value->constant->Read()).has_value();
   };
   for (const auto& node : graph.nodes()) {
-    if (Rescales(*node) || !std::ranges::any_of(node->operands, is_wide)) continue;
+    if (Rescales(*node)) continue;
+    if (!HasOverflowingLiteral(*node) && std::ranges::none_of(node->operands, is_wide)) continue;
     for (const Value* result : node->results) {
       if (IsFloat(result->dtype())) wide.insert(result);
     }
@@ -132,7 +149,7 @@ Values FindNarrow(const ir::Graph& graph) {
       }
     }
     const auto is_narrow = [&](const Value* value) { return narrow.contains(value); };
-    const bool stays_wide = IsSum(*node) || node->op == "sample";
+    const bool stays_wide = IsSum(*node) || Magnifies(*node) || node->op == "sample";
     if (stays_wide || std::ranges::none_of(node->operands, is_narrow)) continue;
     std::ranges::for_each(node->results, add);
   }

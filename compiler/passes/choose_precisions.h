@@ -3,7 +3,8 @@
 //
 // For a two-byte `dtype`, these are narrowed: whatever a matmul, a convolution or an attention
 // multiplies, embedding tables, and the activations that come from them. These are not: masks,
-// sums, what feeds only a softmax or a sum, and other constants, such as biases.
+// sums, powers and exponentials, what feeds only a softmax, an exponential or a sum, and other
+// constants, such as biases.
 #pragma once
 
 #include "compiler/ir/graph.h"

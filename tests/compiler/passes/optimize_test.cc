@@ -105,7 +105,7 @@ TEST_F(OptimizeTest, MasksBiasesAndSumsStayInSinglePrecision) {
   Value* y = Attention(x, x, x, mask, 1, false);
   Return(Sqrt(Reduce(ir::Fn::kAdd, Mul(y, y), {3}, false)));
   Value* column = Slice(y, 3, 0, 1);
-  Return(Exp(Add(column, Slice(mask, 3, 0, 1))));
+  Return(Tanh(Add(column, Slice(mask, 3, 0, 1))));
   EXPECT_EQ(Optimized(kHalfGpu), R"(
 %0 = gather(@table: f32[512, 8] as f16, %ids) {axis=0} : f32[b, 2, s, 8] as f16
 %1 = add(%0, @bias: f32[8]) : f32[b, 2, s, 8] as f16
@@ -118,8 +118,51 @@ TEST_F(OptimizeTest, MasksBiasesAndSumsStayInSinglePrecision) {
 %8 = slice(%4) {axis=3, start=[0], step=[1]} : f32[b, 2, s, 1] as f16
 %9 = slice(%3) {axis=3, start=[0], step=[1]} : f32[b, 2, s, 1]
 %10 = add(%8, %9) : f32[b, 2, s, 1]
-%11 = exp(%10) : f32[b, 2, s, 1]
+%11 = tanh(%10) : f32[b, 2, s, 1]
 return %7, %11
+)");
+}
+
+TEST_F(OptimizeTest, SpelledOutSoftmaxOfMaskedScoresStaysInSinglePrecision) {
+  Value* scores = Add(Matmul(Input("x", {s_, 8}), Weight("w", {8, 8})), Input("mask", {s_, 8}));
+  Value* weights = Exp(Sub(scores, Reduce(ir::Fn::kMax, scores, {1}, true)));
+  Return(Div(weights, Reduce(ir::Fn::kAdd, weights, {1}, true)));
+  EXPECT_EQ(Optimized(kHalfGpu), R"(
+%0 = copy(%x) : f32[s, 8] as f16
+%1 = matmul(%0, @w: f32[8, 8] as f16) : f32[s, 8]
+%2 = add(%1, %mask) : f32[s, 8]
+%3 = reduce(%2) {axes=[1], combine=Max, keep=1} : f32[s, 1]
+%4 = sub(%2, %3) : f32[s, 8]
+%5 = exp(%4) : f32[s, 8]
+%6 = reduce(%5) {axes=[1], combine=Add, keep=1} : f32[s, 1]
+%7 = div(%5, %6) : f32[s, 8]
+return %7
+)");
+}
+
+TEST_F(OptimizeTest, SquaresStayInSinglePrecisionWhateverReadsThem) {
+  Value* y = Matmul(Input("x", {s_, 8}), Weight("w", {8, 8}));
+  Value* squares = Mul(y, y);
+  Return(Div(squares, Reduce(ir::Fn::kAdd, squares, {1}, true)));
+  EXPECT_EQ(Optimized(kHalfGpu), R"(
+%0 = copy(%x) : f32[s, 8] as f16
+%1 = matmul(%0, @w: f32[8, 8] as f16) : f32[s, 8] as f16
+%2 = mul(%1, %1) : f32[s, 8]
+%3 = reduce(%2) {axes=[1], combine=Add, keep=1} : f32[s, 1]
+%4 = div(%2, %3) : f32[s, 8]
+return %4
+)");
+}
+
+TEST_F(OptimizeTest, MaskInsideADefinitionStaysInSinglePrecision) {
+  Value* y = Expand(Matmul(Input("x", {s_, 8}), Weight("w", {8, 8})), {b_, s_, 8});
+  Return(Where(Input("keep", {s_, 8}, DType::kBool), y, Number(-1e9)));
+  EXPECT_EQ(Optimized(kHalfGpu), R"(
+%0 = copy(%x) : f32[s, 8] as f16
+%1 = matmul(%0, @w: f32[8, 8] as f16) : f32[s, 8] as f16
+%2 = map(%keep, %1) : f32[1, s, 8]
+%3 = expand(%2) : f32[b, s, 8]
+return %3
 )");
 }
 
