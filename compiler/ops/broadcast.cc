@@ -60,7 +60,13 @@ Shape BroadcastShapes(ir::Graph& graph, const Shape& a, const Shape& b) {
   if (a == b || b.empty()) return a;
   Shape result = a.size() >= b.size() ? a : b;
   for (size_t back = 1; back <= std::min(a.size(), b.size()); ++back) {
-    result[result.size() - back] = Common(a[a.size() - back], b[b.size() - back]);
+    const Dim& x = a[a.size() - back];
+    const Dim& y = b[b.size() - back];
+    result[result.size() - back] = Common(x, y);
+    if (x.constant() || y.constant() || !MayStretch(x, y) || !MayStretch(y, x)) continue;
+    graph.RequireEqual(ir::Min(x, 1), ir::Min(y, 1),
+                       absl::StrCat("the varying sizes ", ir::ToString(x), " and ", ir::ToString(y),
+                                    " broadcast only if both or neither is 0"));
   }
   const std::string message =
       absl::StrCat("the shapes ", ir::ToString(a), " and ", ir::ToString(b), " must broadcast");
