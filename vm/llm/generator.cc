@@ -46,6 +46,11 @@ absl::Status CheckStopStrings(const std::vector<std::string>& stops, const Langu
 
 bool IsClosed(const Sequence& sequence) { return sequence.generation->is_closed(); }
 
+// A request that another thread cancelled gets no further token, yet its reader must learn of it.
+void NotifyAll(const std::vector<std::shared_ptr<Sequence>>& sequences) {
+  for (const std::shared_ptr<Sequence>& sequence : sequences) sequence->generation->Notify();
+}
+
 }  // namespace
 
 Generator::Generator(Language language, std::unique_ptr<Runner> runner, bool reuses_prefixes)
@@ -134,9 +139,10 @@ absl::Status Generator::RunSteps() {
     std::unique_lock lock(mutex_);
     wake_.wait(lock, [&] { return stopping_ || !scheduler_.is_idle() || !queued_.empty(); });
     if (stopping_) return absl::OkStatus();
-    scheduler_.RemoveIf(IsClosed);
+    const auto cancelled = scheduler_.RemoveIf(IsClosed);
     Step step = scheduler_.Plan();
     lock.unlock();
+    NotifyAll(cancelled);
 
     const bool has_work = !step.empty();
     if (has_work) HVM_RETURN_IF_ERROR(runner_->Submit(queued_.emplace_back(std::move(step))));
@@ -147,6 +153,7 @@ absl::Status Generator::RunSteps() {
 absl::Status Generator::CompleteOldestStep() {
   const Step& step = queued_.front();
   HVM_ASSIGN_OR_RETURN(std::vector<Token> tokens, runner_->Collect(step));
+  std::vector<std::shared_ptr<Sequence>> with_news;
   {
     // A reader that has seen its last token finds that its pages are back.
     const std::scoped_lock lock(mutex_);
@@ -156,11 +163,12 @@ absl::Status Generator::CompleteOldestStep() {
       scheduler_.Commit(step[i], tokens[i].id);
       sequence.generation->Append(std::move(tokens[i]), sequence);
     }
-    scheduler_.RemoveIf(IsClosed);
+    with_news = scheduler_.RemoveIf(IsClosed);
   }
   for (const Row& row : step) {
-    if (row.samples) row.sequence->generation->Notify();
+    if (row.samples) with_news.push_back(row.sequence);
   }
+  NotifyAll(with_news);
   queued_.pop_front();
   return absl::OkStatus();
 }

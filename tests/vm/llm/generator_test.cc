@@ -256,6 +256,16 @@ TEST_P(GeneratorTest, CancelsAWaitingRequestAndNotifiesOfEachToken) {
   EXPECT_EQ(notices, 5);
 }
 
+TEST_P(GeneratorTest, NotifiesOfACancellationThatNoTokenComesWith) {
+  StandIn& stand_in = Open({.pages = 20, .sequences = 1, .step_tokens = 16});
+  std::atomic<int> notices = 0;
+  const auto running = Submit({.prompt = {1}, .max_tokens = 5, .ignores_end = true});
+  Submit({.prompt = {2}, .notify = [&] { ++notices; }})->Cancel();
+  stand_in.Start();
+  ReadAll(*running);
+  EXPECT_EQ(notices, 1);
+}
+
 TEST_P(GeneratorTest, FailsEveryRequestAfterTheDeviceHasFailed) {
   StandIn& stand_in = Open({.pages = 20, .sequences = 1, .step_tokens = 16});
   const auto running = Submit({.prompt = {1}, .max_tokens = 2, .ignores_end = true});
