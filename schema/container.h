@@ -57,7 +57,7 @@ class ContainerWriter {
 // A mapped file. Copies share the mapping, and any number of threads may read at once.
 class Container {
  public:
-  // Checks the header, the manifest and the segments' places, and runs Verify on every program.
+  // Checks the header, manifest and segments' places, and each program whose features are known.
   static absl::StatusOr<Container> Open(const std::string& path);
 
   const std::string& path() const { return path_; }

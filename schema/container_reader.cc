@@ -156,6 +156,8 @@ absl::Status Container::Parse() {
   }
   if (manifest_.programs.empty()) return Damaged(path_, "it holds no program");
   for (const Program& program : manifest_.programs) {
+    // No device takes such a program, and the file's others may still run.
+    if (!CheckFeaturesAreKnown(program).ok()) continue;
     absl::Status status = Verify(program);
     if (status.ok()) status = CheckReferences(program, segments_);
     if (!status.ok()) {

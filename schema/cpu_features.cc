@@ -4,7 +4,17 @@
 #include <cpuid.h>
 #endif
 
+#include <algorithm>
+#include <array>
+
 namespace hvm::schema {
+
+bool IsCpuFeature(const std::string& name) {
+  constexpr std::array kNames = {"x86_64",   "aarch64",  "sse4.2",  "avx",  "avx2",
+                                 "fma",      "f16c",     "bmi",     "bmi2", "avx512f",
+                                 "avx512vl", "avx512bw", "avx512dq"};
+  return std::ranges::find(kNames, name) != kNames.end();
+}
 
 #ifdef __x86_64__
 

@@ -11,4 +11,7 @@ namespace hvm::schema {
 // avx512bw, avx512dq.
 std::vector<std::string> HostCpuFeatures();
 
+// Whether HostCpuFeatures gives this name on any machine.
+bool IsCpuFeature(const std::string& name);
+
 }  // namespace hvm::schema

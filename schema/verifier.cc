@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "schema/cpu_features.h"
 #include "schema/operands.h"
 #include "schema/status.h"
 
@@ -273,6 +274,14 @@ absl::Status Verify(const Program& program) {
     HVM_RETURN_IF_ERROR(CodeVerifier(program, i).Run());
   }
   return absl::OkStatus();
+}
+
+absl::Status CheckFeaturesAreKnown(const Program& program) {
+  const auto unknown = std::ranges::find_if_not(program.features, IsCpuFeature);
+  if (unknown == program.features.end()) return absl::OkStatus();
+  return absl::UnimplementedError(
+      absl::StrCat("the ", program.target, " program needs '", *unknown,
+                   "' from a later hidet-vm; upgrade, or compile the model with this version"));
 }
 
 }  // namespace hvm::schema

@@ -12,4 +12,8 @@ namespace hvm::schema {
 // function's end. What depends on shapes, such as a view's bounds, is left to the interpreter.
 absl::Status Verify(const Program& program);
 
+// Fails for a program from a later compiler that lists a feature which this version does not know.
+// Such a program may have any instructions and types, so it can be neither verified nor followed.
+absl::Status CheckFeaturesAreKnown(const Program& program);
+
 }  // namespace hvm::schema

@@ -8,9 +8,11 @@
 #include <string>
 
 #include "gtest/gtest.h"
+#include "schema/cpu_features.h"
 #include "schema/descriptor.h"
 #include "schema/header.h"
 #include "schema/status.h"
+#include "schema/verifier.h"
 #include "tests/schema/sample.h"
 #include "tests/schema/scratch_file.h"
 
@@ -149,6 +151,19 @@ TEST_F(ContainerTest, RefusesALaterVersion) {
   header.checksum = XXH3_64bits(&header, offsetof(Header, checksum));
   const std::string bytes(reinterpret_cast<const char*>(&header), sizeof(header));
   EXPECT_TRUE(Mentions(ComplaintAbout(bytes), "has format version 2"));
+}
+
+TEST_F(ContainerTest, DoesNotTakeALaterCompilersProgramForAMalformedOne) {
+  Program later = SampleProgram();
+  later.functions[0].code[0].opcode = static_cast<Opcode>(200);
+  later.features = HostCpuFeatures();
+  ASSERT_TRUE(WriteSample(file_.path(), {"later", {later, SampleProgram()}}).ok());
+  EXPECT_TRUE(Mentions(ReadAll(file_.path()).ToString(), "has a malformed sm_90a program"));
+
+  later.features = {"teleport"};
+  ASSERT_TRUE(WriteSample(file_.path(), {"later", {later, SampleProgram()}}).ok());
+  EXPECT_EQ(ReadAll(file_.path()), absl::OkStatus());
+  EXPECT_TRUE(Mentions(CheckFeaturesAreKnown(later).ToString(), "'teleport' from a later"));
 }
 
 TEST_F(ContainerTest, RefusesMalformedPrograms) {

@@ -33,7 +33,7 @@ inline Program SampleProgram() {
   callee.Return({callee.Binary(Opcode::kMul, Assembler::Parameter(0), Assembler::Parameter(0))});
 
   return {.target = "sm_90a",
-          .features = {"feature"},
+          .features = {"avx2"},
           .min_driver = 12030,
           .functions = {std::move(main).Finish(), std::move(callee).Finish()},
           .kernels = {{"fill",

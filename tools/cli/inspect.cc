@@ -9,6 +9,7 @@
 #include "schema/container.h"
 #include "schema/disassembler.h"
 #include "schema/status.h"
+#include "schema/verifier.h"
 #include "tools/cli/byte_text.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/reports.h"
@@ -26,7 +27,9 @@ std::string Targets(const Container& file) {
 
 absl::StatusOr<const Program*> SelectProgram(const Container& file, const std::string& target) {
   for (const Program& program : file.manifest().programs) {
-    if (target.empty() || program.target == target) return &program;
+    if (!target.empty() && program.target != target) continue;
+    HVM_RETURN_IF_ERROR(schema::CheckFeaturesAreKnown(program));
+    return &program;
   }
   return absl::NotFoundError(
       absl::StrFormat("%s has no program for '%s'; it has %s", file.path(), target, Targets(file)));

@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "schema/container.h"
 #include "schema/status.h"
+#include "schema/verifier.h"
 #include "tools/cli/array_files.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/reports.h"
@@ -17,6 +18,9 @@ namespace {
 // Needs no device, and covers the segments that running would not touch.
 absl::Status CheckFile(const std::string& path) {
   HVM_ASSIGN_OR_RETURN(const schema::Container file, schema::Container::Open(path));
+  for (const schema::Program& program : file.manifest().programs) {
+    HVM_RETURN_IF_ERROR(schema::CheckFeaturesAreKnown(program));
+  }
   for (schema::SegmentId id = 0; id < std::ssize(file.segments()); ++id) {
     HVM_RETURN_IF_ERROR(file.Map(id).status());
   }

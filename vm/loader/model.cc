@@ -40,17 +40,18 @@ absl::StatusOr<std::shared_ptr<const Model>> Model::Load(const std::string& path
                                                          const LoadOptions& options) {
   HVM_ASSIGN_OR_RETURN(schema::Container container, schema::Container::Open(path));
   const std::shared_ptr<Model> model(new Model(std::move(container)));
+  auto device = LoadDevice(model->container_, options);
+  // The container's own errors name the file.
+  if (absl::IsDataLoss(device.status())) return device.status();
+  if (!device.ok()) return Prefixed("cannot run " + path, device.status());
+  model->device_ = *std::move(device);
+  // Only now: a later kind of model is refused above, for the feature that it lists.
   HVM_ASSIGN_OR_RETURN(const auto description, model->ReadAsset(schema::kLanguageModelAsset));
   if (description) {
     auto decoded = schema::DecodeLanguageModel(*description);
     if (!decoded.ok()) return Prefixed(path + " is malformed", decoded.status());
     model->language_model_ = *std::move(decoded);
   }
-  auto device = LoadDevice(model->container_, options);
-  // The container's own errors name the file.
-  if (absl::IsDataLoss(device.status())) return device.status();
-  if (!device.ok()) return Prefixed("cannot run " + path, device.status());
-  model->device_ = *std::move(device);
   return model;
 }
 
