@@ -11,6 +11,7 @@
 #include "absl/strings/str_join.h"
 #include "schema/cpu_features.h"
 #include "schema/status.h"
+#include "vm/device/cpu/host_memory.h"
 #include "vm/device/cpu/shared_object.h"
 #include "vm/device/cpu/thread_pool.h"
 #include "vm/device/transfer.h"
@@ -161,11 +162,7 @@ class CpuDevice final : public Device {
   absl::StatusOr<Memory> AllocatePinned(int64_t bytes) const override { return Allocate(bytes); }
 
   // Half of all memory: the system's own count leaves out the file cache, which it would give up.
-  absl::StatusOr<int64_t> FreeBytes() const override {
-    struct sysinfo machine = {};
-    sysinfo(&machine);
-    return static_cast<int64_t>(machine.totalram / 2) * machine.mem_unit;
-  }
+  absl::StatusOr<int64_t> FreeBytes() const override { return HostMemoryBytes() / 2; }
 
   absl::StatusOr<std::unique_ptr<Arena>> NewArena() const override { return HostArena::Reserve(); }
 
