@@ -246,7 +246,8 @@ int Fail(const std::string& message) {
 }
 
 int Main(int argc, char** argv) {
-  CLI::App app("Compiles ONNX models and runs them on NVIDIA GPUs and CPUs.", "hidet-vm");
+  CLI::App app("Compiles ONNX models and checkpoints for NVIDIA GPUs and CPUs, and runs them.",
+               "hidet-vm");
   app.set_version_flag("--version", std::string("hidet-vm ") + hvm_version() + kBuiltTargets);
   app.require_subcommand(0, 1);
   app.failure_message([](const CLI::App*, const CLI::Error& error) {
