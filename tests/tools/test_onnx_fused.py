@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from onnx_graphs import check, floats, write
+from onnx_graphs import check, floats, run_error, write
 
 LENGTHS = [[1], [5, 3, 4]]
 
@@ -67,3 +67,12 @@ def test_multi_head_cross_attention(hvm, target, mask):
         for n in LENGTHS
     ]
     check(hvm, target, write(graph, weights={"bias": [40]}), feeds)
+
+
+def test_unidirectional_attention_with_no_clear_diagonal_is_refused(hvm, target):
+    graph = """g (float[1, s, 16] q, float[1, t, 16] k) => (float[1, s, 16] y) {
+        y = com.microsoft.MultiHeadAttention<num_heads = 2, unidirectional = 1>(q, k, k)
+    }"""
+    feeds = [{"q": floats(1, s, 16), "k": floats(1, 3, 16, seed=1)} for s in (1, 3)]
+    check(hvm, target, write(graph), feeds)
+    assert "as many as new keys" in run_error(hvm, q=floats(1, 2, 16), k=floats(1, 3, 16))

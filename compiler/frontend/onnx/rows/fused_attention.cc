@@ -73,6 +73,12 @@ Results ProjectedAttention(Call& call) {
   return {y, ops::Concat({ops::Unsqueeze(parts[1], {0}), ops::Unsqueeze(parts[2], {0})}, 0)};
 }
 
+// The operator does not say how a causal mask lines up otherwise. A lone query sees every key.
+void RequireDiagonal(const Value* q, const Value* new_keys) {
+  q->graph->RequireEqual((q->dim(2) - 1) * (new_keys->dim(2) - q->dim(2)), 0,
+                         "unidirectional attention needs one query, or as many as new keys");
+}
+
 Results MultiHeadAttention(Call& call) {
   Value* bias = call.OptionalInput(3);
   Values parts;
@@ -91,6 +97,7 @@ Results MultiHeadAttention(Call& call) {
       start = start + x->dim(2);
       x = ops::SplitHeads(x, call.Int("num_heads"));
     }
+    if (i == 1 && call.Flag("unidirectional")) RequireDiagonal(parts[0], x);
     parts.push_back(i > 0 ? AfterPast(call.OptionalInput(5 + i), x) : x);
   }
   return {
