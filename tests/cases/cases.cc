@@ -138,7 +138,7 @@ std::vector<Case> MatmulCases() {
   const auto expected = [](const Arrays& x) { return Matmul(x[0], x[1]); };
   return {
       {"linear_gelu", {kF32, kF16}, {{{m, 320}}, Weight({320, 136}, 320), Weight({136})},
-       {{{"m", 77}}, {{"m", 1}}, {{"m", 0}}, {{"m", 600}}},
+       {{{"m", 77}}, {{"m", 1}}, {{"m", 2}}, {{"m", 3}}, {{"m", 0}}, {{"m", 600}}},
        [](const Values& x) { return ops::Gelu(ops::Add(ops::Matmul(x[0], x[1]), x[2])); },
        [](const Arrays& x) { return Gelu(Matmul(x[0], x[1]) + x[2]); }},
       {"deep_linear_residual", {kBF16}, {{{b, 9, 2048}}, Weight({2048, 64}, 2048), {{b, 9, 64}}},
