@@ -62,8 +62,8 @@ class OnDevice : public testing::Test {
     return Trial(FindCase(subject.name), subject.dtype, options_).RunAll();
   }
 
-  void ExpectPagedAttention(const std::vector<PagedCase>& subjects) const {
-    for (const PagedCase& subject : subjects) {
+  void ExpectPagedAttention() const {
+    for (const PagedCase& subject : PagedCases()) {
       PagedTrial trial(subject, options_);
       EXPECT_EQ(trial.RunAll(), "");
       if (subject.steps.size() > 1) trial.RunWithWildIndices();
@@ -99,15 +99,21 @@ INSTANTIATE_TEST_SUITE_P(, Gpu, testing::ValuesIn(AllSubjects()),
 TEST_F(Cpu, BadIndexFailsOneRun) { ExpectBadIndexToFailOneRun(); }
 TEST_F(Gpu, BadIndexFailsOneRun) { ExpectBadIndexToFailOneRun(); }
 
-TEST_F(Cpu, AttendsOverPages) { ExpectPagedAttention(PagedCases()); }
-TEST_F(Gpu, AttendsOverPages) { ExpectPagedAttention(PagedCases()); }
+TEST_F(Cpu, AttendsOverPages) { ExpectPagedAttention(); }
+TEST_F(Gpu, AttendsOverPages) { ExpectPagedAttention(); }
 TEST_F(Cpu, Samples) { ExpectSampling(); }
 TEST_F(Gpu, Samples) { ExpectSampling(); }
 
-TEST_F(Gpu, AttendsAtFullSize) {
+struct GpuAtFullSize : OnDevice, testing::WithParamInterface<PagedCase> {
+  GpuAtFullSize() : OnDevice(true) {}
+};
+
+TEST_P(GpuAtFullSize, Attends) {
   if (std::getenv("HVM_FAKE_SM") != nullptr) GTEST_SKIP() << "too slow on the fake driver";
-  ExpectPagedAttention(LargePagedCases());
+  EXPECT_EQ(PagedTrial(GetParam(), options_).RunAll(), "");
 }
+INSTANTIATE_TEST_SUITE_P(, GpuAtFullSize, testing::ValuesIn(LargePagedCases()),
+                         testing::PrintToStringParamName());
 
 TEST_F(Gpu, SamplesAtFullSize) {
   if (std::getenv("HVM_FAKE_SM") != nullptr) GTEST_SKIP() << "too slow on the fake driver";

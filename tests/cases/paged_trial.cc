@@ -78,7 +78,7 @@ void Attend(const PagedCase& subject, const std::vector<double>& q, const Array&
   std::vector<double> weights;
   for (const int64_t slot : slots) {
     const double* key = &cache.values[CacheOffset(subject, slot, 0, head)];
-    const double score = subject.options.scale * std::inner_product(q.begin(), q.end(), key, 0.0);
+    const double score = subject.options.scale * std::transform_reduce(q.begin(), q.end(), key, 0.0);
     weights.push_back(std::exp(cap == 0 ? score : cap * std::tanh(score / cap)));
   }
   const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
@@ -125,7 +125,7 @@ std::vector<PagedCase> LargePagedCases() {
   const std::vector<Step> long_chunk = {{{700, 90}, {0, 3}}};
   const std::vector<Step> long_singles = {{{2500}, {511}, {512}}};
   return {
-      {"llama_prefill", llama, 4, plain, true, {{{0, 128}}, Repeated(6, 0, 180)}},
+      {"llama_prefill", llama, 4, plain, true, {{{0, 128}}, Repeated(24, 0, 45)}},
       {"llama_decode", llama, 4, plain, false,
        {{{255}}, Repeated(8, 500, 1), Repeated(16, 250, 1), Repeated(32, 120, 1)}},
       {"gemma_prefill", gemma, 4, local, true, long_chunk},

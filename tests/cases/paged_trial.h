@@ -1,6 +1,7 @@
 // Paged attention behind a rotary embedding: compiled to a file, and then run against its oracle.
 #pragma once
 
+#include <ostream>
 #include <random>
 #include <string>
 #include <vector>
@@ -26,6 +27,8 @@ struct PagedCase {
   bool ragged;
   std::vector<Step> steps;  // The symbols' ranges are just wide enough for these.
 };
+
+inline void PrintTo(const PagedCase& subject, std::ostream* out) { *out << subject.name; }
 
 std::vector<PagedCase> PagedCases();
 // Those at real models' sizes, which take too long on the fake driver.
