@@ -62,7 +62,8 @@ DecoderSpec Llama(const Json& config) {
                      {.scale = InverseRoot(static_cast<double>(spec.head_size))});
   const Json scaling =
       config[config["rope_scaling"].Keys().empty() ? "rope_parameters" : "rope_scaling"];
-  const double theta = config["rope_theta"].RealOr(10000);
+  const Json theta =
+      config.WithDefaults(Json::Parse(R"({"rope_theta": 1e4})", "defaults"))["rope_theta"];
   spec.global_rotary =
       Rotary::FromConfig(config, scaling["full_attention"].Or(scaling), theta, spec.head_size);
   spec.local_rotary =
@@ -128,10 +129,10 @@ DecoderSpec Gemma3(const Json& config) {
   if (const Json global = config["rope_parameters"]["full_attention"];
       global && config["rope_scaling"]) {
     spec.global_rotary = Rotary::FromConfig(config, config["rope_scaling"].WithDefaults(global),
-                                            config["rope_theta"].Real(), spec.head_size);
+                                            config["rope_theta"], spec.head_size);
   }
   spec.local_rotary = Rotary::FromConfig(config, config["rope_parameters"]["sliding_attention"],
-                                         config["rope_local_base_freq"].Real(), spec.head_size);
+                                         config["rope_local_base_freq"], spec.head_size);
   return spec;
 }
 

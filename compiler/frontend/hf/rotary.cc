@@ -51,11 +51,11 @@ double YarnAmplitude(const Json& scaling, double factor) {
 
 }  // namespace
 
-Rotary Rotary::FromConfig(const Json& config, const Json& scaling, double theta,
+Rotary Rotary::FromConfig(const Json& config, const Json& scaling, const Json& base,
                           int64_t head_size) {
   const Json partial = scaling["partial_rotary_factor"].Or(config["partial_rotary_factor"]);
   if (partial.RealOr(1) != 1) partial.Refuse();
-  theta = scaling["rope_theta"].RealOr(theta);
+  const double theta = scaling["rope_theta"].Or(base).Real();
   const double longest = config["max_position_embeddings"].Real();
   const double original = config["original_max_position_embeddings"]
                               .Or(scaling["original_max_position_embeddings"])

@@ -13,8 +13,8 @@ struct Rotary {
   std::vector<float> frequencies;  // In radians a position, for each pair of features.
   double amplitude = 1;
 
-  // `scaling` is rope_parameters or rope_scaling, and may be null. It may override `theta`.
-  static Rotary FromConfig(const Json& config, const Json& scaling, double theta,
+  // `scaling` is rope_parameters or rope_scaling, and may be null. It may override `base`.
+  static Rotary FromConfig(const Json& config, const Json& scaling, const Json& base,
                            int64_t head_size);
 
   // f32[T, cosine or signed sine, head size], from i32[T].
