@@ -149,8 +149,10 @@ def check_family(options: Options, name: str, dtype: str, record: bool) -> tuple
     blank = auto.from_config(transformers.AutoConfig.from_pretrained(folder))
     shapes = {key: list(value.shape) for key, value in blank.named_parameters()}
     store_as(TYPES[dtype], tiny.write(folder, config, shapes) / "model.safetensors")
+    # The first Gemma's "gelu" means the tanh form, which not every version of transformers knows.
+    meant = {"hidden_act": "gelu_pytorch_tanh"} if config["model_type"] == "gemma" else {}
     # Only the eager attention caps its scores.
-    model = auto.from_pretrained(folder, dtype=torch.float32, attn_implementation="eager")
+    model = auto.from_pretrained(folder, dtype=torch.float32, attn_implementation="eager", **meant)
     ours = Checkpoint(options, folder, dtype).compiled()
 
     errors = []
@@ -192,7 +194,8 @@ def check_accuracy(options: Options) -> tuple[bool, str]:
     with torch.device("cuda" if torch.cuda.is_available() else "cpu"):
         config = transformers.AutoConfig.from_pretrained(folder)
         model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
-    random_weights.sharpen_transformer(model)
+    # At this width the scores already vary by about 1. Sharper ones make the model chaotic.
+    random_weights.sharpen_transformer(model, attention_gain=1)
     model.save_pretrained(folder, max_shard_size="1GB")
     prompt = torch.randint(config.vocab_size, (128,)).tolist()
     ours = Checkpoint(options, folder, "bf16").compiled()
@@ -201,8 +204,9 @@ def check_accuracy(options: Options) -> tuple[bool, str]:
     narrow = logits_of(model, prompt, answer["tokens"])
     wide = logits_of(model.float(), prompt, answer["tokens"])
     error = relative_error(np.array(answer["logits"], float), wide)
-    ratio = error / relative_error(narrow, wide)
-    return ratio <= 1.5, f"{error:.2e} against fp32, which is {ratio:.2f} times PyTorch's"
+    peer = relative_error(narrow, wide)
+    text = f"{error:.2e} against fp32, which is {error / peer:.2f} times PyTorch's {peer:.2e}"
+    return error <= min(1.5 * peer, LIMITS["bf16"]), text
 
 
 def accuracy(options: Options) -> bool:
@@ -235,8 +239,9 @@ def measure_start(ours: Checkpoint) -> tuple[bool, str]:
 def measure_speed(ours: Checkpoint, batch: int, prompt: int, answer: int) -> tuple[bool, str]:
     flags = (f"--batch={batch}", f"--prompt-tokens={prompt}", f"--max-tokens={answer}")
     speed = ours.json("bench", *flags)
-    rate, first = speed["decode_tokens_per_s"] or 0, speed["first_token_ms"]
-    return True, f"{rate:.1f} tokens/s, first token after {first:.2f} ms"
+    rate, first = speed["decode_tokens_per_s"], speed["first_token_ms"]
+    decoding = f"{rate:.1f} tokens/s" if rate else "decoding too brief to time"
+    return True, f"{decoding}, first token after {first:.2f} ms"
 
 
 def speed(options: Options, name: str, config: tiny.Config) -> bool:

@@ -11,7 +11,7 @@ QUERY_AND_KEY_NAMES = ("query", "key", "q_proj", "k_proj")
 
 
 @torch.no_grad()
-def sharpen_transformer(model: torch.nn.Module) -> None:
+def sharpen_transformer(model: torch.nn.Module, attention_gain: float = ATTENTION_GAIN) -> None:
     """Gives the biases and norm gains weight, and moves attention far from uniform."""
     for name, parameter in model.named_parameters():
         if name.endswith("bias"):
@@ -19,7 +19,7 @@ def sharpen_transformer(model: torch.nn.Module) -> None:
         elif "norm" in name.lower():
             parameter.uniform_(0.7, 1.3)
         elif any(part in name for part in QUERY_AND_KEY_NAMES):
-            parameter.mul_(ATTENTION_GAIN)
+            parameter.mul_(attention_gain)
     model.eval()
 
 
