@@ -65,6 +65,13 @@ def test_the_cache_serves_offline_and_when_the_hub_is_down(hvm, hub):
     recorded.check(hvm, "llama", MODEL, HF_HUB_OFFLINE="1")
 
 
+def test_a_partial_cache_is_not_used_silently(hvm, hub):
+    hvm.ok(*COMPILE, MODEL)
+    assert "does not say" not in hvm.call(*COMPILE, MODEL, status=0, HF_HUB_OFFLINE="1").stderr
+    next(Path().rglob(".no_exist/*/modules.json")).unlink()
+    assert "has modules.json" in hvm.call(*COMPILE, MODEL, status=0, HF_HUB_OFFLINE="1").stderr
+
+
 def test_a_gated_model_needs_a_token_which_storage_never_sees(hvm, hub):
     hub.token = "secret"
     assert f"{MODEL} is gated" in (message := hvm.error(*COMPILE, MODEL))

@@ -12,6 +12,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "compiler/frontend/hf/json.h"
@@ -110,7 +111,15 @@ Snapshot::Snapshot(const std::string& name, Reporter reporter)
       cache_(PathVariable("HF_HUB_CACHE", PathVariable("HUGGINGFACE_HUB_CACHE", Home() + "/hub"))),
       repository_("models--" + absl::StrReplaceAll(model_, {{"/", "--"}})) {
   Resolve();
-  for (const char* file : kOptionalFiles) Fetch(file);
+  std::vector<std::string> unknown;
+  for (const char* file : kOptionalFiles) {
+    if (!Fetch(file) && !hub_ && !fs::exists(AbsenceMark(file))) unknown.emplace_back(file);
+  }
+  if (!unknown.empty()) {
+    reporter_.Warn(absl::StrCat(
+        "the cache does not say whether ", model_, " has ", absl::StrJoin(unknown, ", "),
+        "; going on without, which can change its pooling, end tokens or chat format"));
+  }
   if (Fetch("modules.json")) {
     for (const Json& module : Json::Read(folder() + "/modules.json").Items()) {
       if (module["type"].Text().ends_with(".Pooling")) Fetch(Word(module["path"]) + "/config.json");
@@ -151,9 +160,13 @@ void Snapshot::UseCachedCommit(const std::string& reason) {
   }
 }
 
+fs::path Snapshot::AbsenceMark(const std::string& name) const {
+  return cache_ / repository_ / ".no_exist" / commit_ / name;
+}
+
 bool Snapshot::Fetch(const std::string& name) {
   if (fs::exists(fs::path(folder()) / name)) return true;
-  const fs::path absence = cache_ / repository_ / ".no_exist" / commit_ / name;
+  const fs::path absence = AbsenceMark(name);
   if (!hub_ || fs::exists(absence)) return false;
   const absl::StatusOr<HubClient::File> file = hub_->Find(commit_, name);
   if (absl::IsNotFound(file.status())) {

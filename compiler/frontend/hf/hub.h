@@ -27,6 +27,8 @@ class Snapshot {
 
  private:
   void Resolve();
+  // The file that records that the model has none of this name.
+  std::filesystem::path AbsenceMark(const std::string& name) const;
   void UseCachedCommit(const std::string& reason);
   // Whether the model has the file.
   bool Fetch(const std::string& name);
