@@ -78,7 +78,8 @@ void Attend(const PagedCase& subject, const std::vector<double>& q, const Array&
   std::vector<double> weights;
   for (const int64_t slot : slots) {
     const double* key = &cache.values[CacheOffset(subject, slot, 0, head)];
-    const double score = subject.options.scale * std::transform_reduce(q.begin(), q.end(), key, 0.0);
+    const double score =
+        subject.options.scale * std::transform_reduce(q.begin(), q.end(), key, 0.0);
     weights.push_back(std::exp(cap == 0 ? score : cap * std::tanh(score / cap)));
   }
   const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
