@@ -14,11 +14,15 @@ ir::Dim Magnitude(const ir::Dim& dim);
 ir::Dim Magnitude(const ir::AtomPtr& atom) {
   ir::Dim self(atom);
   if (IsSize(self)) return atom->bounds.min >= 0 ? self : ir::Max(self, -self);
-  if (atom->kind == ir::Atom::Kind::kVariable) return Magnitude(atom->a);
-  if (atom->kind == ir::Atom::Kind::kMod) return Magnitude(atom->b);
+  // An extent, and a divisor made of extents, is positive wherever an index is used, though its
+  // bounds may not show it. A loose bound here would be multiplied from axis to axis.
+  const auto positive = [](const ir::Dim& dim) {
+    return IsSize(dim) ? ir::Max(dim, 1) : Magnitude(dim);
+  };
+  if (atom->kind == ir::Atom::Kind::kVariable) return positive(atom->a);
+  if (atom->kind == ir::Atom::Kind::kMod) return positive(atom->b);
   if (atom->kind != ir::Atom::Kind::kFloorDiv) return Magnitude(atom->a) + Magnitude(atom->b);
-  const bool shrinks = IsSize(atom->b) && ir::BoundsOf(atom->b).min >= 0;
-  return shrinks ? Magnitude(atom->a) / atom->b + 1 : Magnitude(atom->a);
+  return IsSize(atom->b) ? Magnitude(atom->a) / positive(atom->b) + 1 : Magnitude(atom->a);
 }
 
 // A size that is at least the absolute value of `dim`, and of each of its partial sums.

@@ -211,8 +211,13 @@ Dim Recombine(const Dim& dim) {
     for (const AtomPtr& atom : term.factors) {
       if (atom->kind != Atom::Kind::kMod) continue;
       const auto [coefficient, rest] = Isolate(dim, *atom);
-      const Dim expanded = coefficient * (atom->a - atom->a / atom->b * atom->b) + rest;
-      if (Cost(expanded) < Cost(dim)) return Recombine(expanded);
+      const Dim quotient = atom->a / atom->b;
+      const Dim expanded = coefficient * (atom->a - quotient * atom->b) + rest;
+      // Unless the quotient cancels, what is left is a difference of terms far larger than it.
+      const Dim variable_part = quotient - quotient.offset();
+      const bool cancels = variable_part.atom() != nullptr &&
+                           Isolate(expanded, *variable_part.atom()).coefficient == 0;
+      if (cancels && Cost(expanded) < Cost(dim)) return Recombine(expanded);
     }
   }
   return dim;

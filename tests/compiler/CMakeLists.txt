@@ -12,7 +12,9 @@ hvm_test(passes_test
     passes/optimize_test.cc
     passes/recognition_test.cc
   DEPS hvm_optimize hvm_reference)
-hvm_test(ir_test SOURCES ir/dim_test.cc ir/expr_test.cc passes/fuse_test.cc DEPS hvm_fuse hvm_ops)
+hvm_test(ir_test
+  SOURCES ir/dim_test.cc ir/expr_test.cc kernels/cuda/index_width_test.cc passes/fuse_test.cc
+  DEPS hvm_kernels_cuda hvm_ops)
 if(HVM_CUDA)
   hvm_test(tune_test SOURCES tune/tune_test.cc DEPS hvm_pipeline)
   target_compile_definitions(tune_test PRIVATE HVM_FAKE_DRIVER="$<TARGET_FILE:fake_cuda>")
