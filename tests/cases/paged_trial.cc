@@ -132,6 +132,7 @@ std::vector<PagedCase> PagedCases() {
       {"windowed_prefill", odd, 3, local, true, chunks},
       {"windowed_decode", odd, 3, local, false, singles},
       {"normed_decode", usual, 3, plain, false, {{{15}, {70}, {0, 0}}}, true},
+      {"long_prefill", tiny, 3, {.scale = 0.3}, true, {{{2200, 23}, {0, 2}}}},
       {"long_decode", tiny, 3, {.scale = 0.3}, false, {{{2200}, {5}, {0, 0}}}},
       {"crowded_decode", tiny, 20, {}, false, {Repeated(70, 100, 1)}},
   };
@@ -147,6 +148,7 @@ std::vector<PagedCase> LargePagedCases() {
   const std::vector<Step> long_singles = {{{2500}, {511}, {512}}};
   return {
       {"llama_prefill", llama, 4, plain, true, {{{0, 128}}, Repeated(24, 0, 45)}},
+      {"llama_long_prefill", llama, 4, plain, true, {{{4000, 32}}, {{2100, 17}, {0, 40}, {9, 1}}}},
       {"llama_decode", llama, 4, plain, false,
        {{{255}}, Repeated(8, 500, 1), Repeated(16, 250, 1), Repeated(32, 120, 1)}},
       {"llama_long_decode", llama, 4, plain, false,
@@ -155,6 +157,7 @@ std::vector<PagedCase> LargePagedCases() {
       {"gemma_prefill", gemma, 4, local, true, long_chunk},
       {"gemma_decode", gemma, 4, local, false, long_singles, true},
       {"exact_prefill", exact, 1, plain, true, long_chunk},
+      {"exact_long_prefill", exact, 1, plain, true, {{{2100, 70}}}},
       {"exact_decode", exact, 1, plain, false, long_singles},
   };
 }

@@ -478,7 +478,7 @@ HVM_INLINE void WarpgroupMmaDown(f32 (*c)[4], const Pack<u32, 4>& a, const T* b)
 #undef HVM_WGMMA_DOWN
 }
 
-// The same for two-byte floats, where each warp holds its 16 rows of `a` as Mma takes them.
+// WarpgroupMma for two-byte floats, where each warp holds its 16 rows of `a` as Mma takes them.
 template <typename T, int kColumns>
 HVM_INLINE void WarpgroupMmaHeld(f32 (&c)[kColumns / 8][4], const Pack<u32, 4>& a, const T* b) {
   u64 b_descriptor = DescribeSwizzled(b);

@@ -45,8 +45,8 @@ class PagedAttention {
       : view_(fused), gpu_(gpu), element_(gpu.mma ? view_.cache.storage.dtype : DType::kF32) {}
 
   bool ragged() const { return view_.ragged; }
-  // Of a decoding step: the blocks that it has before the keys are split.
-  ir::Dim Teams() const { return view_.kv_heads * view_.Tiles(16); }
+  // The blocks that a step has before the keys are split. A decoding step's take 16 queries each.
+  ir::Dim Teams(int64_t queries = 16) const { return view_.kv_heads * view_.Tiles(queries); }
 
   // Taller tiles read the keys less often, once there are enough of them to fill the GPU.
   Schedule Ragged() const {
@@ -59,6 +59,12 @@ class PagedAttention {
     };
     const bool roomy = IsHalf(element_) && view_.head_size <= 128;
     const int keys = roomy ? 64 : 32;
+    // A few tokens after a cached prefix would leave most multiprocessors idle.
+    const PagedTile split = Fitted({.query_warps = 4, .warp_keys = 32, .splits = kMaxCluster});
+    const ir::Dim excess = ExcessOverFewAndLong(Teams(split.queries()), gpu_.multiprocessors / 2);
+    if (gpu_.clusters && !ir::ProveLess(0, excess)) {
+      schedule.variants.push_back({excess, 0, {append, Build(split, schedule)}});
+    }
     add(int64_t{256} * gpu_.multiprocessors, {.query_warps = 4, .warp_keys = keys});
     if (roomy) add(ir::kUnbounded, {.query_warps = 8, .warp_keys = keys});
     return schedule;
@@ -99,8 +105,7 @@ class PagedAttention {
     std::vector<Variant> variants;
     for (int splits = kMaxSplits; splits > (gpu_.clusters ? 1 : kMaxCluster); splits /= 2) {
       const int64_t most_teams = (splits == kMaxSplits ? 1 : 2) * gpu_.multiprocessors / splits;
-      // It is at most 0 if the teams are few and the keys are many.
-      const ir::Dim excess = ir::Max(Teams() - most_teams, kLongContext + 1 - MostKeys());
+      const ir::Dim excess = ExcessOverFewAndLong(Teams(), most_teams);
       if (ir::ProveLess(0, excess)) continue;
       const PagedTile tile = Fitted({.key_warps = splits > kMaxCluster ? 8 : 4, .splits = splits});
       variants.push_back({excess, 0, {Build(tile, schedule)}});
@@ -147,6 +152,11 @@ class PagedAttention {
   }
 
  private:
+  // At most 0 if the teams are few and the keys are many.
+  ir::Dim ExcessOverFewAndLong(const ir::Dim& teams, int64_t most_teams) const {
+    return ir::Max(teams - most_teams, kLongContext + 1 - MostKeys());
+  }
+
   // That a query can see: what the page table holds, or the window.
   ir::Dim MostKeys() const {
     const ir::Dim room = TableRoom();

@@ -66,10 +66,7 @@ class QuantizedMatmul {
         CommitCopies();
       });
     }
-    if constexpr (kWarpgroups) {
-      WaitForWarpgroupMmas<0>();
-      sums.ForEachPair([](int, int, int, f32& first, f32& second) { Pin(first), Pin(second); });
-    }
+    if constexpr (kWarpgroups) sums.Await();
     return sums;
   }
 
