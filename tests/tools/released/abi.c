@@ -207,6 +207,10 @@ hvm_error* hvm_executor_enqueue_into(hvm_executor*, const hvm_tensor*, size_t, c
                                      size_t);
 hvm_error* hvm_executor_wait(hvm_executor*);
 hvm_error* hvm_executor_poll(hvm_executor*, int32_t*);
+hvm_error* hvm_executor_needed_bytes(hvm_executor*, const hvm_tensor*, size_t, int64_t*);
+int64_t hvm_executor_held_bytes(const hvm_executor*);
+hvm_error* hvm_executor_warm_up(hvm_executor*, const hvm_tensor*, size_t, hvm_memory);
+hvm_error* hvm_executor_trim(hvm_executor*);
 hvm_error* hvm_generator_create(const hvm_model*, const hvm_generator_options*, hvm_generator**);
 void hvm_generator_free(hvm_generator*);
 hvm_error* hvm_generator_get_sampling(const hvm_generator*, hvm_sampling*);

@@ -28,6 +28,10 @@ void RunTensors(const hvm::Model& model, float* data) {
   executor.RunInto({x}, outputs.views());
   executor.EnqueueInto({x}, outputs.views());
   executor.Wait();
+  executor.WarmUp({x});
+  executor.WarmUp({x}, HVM_DEVICE);
+  executor.Trim();
+  Are<int64_t, int64_t>(executor.NeededBytes({x}), executor.held_bytes());
   Are<bool, hvm_executor*, size_t>(executor.Poll(), executor.handle(), outputs.size());
   for (const hvm::Tensor& y : outputs)
     Are<hvm::Tensor, hvm::Tensor>(outputs[0], outputs.at(y.name));
