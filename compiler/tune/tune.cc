@@ -108,13 +108,17 @@ class Tuner {
  private:
   absl::Status RunRounds() {
     const int rounds = Search::Rounds(options_.search_space);
+    const size_t count = problems_.size();
     for (int round = 0; round < rounds; ++round) {
-      const std::string stage =
-          rounds == 1 ? "" : absl::StrFormat(" (round %d of %d)", round + 1, rounds);
+      // The search is one stage, so that its time left can be told. In each round, a problem is one
+      // step to compile and one to time.
+      const auto report = [&](size_t steps) {
+        progress_("tuning", (2 * count * round) + steps, 2 * count * rounds);
+      };
       for (Problem& problem : problems_) EnterRound(problem, round);
-      CompileTrials("compiling candidates" + stage);
-      for (size_t i = 0; i < problems_.size(); ++i) {
-        progress_("timing candidates" + stage, i, problems_.size());
+      CompileTrials([&](size_t done, size_t total) { report(count * done / total); });
+      for (size_t i = 0; i < count; ++i) {
+        report(count + i);
         Problem& problem = problems_[i];
         if (!problem.trials.empty()) HVM_RETURN_IF_ERROR(TimeTrials(problem));
         // The first round is all of search space 1, which an interruption should not lose.
@@ -149,7 +153,7 @@ class Tuner {
           std::ranges::find(problem.candidates, known->candidate, &cuda::Candidate::name);
       if (found != problem.candidates.end()) problem.Enter(found - problem.candidates.begin());
     }
-    CompileTrials("checking tuning records");
+    CompileTrials(std::bind_front(progress_, "checking tuning records"));
     std::erase_if(problems_, [&](const Problem& problem) {
       return !problem.trials.empty() &&
              OwnDigest(*problem.trials.front().entrant) == records_.Find(problem.key)->digest;
@@ -180,13 +184,12 @@ class Tuner {
   }
 
   // Problems at different points of one kernel's range share their sources.
-  void CompileTrials(const std::string& stage) {
+  void CompileTrials(const toolchain::Progress& progress) {
     std::vector<Entrant*> entrants;
     for (Problem& problem : problems_) {
       for (Trial& trial : problem.trials) entrants.push_back(trial.entrant.get());
     }
-    CompileEntrants(entrants, toolchain_, cache_,
-                    [&](size_t done, size_t total) { progress_(stage, done, total); });
+    CompileEntrants(entrants, toolchain_, cache_, progress);
   }
 
   absl::Status TimeTrials(Problem& problem) const {

@@ -47,14 +47,20 @@ def test_the_manual_shows_the_tutorial_as_it_is():
     assert CONV.read_text() in (ROOT / "docs/custom-operators.md").read_text()
 
 
-def test_tuning_drops_a_wrong_candidate_and_is_followed_later(hvm, device):
+@pytest.mark.parametrize(
+    ("fault", "reason"),
+    [("kSteps == 3", "its answer"), ("0; static_assert(kSteps != 3)", "static assertion")],
+    ids=["wrong", "uncompilable"],
+)
+def test_tuning_drops_a_bad_candidate_and_is_followed_later(hvm, device, fault, reason):
     if device == "cpu":
         pytest.skip("the cpu target is not tuned")
     source = CONV.read_text().replace("4, 8, 2, 16", "3, 4, 2").replace("128, 64, 256", "32")
-    Path("conv.cu").write_text(source.replace("sum = 0", "sum = kSteps == 3"))
+    Path("conv.cu").write_text(source.replace("sum = 0", f"sum = {fault}"))
     flags = ["--dim=batch=1", "--dim=time=5", "--dim=width=32", "--tuning=records.tsv"]
     done = compile_with(hvm, write_mixer(), "conv.cu", device, *flags, "--search-space=1")
     assert "dropped 'kSteps=3 kThreads=32'" in done.stderr
+    assert reason in done.stderr
     check_mixer(hvm, 1, 5, 32)
     tuned = Path("model.hvm").read_bytes()
     compile_with(hvm, "mixer.onnx", "conv.cu", device, *flags)

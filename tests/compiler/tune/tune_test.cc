@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cmath>
 #include <cstdlib>
 #include <filesystem>
@@ -96,6 +97,20 @@ TEST_F(TuneTest, SearchesOnceAndThenFollowsItsRecords) {
   EXPECT_EQ(CompileAt(0), "gather x8");
   options.tuning.driver_library = lone_driver;
   EXPECT_EQ(CompileAt(1), chosen);
+}
+
+TEST_F(TuneTest, AllRoundsCountTowardsOneTotal) {
+  std::vector<size_t> steps;
+  std::vector<size_t> totals;
+  options.progress = [&](const std::string& stage, size_t done, size_t total) {
+    if (stage != "tuning") return;
+    steps.push_back(done);
+    totals.push_back(total);
+  };
+  CompileAt(2);
+  ASSERT_FALSE(steps.empty());
+  EXPECT_TRUE(std::ranges::is_sorted(steps));
+  EXPECT_THAT(totals, Each(steps.back() + 1));
 }
 
 TEST_F(TuneTest, CandidatesAgreeWhetherOrNotTheyAbsorbANorm) {
