@@ -115,6 +115,15 @@ TEST_F(Gpu, AttentionAbsorbsTheNormOfItsHeads) {
   EXPECT_GT(having("normalize"), 0);
   EXPECT_EQ(having("paged_attention"), std::ssize(launches));
 }
+TEST_F(Gpu, FewTokensSplitALongContextAmongACluster) {
+  const std::vector<PagedCase> all = PagedCases();
+  const PagedTrial trial(*std::ranges::find(all, "long_prefill", &PagedCase::name), options_);
+  const auto file = schema::Container::Open(trial.path()).value();
+  const bool splits = std::ranges::any_of(file.manifest().programs.at(0).launches, [](auto& one) {
+    return one.schedule.ends_with("8 splits");
+  });
+  EXPECT_EQ(splits, options_.targets == "sm_90a");
+}
 TEST_F(Cpu, Samples) { ExpectSampling(); }
 TEST_F(Gpu, Samples) { ExpectSampling(); }
 

@@ -132,7 +132,8 @@ std::vector<PagedCase> PagedCases() {
       {"windowed_prefill", odd, 3, local, true, chunks},
       {"windowed_decode", odd, 3, local, false, singles},
       {"normed_decode", usual, 3, plain, false, {{{15}, {70}, {0, 0}}}, true},
-      {"long_prefill", tiny, 3, {.scale = 0.3}, true, {{{2200, 23}, {0, 2}}}},
+      {"long_prefill", tiny, 3, {.scale = 0.3, .window = 2100, .soft_cap = 3}, true,
+       {{{2500, 23}, {0, 2}}}},
       {"long_decode", tiny, 3, {.scale = 0.3}, false, {{{2200}, {5}, {0, 0}}}},
       {"crowded_decode", tiny, 20, {}, false, {Repeated(70, 100, 1)}},
   };

@@ -321,6 +321,9 @@ class PagedAttention {
 
   // The rows are dealt out to the blocks, each of which is sent every part of its own.
   HVM_INLINE void FinishInCluster() const {
+    static_assert(P::kKeyWarps * kRows * Softmax::kPitch * sizeof(f32) <=
+                      TileQ::kBytes + P::kStages * 2 * TileKv::kBytes,
+                  "the warps' parts would reach the blocks'");
     ForEachVector<kRows>([&](int row, int column) {
       const auto part = MergeWarps(row, column);
       const int owner = row % P::kSplits;
