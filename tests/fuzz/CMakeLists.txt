@@ -3,7 +3,9 @@ set(seeds ${CMAKE_CURRENT_BINARY_DIR}/seeds)
 
 hvm_library(fuzz_target SOURCES target.cc mutator.cc onnx_tree.cc
   DEPS absl::strings nlohmann_json::nlohmann_json)
-hvm_library(fuzz_stand_ins SOURCES stand_ins.cc DEPS hvm_schema)
+# From an archive, its loader would replace the VM's only in a target that names something else in it.
+add_library(fuzz_stand_ins OBJECT stand_ins.cc)
+target_link_libraries(fuzz_stand_ins PUBLIC hvm_schema)
 add_executable(write_stand_ins write_stand_ins.cc)
 target_link_libraries(write_stand_ins PRIVATE fuzz_stand_ins)
 set(programs write_stand_ins)

@@ -141,10 +141,10 @@ bool Read(std::string_view input) {
   const std::string path = WriteScratchFile("model.hvm", Repaired(input));
   const absl::StatusOr<ModelPtr> loaded = vm::Model::Load(path, {.device = "cpu"});
   if (!loaded.ok()) {
-    // It may be for another machine.
+    // It may be for another machine. It still counts as refused, so that seeds have to run.
     const absl::StatusOr<schema::Container> container = schema::Container::Open(path);
     if (container.ok()) Inspect(*container);
-    return container.ok();
+    return false;
   }
   Inspect((*loaded)->container());
   auto& program = const_cast<schema::Program&>((*loaded)->program());
