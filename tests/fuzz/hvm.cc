@@ -24,12 +24,19 @@ using LanguageKind = schema::LanguageModel::Kind;
 constexpr int64_t kMaxRunBytes = 1 << 20;
 
 // Makes the copies. In place of a launch it touches both ends of each tensor, as a kernel may.
+// Outputs start as zeros, so that a decoder chooses a token that exists.
 class Toucher final : public vm::Watcher {
  public:
   absl::Status Run(const vm::WatchedRegion& watched) override {
     const vm::Region& region = watched.region;
     if (++regions_ > 16 || region.arena_bytes > kMaxRunBytes) {
       return absl::InvalidArgumentError("that is enough");
+    }
+    const vm::Bases outputs = watched.bases.subspan(vm::kFirstCallerSlot + watched.inputs.size());
+    for (const vm::OutputShape& shape : region.outputs) {
+      const DType dtype = watched.function.signature.outputs[shape.output].dtype;
+      std::fill_n(reinterpret_cast<char*>(outputs[shape.output]),
+                  vm::DenseBytes(dtype, region.DimsOf(shape)).value_or(0), 0);
     }
     for (size_t i = 0; i < region.arguments.size(); ++i) {
       const int64_t bytes = watched.notes.bytes[i];
@@ -102,8 +109,10 @@ void RunOnTensors(const ModelPtr& model, int64_t size) {
     inputs.push_back({specs[i].name.c_str(), specs[i].dtype, shapes[i], nullptr, data[i].data()});
   }
   (*executor)->OutputShapes(inputs).IgnoreError();
+  Require((*executor)->NeededBytes(inputs).value_or(0) >= 0);
   std::vector<vm::OwnedTensor> outputs;
   if ((*executor)->Enqueue(inputs, {.created = &outputs}).ok()) (*executor)->Wait().IgnoreError();
+  Require((*executor)->Trim().ok());
   for (size_t i = 0; i < specs.size(); ++i) {
     // A caller's inputs are never written.
     Require(data[i] == std::vector<std::byte>(data[i].size()));
@@ -124,14 +133,18 @@ void Generate(const ModelPtr& model) {
   if (!language.ok()) return;
   auto runner = vm::llm::NewDeviceRunner(
       model, language->description,
-      {.cache_bytes = kMaxRunBytes / 16, .max_sequences = 2, .max_step_tokens = 4, .threads = 1});
+      {.cache_bytes = kMaxRunBytes / 16, .max_sequences = 2, .max_step_tokens = 12, .threads = 1});
   if (!runner.ok()) return;
   vm::llm::Generator generator(*std::move(language), *std::move(runner), true);
-  vm::llm::Request request = {.prompt = {0, 1, 0, 1, 0}, .max_tokens = 3};
+  // The prompt fills a page of the usual size, which the second request finds in the cache.
+  vm::llm::Request request = {.prompt = std::vector<int32_t>(18), .max_tokens = 3};
   request.decoding.sampling = model->language_model()->sampling;
-  const auto generation = generator.Submit(request);
-  if (!generation.ok()) return;
-  while ((*generation)->Next(/*wait=*/true).value_or(std::nullopt)) {
+  for (const int32_t alternatives : {0, 2}) {
+    request.decoding.alternatives = alternatives;
+    const auto generation = generator.Submit(request);
+    if (!generation.ok()) return;
+    while ((*generation)->Next(/*wait=*/true).value_or(std::nullopt)) {
+    }
   }
 }
 

@@ -15,7 +15,8 @@ target_compile_options(vm_test_programs PRIVATE -O0)
 add_dependencies(vm_test_programs vm_test_kernels)
 
 hvm_test(vm_test
-  SOURCES api_test.cc device_test.cc host_limits_test.cc interpreter_test.cc thread_pool_test.cc
+  SOURCES api_test.cc device_test.cc host_limits_test.cc interpreter_test.cc
+    llm/device_runner_test.cc thread_pool_test.cc
   DEPS vm_test_programs)
 
 hvm_test(generator_test SOURCES llm/generator_test.cc llm/starvation.cc DEPS hvm_vm)

@@ -109,6 +109,12 @@ class DeviceRunner final : public Runner {
     std::vector<Token> tokens;
     for (size_t i = 0; i < step.size(); ++i) {
       Token& token = tokens.emplace_back(Token{samples.tokens[i], samples.log_probabilities[i]});
+      // The host uses the id as an index.
+      if (step[i].samples && (token.id < 0 || token.id >= vocabulary_)) {
+        return absl::DataLossError(absl::StrCat("the decoder chose the id ", token.id,
+                                                ", but its ids are 0 to ", vocabulary_ - 1,
+                                                "; compile it again"));
+      }
       if (!NeedsLogits(step[i])) continue;
       const Decoding& decoding = step[i].sequence->decoding;
       const std::span row(logits, vocabulary_);
