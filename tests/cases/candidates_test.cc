@@ -86,11 +86,27 @@ Case TallLinear() {
   return linear;
 }
 
+// Even the largest tile lies once wholly inside, and once across each edge.
+Case BroadLinear() {
+  Case linear = FindCase("linear_gelu");
+  linear.operands = {{{259, 72}}, {{72, 264}, Normal(0, 0.1), true}, {{264}}};
+  return linear;
+}
+
 Case Attention(int64_t head_size) {
   Case attention = FindCase("causal_attention");
   attention.operands = {{{1, 1, 70, head_size}, Normal(0, std::sqrt(32.0 / head_size))},
                         {{1, 1, 300, head_size}},
                         {{1, 1, 300, head_size}}};
+  return attention;
+}
+
+// Each tile of keys, the ragged last one too, has its own part of the mask.
+Case PaddedAttention() {
+  Case attention = FindCase("padded_attention");
+  const std::vector<ir::Shape> shapes = {
+      {1, 1, 70, 64}, {1, 1, 600, 64}, {1, 1, 600, 64}, {1, 1, 1, 600}};
+  for (size_t i = 0; i < shapes.size(); ++i) attention.operands[i].shape = shapes[i];
   return attention;
 }
 
@@ -227,9 +243,11 @@ TEST_F(GpuCandidates, OfPagedAttention) {
 TEST_F(GpuCandidates, OfAttention) { ExpectAllToMatch(Attention(32), Representatives); }
 TEST_F(GpuCandidates, OfPersistentMatmul) {
   ExpectAllToMatch(TallLinear(), Containing("128x64, persistent"));
+  ExpectAllToMatch(BroadLinear(), Containing("64x256, persistent"));
 }
 TEST_F(GpuCandidates, OfWarpgroupAttention) {
   ExpectAllToMatch(Attention(128), Containing("128x64, 8x1 warps, wgmma"));
+  ExpectAllToMatch(PaddedAttention(), Containing("64x128, 4x1 warps, wgmma"));
 }
 TEST_F(GpuCandidates, OfDepthwise) {
   ExpectAllToMatch(Depthwise(),
@@ -264,6 +282,7 @@ TEST_P(GpuEveryCandidate, OfTf32Matmul) {
 }
 TEST_P(GpuEveryCandidate, OfPersistentMatmul) {
   ExpectPartToMatch(TallLinear(), DType::kF16, "persistent");
+  ExpectPartToMatch(BroadLinear(), DType::kF16, "persistent");
 }
 TEST_P(GpuEveryCandidate, OfQuantizedMatmul) { ExpectPartToMatch(Quantized()); }
 TEST_P(GpuEveryCandidate, OfThinMatmul) { ExpectPartToMatch(ThinLinear(), DType::kF16, "thin"); }
@@ -275,6 +294,7 @@ TEST_P(GpuEveryCandidate, OfNormedMatmul) {
 TEST_P(GpuEveryCandidate, OfDepthwise) { ExpectPartToMatch(Depthwise()); }
 TEST_P(GpuEveryCandidate, OfAttention) {
   for (const int64_t size : {64, 128}) ExpectPartToMatch(Attention(size));
+  ExpectPartToMatch(PaddedAttention());
   ExpectPartToMatch(Attention(32), DType::kF32);
   options_.tf32 = true;
   ExpectPartToMatch(Attention(64), DType::kF32);

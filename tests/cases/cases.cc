@@ -340,7 +340,8 @@ Case AttentionCase(std::string name, std::vector<DType> dtypes, int64_t head, in
            {{"b", 1}, {"q", 140}, {"k", 131}}, {{"b", 1}, {"q", 2}, {"k", 0}},
            {{"b", 0}, {"q", 3}, {"k", 3}}},
           [=](const Values& x) {
-            ir::Value* expanded = bias ? ops::Expand(x[3], {b, 2, q, k}) : nullptr;
+            const ir::Shape scores = {x[0]->dim(0), x[0]->dim(1), x[0]->dim(2), x[1]->dim(2)};
+            ir::Value* expanded = bias ? ops::Expand(x[3], scores) : nullptr;
             return ops::Attention(x[0], x[1], x[2], expanded, scale, causal);
           },
           [=](const Arrays& x) {

@@ -33,13 +33,15 @@ class Attention {
     });
     FillKeys(0, 0);
     int stage = 0;
+    // Read at the top of the loop, it would be moved after the wait, and add to it.
+    Scores bias = end > 0 ? ReadBias(WarpKey()) : Scores();
     for (Index key = 0; key < end; key += kKeys, stage ^= 1) {
-      const Scores bias = ReadBias(key + WarpKey());
       WaitForCopies<0>();
       if constexpr (kWarpgroups) FenceForWarpgroupMma();
       SyncBlock();
       if (key + kKeys < end) FillKeys(stage ^ 1, key + kKeys);
       softmax_.Attend(Score(stage, key + WarpKey(), bias), V(stage), WarpKey());
+      if (key + kKeys < end) bias = ReadBias(key + kKeys + WarpKey());
     }
     WaitForCopies<0>();
     SyncBlock();

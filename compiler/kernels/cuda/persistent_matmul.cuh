@@ -100,21 +100,30 @@ class PersistentMatmul {
     } else {
       sums.Await();
       pipeline_.FreeLastStage();
-      FinishPatches<0>(operands, sums, started...);
+      // A test before each store would keep one vector's arithmetic from overlapping the next's.
+      if (Inside(operands.m() + P::kTileM - 1, operands.n() + P::kTileN - 1)) {
+        FinishPatches</*kWhole=*/true, 0>(operands, sums, started...);
+      } else {
+        FinishPatches</*kWhole=*/false, 0>(operands, sums, started...);
+      }
     }
   }
 
-  template <int kPatch, typename First, typename... Rest>
+  template <bool kWhole, int kPatch, typename First, typename... Rest>
   HVM_INLINE void FinishPatches(const Operands& operands, WarpSums& sums, First first,
                                 Rest... rest) const {
-    FinishPatch(operands, sums, kPatch, first);
+    FinishPatch<kWhole>(operands, sums, kPatch, first);
     if constexpr (kPatch + kAhead < kPatches) {
-      FinishPatches<kPatch + 1>(operands, sums, rest..., StartPatch(operands, kPatch + kAhead));
+      FinishPatches<kWhole, kPatch + 1>(operands, sums, rest...,
+                                        StartPatch(operands, kPatch + kAhead));
     } else if constexpr (kPatch + 1 < kPatches) {
-      FinishPatches<kPatch + 1>(operands, sums, rest...);
+      FinishPatches<kWhole, kPatch + 1>(operands, sums, rest...);
     }
   }
 
+  HVM_INLINE bool Inside(Index row, Index column) const {
+    return (P::kWholeM || row < problem_.M()) && (P::kWholeN || column < problem_.N());
+  }
   HVM_INLINE Index RowOf(const Operands& operands, int patch, Task task) const {
     return operands.m() + patch / kPatchesAcross * kBandRows + WarpRow() + task.row;
   }
@@ -141,7 +150,7 @@ class PersistentMatmul {
            row * 64 + chunk * 4 + column % 4;
   }
 
-  template <typename Started>
+  template <bool kWhole, typename Started>
   HVM_INLINE void FinishPatch(const Operands& operands, WarpSums& sums, int patch,
                               const Started& stores) const {
     SyncWarp();
@@ -154,8 +163,8 @@ class PersistentMatmul {
     ForEachTask(Stores(), Lane(), [&](int turn, int row, int vector) {
       const Pack<Pack<f32, 4>, 2> total = {LoadPack<4>(Staged(row, 8 * vector)),
                                            LoadPack<4>(Staged(row, 8 * vector + 4))};
-      if ((P::kWholeM || RowOf(operands, patch, {row, vector}) < problem_.M()) &&
-          (P::kWholeN || ColumnOf(operands, patch, {row, vector}) < problem_.N())) {
+      const Task task = {row, vector};
+      if (kWhole || Inside(RowOf(operands, patch, task), ColumnOf(operands, patch, task))) {
         stores[turn](BitCast<Pack<f32, 8>>(total));
       }
     });
