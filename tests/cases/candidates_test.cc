@@ -86,10 +86,10 @@ Case TallLinear() {
   return linear;
 }
 
-// Even the largest tile lies once wholly inside, and once across each edge.
+// Even the largest tile lies once wholly inside, and once across each edge, the last by one row.
 Case BroadLinear() {
   Case linear = FindCase("linear_gelu");
-  linear.operands = {{{259, 72}}, {{72, 264}, Normal(0, 0.1), true}, {{264}}};
+  linear.operands = {{{511, 72}}, {{72, 264}, Normal(0, 0.1), true}, {{264}}};
   return linear;
 }
 
