@@ -33,7 +33,7 @@ class Attention {
     });
     FillKeys(0, 0);
     int stage = 0;
-    // Read at the top of the loop, it would be moved after the wait, and add to it.
+    // The bias is read a turn ahead, or the compiler would delay its loads until the keys are in.
     Scores bias = end > 0 ? ReadBias(WarpKey()) : Scores();
     for (Index key = 0; key < end; key += kKeys, stage ^= 1) {
       WaitForCopies<0>();

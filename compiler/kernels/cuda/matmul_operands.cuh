@@ -3,6 +3,7 @@
 #pragma once
 
 #include "compiler/kernels/cuda/shared_tile.cuh"
+#include "compiler/kernels/cuda/tile_order.cuh"
 
 namespace hvm::kernel {
 
@@ -22,13 +23,8 @@ class MatmulOperands {
     const u32 down = CeilDiv(problem.M(), P::kTileM);
     split_ = block % P::kSplits;
     batch_ = problem.Batches() == 1 ? 0 : block / P::kSplits / (across * down);
-    // Tiles go down a band of rows before they go across, so those that run together share both
-    // operands in L2.
     const u32 tile = block / P::kSplits - batch_ * across * down;
-    const u32 top = tile / (kBand * across) * kBand;
-    const u32 height = Min(down - top, kBand);
-    m_ = Index(top + (tile - top * across) % height) * P::kTileM;
-    n_ = Index((tile - top * across) / height) * P::kTileN;
+    PlaceTile<P>(tile, down, across, kBand, m_, n_);
 
     const Index share = CeilDiv(AllSteps(), P::kSplits);
     first_step_ = split_ * share;
@@ -106,7 +102,7 @@ class MatmulOperands {
   }
 
  private:
-  static constexpr u32 kBand = 2048 / P::kTileM;
+  static constexpr u32 kBand = BandHeight(P::kTileM);
   // Few enough that what all the resident blocks ask for stays in L2 until it is read.
   static constexpr int kPrefetchedSteps = (64 << 10) / TileB::kBytes;
 

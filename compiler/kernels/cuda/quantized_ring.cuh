@@ -3,6 +3,7 @@
 #pragma once
 
 #include "compiler/kernels/cuda/quantized_block.cuh"
+#include "compiler/kernels/cuda/tile_order.cuh"
 #include "compiler/kernels/cuda/warp_product.cuh"
 
 namespace hvm::kernel {
@@ -20,14 +21,8 @@ class QuantizedRing {
 
   HVM_INLINE explicit QuantizedRing(const P& problem)
       : problem_(problem), weight_(problem.weight, P::kK, P::kN) {
-    // The tiles of a band of rows run together, so that L2 holds what they share.
-    constexpr u32 kBand = 2048 / P::kTileM;
-    constexpr u32 kAcross = CeilDiv(P::kN, P::kTileN);
-    const u32 top = BlockIndex() / (kBand * kAcross) * kBand;
-    const u32 within = BlockIndex() % (kBand * kAcross);
-    const u32 height = Min<u32>(CeilDiv(problem.M(), P::kTileM) - top, kBand);
-    m_ = Index(top + within % height) * P::kTileM;
-    n_ = within / height * P::kTileN;
+    PlaceTile<P>(BlockIndex(), CeilDiv(problem.M(), P::kTileM), CeilDiv(P::kN, P::kTileN),
+                 BandHeight(P::kTileM), m_, n_);
     HVM_LANES(kPanels) {
       const i64 panel = Min<i64>((n_ + Column()) / kPanelWidth + l, weight_.panels - 1);
       panels_[l] = weight_.Block(panel, 0) + 16 * Lane();
