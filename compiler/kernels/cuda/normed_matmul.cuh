@@ -23,13 +23,10 @@ template <typename P>
 class NormedMatmul {
  public:
   HVM_INLINE explicit NormedMatmul(const P& problem)
-      : problem_(problem), ring_(problem, TeamBarrier() + 1, SharedMemory() + kRingStart) {}
+      : problem_(problem), ring_(problem, kRingStart) {}
 
   HVM_INLINE void Run() {
-    if (ThreadIndex() == kTeam) {
-      InitBarrier(TeamBarrier(), kTeamWarps);
-      ring_.InitBarriers(kTeamWarps);
-    }
+    if (ThreadIndex() == kTeam) ring_.InitBarriers(kTeamWarps);
     SyncBlock();
     if (warp_ == kTeamWarps) {
       if (ThreadIndex() == kTeam) ring_.Feed();
@@ -44,13 +41,13 @@ class NormedMatmul {
     HVM_NO_UNROLL
     for (int tile = 0; tile < Ring::Tiles(); ++tile) {
       if (tile > 0) {
-        SyncTeam();
+        ring_.SyncTeam();
         RequestFirstTokens();
       }
       Squares squares = {};
       ShareSums(MultiplyTile(squares));
       ShareScales(squares);
-      SyncTeam();
+      ring_.SyncTeam();
       Store(Ring::Column(tile));
     }
   }
@@ -83,7 +80,7 @@ class NormedMatmul {
   static constexpr int kSlotsBytes = P::kSlots * Slot::kBytes;
   static constexpr int kRingStart =
       CeilDiv(kSlotsStart + (kSlotsBytes > kSumsBytes ? kSlotsBytes : kSumsBytes), 128) * 128;
-  static_assert((1 + Ring::kBarriers) * sizeof(u64) <= kScalesStart);
+  static_assert(Ring::kBarriers * sizeof(u64) <= kScalesStart);
 
   // A warp's tokens at its step, as the right operands of Mma.
   struct Operand {
@@ -98,7 +95,6 @@ class NormedMatmul {
     }
   };
 
-  HVM_INLINE static u64* TeamBarrier() { return reinterpret_cast<u64*>(SharedMemory()); }
   HVM_INLINE static f32* Floats(int start) {
     return reinterpret_cast<f32*>(SharedMemory() + start);
   }
@@ -113,19 +109,13 @@ class NormedMatmul {
   HVM_INLINE int WarpColumn() const { return u32(warp_) / kWarpsM % kWarpsN * P::kWarpColumns; }
   HVM_INLINE int WarpPart() const { return u32(warp_) / (kWarpsM * kWarpsN); }
 
-  HVM_INLINE void SyncTeam() {
-    ArriveAsWarp(TeamBarrier());
-    WaitAtBarrier(TeamBarrier(), team_phase_);
-    team_phase_ ^= 1;
-  }
-
   HVM_INLINE void ShareGains(const auto& after) {
     ForEachTask(Gains(), Worker<kTeam>(), [&](int turn, int chunk, int) {
       Pack<f32, 8> ones;
       HVM_LANES(8) ones[l] = 1;
       StorePack(Floats(kGainsStart) + 8 * chunk, after[turn](ones));
     });
-    SyncTeam();
+    ring_.SyncTeam();
   }
 
   HVM_INLINE void RequestTokens(int round) const {
@@ -165,7 +155,7 @@ class NormedMatmul {
     for (int round = 0; round < Ring::kRounds; ++round) {
       WaitForCopies<P::kSlots - 2>();
       ApplyGains(round, squares);
-      SyncTeam();
+      ring_.SyncTeam();
       RequestTokens(round + P::kSlots - 1);
       ring_.Take([&](char* stage) {
         const int column = WarpPart() * Weights::kStep;
@@ -174,7 +164,7 @@ class NormedMatmul {
                           Operand{SlotOf(round), WarpToken(), column});
       });
     }
-    SyncTeam();
+    ring_.SyncTeam();
     return sums;
   }
 
@@ -217,7 +207,6 @@ class NormedMatmul {
   const P& problem_;
   Ring ring_;
   const int warp_ = WarpIndex();
-  int team_phase_ = 0;
 };
 
 }  // namespace hvm::kernel

@@ -20,13 +20,10 @@ template <typename P>
 class ThinMatmul {
  public:
   HVM_INLINE explicit ThinMatmul(const P& problem)
-      : problem_(problem), ring_(problem, TeamBarrier() + 1, SharedMemory() + kRingStart) {}
+      : problem_(problem), ring_(problem, kRingStart) {}
 
   HVM_INLINE void Run() {
-    if (ThreadIndex() == kTeam) {
-      InitBarrier(TeamBarrier(), P::kWarps);
-      ring_.InitBarriers();
-    }
+    if (ThreadIndex() == kTeam) ring_.InitBarriers(P::kWarps);
     SyncBlock();
     if (warp_ == P::kWarps) {
       if (ThreadIndex() == kTeam) ring_.Feed();
@@ -63,7 +60,7 @@ class ThinMatmul {
   static constexpr int kPitch = P::kTileN + 4;
   static constexpr int kPanelStart = kSumsStart + P::kWarps * P::kTokens * kPitch * sizeof(f32);
   static constexpr int kRingStart = CeilDiv(kPanelStart + Panel::kBytes, 128) * 128;
-  static_assert((1 + Ring::kBarriers) * sizeof(u64) <= kSumsStart);
+  static_assert(Ring::kBarriers * sizeof(u64) <= kSumsStart);
 
   // The tokens from some column of the panel on, as the right operands of Mma.
   struct Operand {
@@ -78,7 +75,6 @@ class ThinMatmul {
     }
   };
 
-  HVM_INLINE static u64* TeamBarrier() { return reinterpret_cast<u64*>(SharedMemory()); }
   HVM_INLINE static f32* Partial(int warp, int token) {
     return reinterpret_cast<f32*>(SharedMemory() + kSumsStart) +
            (warp * P::kTokens + token) * kPitch;
@@ -86,19 +82,13 @@ class ThinMatmul {
   HVM_INLINE static Panel Tokens() { return {SharedMemory() + kPanelStart}; }
   HVM_INLINE static Index FirstToken() { return Index(BlockIndex() / P::kBlocks) * P::kTokens; }
 
-  HVM_INLINE void SyncTeam() {
-    ArriveAsWarp(TeamBarrier());
-    WaitAtBarrier(TeamBarrier(), team_phase_);
-    team_phase_ ^= 1;
-  }
-
   HVM_INLINE void LoadPanel(int k) {
     Fill<kTeam>(Tokens(), problem_.M() - FirstToken(), Index(P::kK - k), [&](int row, int column) {
       return problem_.ReadA(FirstToken() + row, k + column);
     });
     CommitCopies();
     WaitForCopies<0>();
-    SyncTeam();
+    ring_.SyncTeam();
   }
 
   // A thread has the same columns of every token.
@@ -127,7 +117,7 @@ class ThinMatmul {
       }));
       if (Lane() == 0) summary_of(warp_, token) = summary;
     }
-    SyncTeam();
+    ring_.SyncTeam();
     HVM_UNROLL
     for (int token = 0; token < P::kTokens; ++token) {
       Summary summary = summary_of(0, token);
@@ -142,7 +132,7 @@ class ThinMatmul {
         StorePack(Tokens().Chunk(token, chunk), x);
       });
     }
-    SyncTeam();
+    ring_.SyncTeam();
   }
 
   HVM_INLINE WarpSums MultiplyTile(int tile) {
@@ -150,7 +140,7 @@ class ThinMatmul {
     HVM_NO_UNROLL
     for (u32 round = 0; round < Ring::kRounds; ++round) {
       if (P::kPanelRounds < Ring::kRounds && round % P::kPanelRounds == 0 && round + tile > 0) {
-        SyncTeam();
+        ring_.SyncTeam();
         LoadPanel(round * kRound);
       }
       ring_.Take([&](char* stage) {
@@ -163,12 +153,12 @@ class ThinMatmul {
   }
 
   HVM_INLINE void ShareSums(WarpSums sums, int tile) {
-    if (tile > 0) SyncTeam();
+    if (tile > 0) ring_.SyncTeam();
     sums.ForEachPair([&](int, int column, int token, f32 first, f32 second) {
       if (column < P::kTileN && token < P::kTokens) Partial(warp_, token)[column] = first;
       if (column < P::kTileN && token + 1 < P::kTokens) Partial(warp_, token + 1)[column] = second;
     });
-    SyncTeam();
+    ring_.SyncTeam();
   }
 
   // A task beyond the edge reads for the last one inside it, and is never finished.
@@ -203,7 +193,6 @@ class ThinMatmul {
   const P& problem_;
   Ring ring_;
   const int warp_ = WarpIndex();
-  int team_phase_ = 0;
 };
 
 }  // namespace hvm::kernel

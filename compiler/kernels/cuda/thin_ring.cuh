@@ -15,10 +15,10 @@ class ThinRing {
  public:
   using Weights = typename P::Weights;
   static constexpr int kRounds = CeilDiv(P::kK, P::kWarps* Weights::kStep);  // Of a tile.
-  static constexpr int kBarriers = 2 * P::kStages;
+  static constexpr int kBarriers = 1 + 2 * P::kStages;  // They come first in shared memory.
 
-  HVM_INLINE ThinRing(const P& problem, u64* barriers, char* stages)
-      : problem_(problem), full_(barriers), empty_(barriers + P::kStages), stages_(stages) {}
+  HVM_INLINE ThinRing(const P& problem, int start)
+      : problem_(problem), stages_(SharedMemory() + start) {}
 
   // The blocks take turns at the tiles.
   HVM_INLINE static int Tiles() {
@@ -28,8 +28,10 @@ class ThinRing {
     return (tile * P::kBlocks + BlockIndex() % P::kBlocks) * P::kTileN;
   }
 
-  HVM_INLINE void InitBarriers(int readers = P::kWarps) const {
-    HVM_LANES(P::kStages) InitBarrier(full_ + l, 1), InitBarrier(empty_ + l, readers);
+  // The team is the warps that read the ring.
+  HVM_INLINE void InitBarriers(int team_warps) const {
+    InitBarrier(TeamBarrier(), team_warps);
+    HVM_LANES(P::kStages) InitBarrier(full_ + l, 1), InitBarrier(empty_ + l, team_warps);
     PublishBarriers();
   }
 
@@ -51,7 +53,14 @@ class ThinRing {
     }
   }
 
-  // For each of the other warps: calls use(stage) on the next round, when it has arrived.
+  // As SyncBlock, for the team alone.
+  HVM_INLINE void SyncTeam() {
+    ArriveAsWarp(TeamBarrier());
+    WaitAtBarrier(TeamBarrier(), team_phase_);
+    team_phase_ ^= 1;
+  }
+
+  // For each warp of the team: calls use(stage) on the next round, when it has arrived.
   template <typename Use>
   HVM_INLINE void Take(Use use) {
     WaitAtBarrier(full_ + stage_, phase_);
@@ -64,6 +73,8 @@ class ThinRing {
   static constexpr int kPrefetchedRounds = CeilDiv(128 << 10, Weights::kStageBytes);
   // Of a round, for a block that takes somewhat more than its share of the memory's speed.
   static constexpr int kRoundCycles = Weights::kStageBytes / 25;
+
+  HVM_INLINE static u64* TeamBarrier() { return reinterpret_cast<u64*>(SharedMemory()); }
 
   HVM_INLINE void WaitForRound(u32 round) const {
     WaitAtBarrier(full_ + round % P::kStages, round / P::kStages % 2);
@@ -92,11 +103,12 @@ class ThinRing {
   }
 
   const P& problem_;
-  u64* full_;
-  u64* empty_;
+  u64* full_ = TeamBarrier() + 1;
+  u64* empty_ = full_ + P::kStages;
   char* stages_;
   int stage_ = 0;
   int phase_ = 0;
+  int team_phase_ = 0;
 };
 
 }  // namespace hvm::kernel
