@@ -1,14 +1,15 @@
 // What the reports in JSON share. The library is slow to compile, so few files include this.
 #pragma once
 
-#include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "schema/json_tree.h"
+
 namespace hvm::cli {
 
-using Json = nlohmann::ordered_json;
+using Json = OrderedJson;
 
 // A model's names need not be UTF-8. An `indent` of -1 gives one line.
 inline std::string Text(const Json& json, int indent = 2) {

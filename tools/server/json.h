@@ -3,19 +3,19 @@
 
 #include <cstdint>
 #include <initializer_list>
-#include <nlohmann/json.hpp>
 #include <optional>
 #include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "schema/json_tree.h"
 #include "tools/server/errors.h"
 
 namespace hvm::server {
 
 // A chat template writes a tool's keys in the order that the client gave them.
-using Json = nlohmann::ordered_json;
+using Json = OrderedJson;
 
 // Refuses text that is malformed, or too deep or too wide to be handled in bounded stack and time.
 Json ParseJson(std::string_view text, const std::string& what = "the request's body");

@@ -1,24 +1,24 @@
 #include "compiler/frontend/hf/json.h"
 
 #include <filesystem>
-#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "compiler/frontend/mapped_file.h"
 #include "compiler/ir/graph.h"
 #include "schema/json_extent.h"
+#include "schema/json_tree.h"
 
 namespace hvm::hf {
 
-Json::Json(std::shared_ptr<const nlohmann::json> value, std::string file, std::string key)
+Json::Json(std::shared_ptr<const SortedJson> value, std::string file, std::string key)
     : value_(std::move(value)), file_(std::move(file)), key_(std::move(key)) {}
 
 Json Json::Parse(std::string_view text, const std::string& file) {
   if (const auto excess = FindExcess(text, {})) throw ir::GraphError(file + " " + *excess);
   try {
-    return {std::make_shared<nlohmann::json>(nlohmann::json::parse(text)), file, ""};
-  } catch (const nlohmann::json::exception& error) {
+    return {std::make_shared<SortedJson>(SortedJson::parse(text)), file, ""};
+  } catch (const SortedJson::exception& error) {
     throw ir::GraphError(absl::StrCat(file, " is not JSON: ", error.what()));
   }
 }
@@ -31,7 +31,7 @@ Json Json::ReadIfPresent(const std::string& path) {
 }
 
 Json Json::operator[](const std::string& key) const {
-  static const nlohmann::json kNull;
+  static const SortedJson kNull;
   if (*this && !value_->is_object()) Fail("not an object");
   const auto found = value_->find(key);
   return {{value_, found == value_->end() ? &kNull : &*found},
@@ -41,7 +41,7 @@ Json Json::operator[](const std::string& key) const {
 
 Json Json::WithDefaults(const Json& defaults) const {
   if (!value_->is_object()) Fail("not an object");
-  auto merged = std::make_shared<nlohmann::json>(*defaults.value_);
+  auto merged = std::make_shared<SortedJson>(*defaults.value_);
   merged->update(*value_);
   return {std::move(merged), file_, key_};
 }
@@ -78,7 +78,7 @@ std::string Json::Text() const {
 std::vector<Json> Json::Items() const {
   if (*this && !is_array()) Fail("not a list");
   std::vector<Json> items;
-  for (const nlohmann::json& item : *value_) {
+  for (const SortedJson& item : *value_) {
     items.push_back({{value_, &item}, file_, absl::StrCat(key_, "[", items.size(), "]")});
   }
   return items;

@@ -9,6 +9,12 @@
 #include <string_view>
 #include <vector>
 
+namespace hvm {
+template <typename Key, typename Value, typename... Rest>
+struct SortedMembers;
+using SortedJson = nlohmann::basic_json<SortedMembers>;  // schema/json_tree.h is slow to compile.
+}  // namespace hvm
+
 namespace hvm::hf {
 
 class Json {
@@ -42,9 +48,9 @@ class Json {
   [[noreturn]] void Refuse() const { Fail("which is not supported"); }
 
  private:
-  Json(std::shared_ptr<const nlohmann::json> value, std::string file, std::string key);
+  Json(std::shared_ptr<const SortedJson> value, std::string file, std::string key);
 
-  std::shared_ptr<const nlohmann::json> value_;
+  std::shared_ptr<const SortedJson> value_;
   std::string file_;
   std::string key_;
 };

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "absl/strings/str_cat.h"
+#include "schema/json_extent.h"
 #include "schema/status.h"
 #include "tools/cli/files.h"
 #include "tools/cli/json.h"
@@ -95,6 +96,9 @@ std::string TraceEvents(const std::vector<Profile>& profiles, const Catalog& cat
 
 absl::StatusOr<std::vector<SavedProfile>> ReadProfiles(const std::string& path) {
   HVM_ASSIGN_OR_RETURN(const std::string text, ReadWholeFile(path));
+  if (const auto excess = FindExcess(text, {})) {
+    return absl::InvalidArgumentError(absl::StrCat(path, " ", *excess));
+  }
   std::vector<SavedProfile> profiles;
   std::string fault = "it has none";
   try {
