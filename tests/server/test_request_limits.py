@@ -3,6 +3,7 @@
 import contextlib
 import re
 import resource
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,7 @@ import pytest
 import wire
 from command_line import MEMORY_CAP
 
-TEXT, EMBED = "/v1/completions", "/v1/embeddings"
+TEXT, CHAT, EMBED = "/v1/completions", "/v1/chat/completions", "/v1/embeddings"
 LARGEST_BODY = 64 << 20
 
 
@@ -20,6 +21,16 @@ def capped(start, model):
         # A cap on addresses would count those that the arenas only reserve.
         resource.prlimit(server.process.pid, resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
         yield server
+
+
+def leave_room(server, size):
+    status = Path(f"/proc/{server.process.pid}/status").read_text()
+    used = int(re.search(r"VmData:\s*(\d+)", status)[1]) * 1024
+    resource.prlimit(server.process.pid, resource.RLIMIT_DATA, (used + size, MEMORY_CAP))
+
+
+def chat_with_numbers(count):
+    return b'{"messages": [{"role": "user", "content": "a", "x": [' + b"1," * count + b"1]}]}"
 
 
 def test_an_oversized_text_or_document_is_refused_unread(capped):
@@ -37,6 +48,19 @@ def test_an_oversized_text_or_document_is_refused_unread(capped):
     assert "8388609 JSON strings, lists and objects, but the limit is 8388608" in refusal(
         TEXT, b"[" + b"[]," * 2**23 + b"0]"
     )
+
+
+def test_messages_that_fill_a_body_with_numbers_are_refused(capped):
+    error = wire.post(capped, CHAT, chat_with_numbers(30_000_000), 400)["error"]
+    assert "JSON values, but the limit is 8388608" in error["message"]
+
+
+def test_the_longest_json_is_read_one_at_a_time(capped):
+    body = b'{"prompt": "a", "max_tokens": 1, "metadata": [' + b'"",' * 3_000_000 + b"0]}"
+    leave_room(capped, 450 << 20)  # Each takes about half of it.
+    with ThreadPoolExecutor(4) as pool:
+        answers = list(pool.map(lambda _: wire.post(capped, TEXT, body), range(4)))
+    assert [answer["usage"]["completion_tokens"] for answer in answers] == [1] * 4
 
 
 def test_a_long_text_is_truncated_as_a_shorter_one_is(capped):
@@ -75,10 +99,15 @@ def test_bodies_are_limited_in_total(capped):
 
 
 def test_a_body_that_finds_no_memory_loses_only_its_connection(capped):
-    status = Path(f"/proc/{capped.process.pid}/status").read_text()
-    room = int(re.search(r"VmData:\s*(\d+)", status)[1]) * 1024 + LARGEST_BODY // 2
-    resource.prlimit(capped.process.pid, resource.RLIMIT_DATA, (room, MEMORY_CAP))
+    leave_room(capped, LARGEST_BODY // 2)
     with wire.connect(capped) as client:
         client.sendall(wire.head(TEXT, LARGEST_BODY) + b"{")
         assert client.recv(1) == b""
+    wire.post(capped, TEXT, {"prompt": "a", "max_tokens": 1})
+
+
+def test_json_that_finds_no_memory_fails_only_its_request(capped):
+    leave_room(capped, 130 << 20)  # The list takes 128 MiB, and more while it grows.
+    error = wire.post(capped, CHAT, chat_with_numbers(2**23 - 1), 503)["error"]
+    assert error["message"] == "out of memory"
     wire.post(capped, TEXT, {"prompt": "a", "max_tokens": 1})

@@ -116,7 +116,7 @@ CompletionRequest ReadChatRequest(Fields& fields, ServedModel& model) {
   CompletionRequest read = ReadCommonFields(fields, model);
   read.is_chat = true;
   Request& request = read.prompts.front();
-  request.messages = Dump(ReadMessages(fields.Get("messages")));
+  request.messages = ReadMessages(fields.Get("messages"));
   ReadTools(fields, read);
   if (const auto given = fields.Find("chat_template_kwargs")) {
     Fields variables(*given);

@@ -142,11 +142,17 @@ class Completion {
   bool is_done_ = false;
 };
 
-void Complete(const Call& call, CompletionRequest (*read)(Fields&, ServedModel&)) {
+using Reader = CompletionRequest (*)(Fields&, ServedModel&);
+
+// The body's tree is gone before the library makes its own of the messages.
+CompletionRequest ReadBody(const Call& call, Reader read) {
   const Json body = ParseJson(call.exchange->request().body);
   Fields fields(body);
-  ServedModel& model = ReadModel(call, fields, Task::kGenerate);
-  auto completion = std::make_shared<Completion>(call, read(fields, model));
+  return read(fields, ReadModel(call, fields, Task::kGenerate));
+}
+
+void Complete(const Call& call, Reader read) {
+  auto completion = std::make_shared<Completion>(call, ReadBody(call, read));
   call.exchange->Follow([completion = std::move(completion)] { completion->Advance(); });
 }
 

@@ -1,5 +1,7 @@
 #include "tools/server/conversation.h"
 
+#include "absl/strings/str_join.h"
+
 namespace hvm::server {
 namespace {
 
@@ -19,22 +21,38 @@ std::string ReadContent(const Field& content) {
   return text;
 }
 
-Json ReadEarlierCall(const Field& item) {
-  Fields function(Fields(item).Get("function"));
-  const std::string& name = function.Get("name").String();
-  Json arguments = Json::object();
-  const std::optional<Field> given = function.Find("arguments");
-  if (given && given->json().is_object()) {
-    arguments = given->json();
-  } else if (given && !given->String().empty()) {
-    arguments = ParseJson(given->String(), "`" + given->name() + "`");
-  }
-  Json call = item.json();
-  call["function"] = {{"name", name}, {"arguments", std::move(arguments)}};
-  return call;
+// Each member's value as text. A copy of a tree would take many times the memory.
+using Members = OrderedMembers<std::string, std::string>;
+
+std::string ObjectOf(const Members& members) {
+  const auto write = [](std::string* text, const auto& member) {
+    absl::StrAppend(text, Dump(member.first), ":", member.second);
+  };
+  return absl::StrCat("{", absl::StrJoin(members, ",", write), "}");
 }
 
-Json ReadMessage(const Field& item) {
+std::string ListOf(const std::vector<Field>& items, std::string (*read)(const Field&)) {
+  const auto write = [&](std::string* text, const Field& item) { *text += read(item); };
+  return absl::StrCat("[", absl::StrJoin(items, ",", write), "]");
+}
+
+std::string ReadArguments(const std::optional<Field>& given) {
+  if (given && given->json().is_object()) return Dump(given->json());
+  if (!given || given->String().empty()) return "{}";
+  return Dump(ParseJson(given->String(), "`" + given->name() + "`"));
+}
+
+std::string ReadEarlierCall(const Field& item) {
+  Fields function(Fields(item).Get("function"));
+  const std::string& name = function.Get("name").String();
+  Members call;
+  for (const auto& member : item.json().items()) call[member.key()] = Dump(member.value());
+  call["function"] =
+      ObjectOf({{"name", Dump(name)}, {"arguments", ReadArguments(function.Find("arguments"))}});
+  return ObjectOf(call);
+}
+
+std::string ReadMessage(const Field& item) {
   Fields fields(item);
   const std::string& role =
       fields.Get("role").Choice({"system", "developer", "user", "assistant", "tool", "ipython"});
@@ -44,28 +62,25 @@ Json ReadMessage(const Field& item) {
   fields.Allow("prefix", false);
   fields.Allow("partial", false);
 
-  Json message = Json::object();
+  Members message;
   for (const auto& member : item.json().items()) {
     const bool is_kept = !member.value().is_null() && member.key() != "tool_calls";
-    if (is_kept) message[member.key()] = member.value();
+    if (is_kept) message[member.key()] = Dump(member.value());
   }
-  if (role == "developer") message["role"] = "system";
-  if (const std::optional<Field> calls = fields.Find("tool_calls")) {
-    for (const Field& call : calls->Items(0, kMaxItems)) {
-      message["tool_calls"].push_back(ReadEarlierCall(call));
-    }
+  if (role == "developer") message["role"] = Dump("system");
+  if (const std::optional<Field> given = fields.Find("tool_calls")) {
+    const std::vector<Field> calls = given->Items(0, kMaxItems);
+    if (!calls.empty()) message["tool_calls"] = ListOf(calls, ReadEarlierCall);
   }
   const bool may_be_silent = role == "assistant" && !fields.Find("content");
-  message["content"] = may_be_silent ? "" : ReadContent(fields.Get("content"));
-  return message;
+  message["content"] = Dump(may_be_silent ? "" : ReadContent(fields.Get("content")));
+  return ObjectOf(message);
 }
 
 }  // namespace
 
-Json ReadMessages(const Field& messages) {
-  Json list = Json::array();
-  for (const Field& item : messages.Items(1, kMaxItems)) list.push_back(ReadMessage(item));
-  return list;
+std::string ReadMessages(const Field& messages) {
+  return ListOf(messages.Items(1, kMaxItems), ReadMessage);
 }
 
 std::set<std::string> ReadToolNames(const Field& tools) {

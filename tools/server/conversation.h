@@ -8,9 +8,9 @@
 
 namespace hvm::server {
 
-// Content becomes one string, `developer` becomes `system`, a call's arguments are parsed,
-// and members that are null are left out.
-Json ReadMessages(const Field& messages);
+// Returns JSON in which content is one string, `developer` is `system`, a call's arguments are
+// parsed, and members that are null are left out.
+std::string ReadMessages(const Field& messages);
 
 // Checks the tools, and returns their names.
 std::set<std::string> ReadToolNames(const Field& tools);

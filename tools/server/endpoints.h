@@ -13,7 +13,8 @@ void CompleteText(const Call& call);
 void Embed(const Call& call);
 void Rerank(const Call& call);
 
-// The Open Inference Protocol.
+// The Open Inference Protocol. With this header, binary tensors follow a request's JSON.
+inline constexpr const char* kJsonLengthHeader = "inference-header-content-length";
 void DescribeServer(const Call& call);
 void DescribeModel(const Call& call);
 void ReportModelReady(const Call& call);

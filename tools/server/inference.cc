@@ -133,14 +133,14 @@ Json RawRequest(const Model& model, size_t bytes) {
 
 void ReadInferenceRequest(const HttpRequest& http, const Model& model, InferenceRequest& request) {
   size_t json_bytes = http.body.size();
-  if (const std::string length = http.Header("inference-header-content-length");
+  if (const std::string length = http.Header(kJsonLengthHeader);
       !length.empty() &&
       (!absl::SimpleAtoi(length, &json_bytes) || json_bytes > http.body.size())) {
     throw Refusal(Status::kBadRequest,
                   absl::StrCat("Inference-Header-Content-Length is '", length,
                                "'; give the JSON's size, within the body's ", http.body.size()));
   }
-  const bool is_raw = http.Header("inference-header-content-length") == "0";
+  const bool is_raw = http.Header(kJsonLengthHeader) == "0";
   const Json body = is_raw ? RawRequest(model, http.body.size())
                            : ParseJson(std::string_view(http.body).substr(0, json_bytes));
   std::string_view binary = std::string_view(http.body).substr(json_bytes);

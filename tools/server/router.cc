@@ -12,6 +12,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 #include "tools/server/chat_page.h"
@@ -23,6 +24,7 @@ namespace {
 
 constexpr int kReaders = 4;
 constexpr size_t kLargeBodyBytes = 256 << 10;
+constexpr size_t kLoneJsonBytes = 8 << 20;
 // How long health fails before the server stops, so that a probe can tell why.
 constexpr Seconds kFailureNotice(2);
 
@@ -52,6 +54,14 @@ bool IsOpenInference(const std::string& path) {
   const std::vector<std::string> segments = absl::StrSplit(path, '/', absl::SkipEmpty());
   return !segments.empty() && segments[0] == "v2" &&
          !(segments.size() == 2 && segments[1] == "rerank");
+}
+
+// Binary tensors may follow it.
+size_t MostJsonBytes(const HttpRequest& request) {
+  size_t stated = 0;
+  const bool is_stated =
+      IsOpenInference(request.path) && absl::SimpleAtoi(request.Header(kJsonLengthHeader), &stated);
+  return is_stated ? stated : request.body.size();
 }
 
 HttpResponse ErrorResponse(const std::string& path, const Refusal& refusal) {
@@ -156,7 +166,8 @@ Router::Router(Catalog& catalog, const Options& options)
            /*needs_health=*/false},
       }),
       readers_(kReaders, RunOnReader),
-      large_readers_(kReaders, RunOnReader) {}
+      large_readers_(kReaders, RunOnReader),
+      lone_reader_(1, RunOnReader) {}
 
 std::optional<HttpResponse> Router::Screen(const HttpRequest& request) {
   try {
@@ -184,6 +195,7 @@ void Router::Handle(const std::shared_ptr<Exchange>& exchange) {
     }
   };
   if (request.method != "POST") return run();
+  if (MostJsonBytes(request) > kLoneJsonBytes) return lone_reader_.Push(run);
   (request.body.size() > kLargeBodyBytes ? large_readers_ : readers_).Push(run);
 }
 
@@ -263,7 +275,8 @@ void Router::Check(const HttpRequest& request) const {
     throw Refusal(Status::kUnsupportedMediaType, "the Content-Encoding '" + encoding +
                                                      "' is not supported; send the body as it is");
   }
-  if (request.method == "POST" && readers_.size() + large_readers_.size() >= max_queue_) {
+  const size_t unread = readers_.size() + large_readers_.size() + lone_reader_.size();
+  if (request.method == "POST" && unread >= max_queue_) {
     throw Busy("the queue of unread requests is full");
   }
 }

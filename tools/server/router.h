@@ -68,6 +68,8 @@ class Router final : public Handler {
   WorkQueue<std::function<void()>> readers_;
   // A few large bodies, which may take seconds each, would keep every reader from the small ones.
   WorkQueue<std::function<void()>> large_readers_;
+  // JSON takes some twenty times its size once parsed, so the longest texts are read one at a time.
+  WorkQueue<std::function<void()>> lone_reader_;
 };
 
 }  // namespace hvm::server
