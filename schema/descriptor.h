@@ -5,6 +5,7 @@
 
 #include <cerrno>
 #include <cstddef>
+#include <new>
 #include <span>
 #include <string>
 #include <system_error>
@@ -48,7 +49,12 @@ class Descriptor {
       const ssize_t count = read(number_, block.data(), block.size());
       if (count < 0 && errno == EINTR) continue;
       if (count <= 0) return count == 0;
-      bytes.append(block, 0, count);
+      try {
+        bytes.append(block, 0, count);
+      } catch (const std::bad_alloc&) {
+        errno = ENOMEM;
+        return false;
+      }
     }
   }
 

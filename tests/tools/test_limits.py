@@ -2,6 +2,7 @@
 
 import io
 import json
+import resource
 import struct
 import zipfile
 from pathlib import Path
@@ -13,6 +14,7 @@ from onnx import helper
 
 import onnx_graphs
 import recorded
+from command_line import CommandLine
 
 BOOL = onnx.TensorProto.BOOL
 
@@ -197,6 +199,14 @@ def test_a_config_of_too_much_json_is_refused(hvm, text, message):
     assert message in refusal(hvm, ".")
 
 
+def test_a_config_that_finds_no_memory_is_an_error(hvm):
+    def cap():
+        resource.setrlimit(resource.RLIMIT_DATA, (256 << 20, 256 << 20))
+
+    Path("config.json").write_text('{"x": [' + "[1]," * 4_000_000 + "1]}")
+    assert "memory" in CommandLine(hvm.program, hvm.cache, cap).error("compile", ".", "-o", "a.hvm")
+
+
 @pytest.mark.parametrize("name", ["llama", "bert"])
 def test_a_config_of_too_many_layers_is_refused(hvm, name):
     file = recorded.write(name) / "config.json"
@@ -246,3 +256,15 @@ def test_an_array_of_too_many_axes_is_refused(hvm, affine):
     with Path("x.npy").open("wb") as file:
         np.lib.format.write_array_header_1_0(file, header)
     assert "65 axes, but the limit is 64" in hvm.capped().error("run", affine, "--input=x=x.npy")
+
+
+def test_an_endless_file_is_named(hvm, affine):
+    message = hvm.capped().error("run", affine, "--input=/dev/zero")
+    assert "/dev/zero" in message
+    assert "Cannot allocate memory" in message
+
+
+def test_a_profile_that_nests_too_deeply_is_refused(hvm, affine):
+    Path("profile.json").write_text('{"a": ' + "[" * 10**6 + "]" * 10**6 + ', "b": 1}')
+    message = hvm.capped().error("inspect", affine, "--html=page.html", "--profile=profile.json")
+    assert "profile.json is nested too deeply" in message

@@ -1,5 +1,6 @@
 #include "tools/cli/array_files.h"
 
+#include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <zip.h>
@@ -15,6 +16,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "schema/descriptor.h"
 #include "schema/status.h"
 #include "tools/cli/errors.h"
 #include "tools/cli/npy.h"
@@ -37,13 +39,9 @@ constexpr char kZipMagic[] = "PK";
 absl::Status Failure(const char* reason) { return absl::InvalidArgumentError(reason); }
 
 absl::StatusOr<std::string> ReadFile(const std::string& path) {
-  const File file(std::fopen(path.c_str(), "rb"));
-  if (!file) return Failure(std::strerror(errno));
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   std::string bytes;
-  char chunk[kChunkSize];
-  while (const size_t count = std::fread(chunk, 1, kChunkSize, file.get()))
-    bytes.append(chunk, count);
-  if (std::ferror(file.get())) return Failure(std::strerror(errno));
+  if (!file.valid() || !file.ReadToEnd(bytes)) return Failure(std::strerror(errno));
   if (bytes.empty()) return Failure("it is empty");
   return bytes;
 }

@@ -2,8 +2,10 @@
 #include <algorithm>
 #include <optional>
 #include <string_view>
+#include <system_error>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "schema/c_abi.h"
 #include "schema/status.h"
 #include "vm/api/handles.h"
@@ -118,8 +120,13 @@ hvm_error* hvm_generator_create(const hvm_model* model, const hvm_generator_opti
         llm::NewDeviceRunner(model->model, language.description,
                              {given.cache_bytes, given.max_sequences, given.max_step_tokens,
                               given.threads, given.disable_graphs == 0}));
-    *generator = new hvm_generator{std::make_unique<llm::Generator>(
-        std::move(language), std::move(runner), given.disable_prefix_reuse == 0)};
+    try {
+      *generator = new hvm_generator{std::make_unique<llm::Generator>(
+          std::move(language), std::move(runner), given.disable_prefix_reuse == 0)};
+    } catch (const std::system_error& error) {
+      return absl::InternalError(absl::StrCat("cannot start the generator's thread: ", error.what(),
+                                              "; raise the limit on processes or memory"));
+    }
     return absl::OkStatus();
   });
 }
