@@ -47,8 +47,8 @@ std::string ReadEarlierCall(const Field& item) {
   const std::string& name = function.Get("name").String();
   Members call;
   for (const auto& member : item.json().items()) call[member.key()] = Dump(member.value());
-  call["function"] =
-      ObjectOf({{"name", Dump(name)}, {"arguments", ReadArguments(function.Find("arguments"))}});
+  call["function"] = absl::StrCat(R"({"name":)", Dump(name), R"(,"arguments":)",
+                                  ReadArguments(function.Find("arguments")), "}");
   return ObjectOf(call);
 }
 
