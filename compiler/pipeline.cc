@@ -9,27 +9,27 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "compiler/fusion/fuse.h"
 #include "compiler/ir/printer.h"
-#include "compiler/kernels/cpu/schedule.h"
-#include "compiler/kernels/cuda/schedule.h"
 #include "compiler/lower/lower.h"
 #include "compiler/passes/choose_encodings.h"
-#include "compiler/passes/fuse.h"
 #include "compiler/passes/optimize.h"
 #include "compiler/passes/tied_weights.h"
+#include "compiler/schedule/cpu/schedule.h"
+#include "compiler/schedule/cuda/schedule.h"
 #include "compiler/toolchain/files.h"
 #include "compiler/toolchain/targets.h"
 #include "compiler/tune/tune.h"
-#include "schema/status.h"
+#include "schema/base/status.h"
 #include "schema/verifier.h"
 
 namespace hvm {
 namespace {
 
-kernels::Schedule ScheduleGroup(const passes::Group& group, const kernels::Target& target) {
+codegen::Schedule ScheduleGroup(const fusion::Group& group, const schedule::Target& target) {
   try {
-    return target.sm == 0 ? kernels::cpu::ScheduleGroup(group, target)
-                          : kernels::cuda::ScheduleGroup(group, target);
+    return target.sm == 0 ? schedule::cpu::ScheduleGroup(group, target)
+                          : schedule::cuda::ScheduleGroup(group, target);
   } catch (const ir::GraphError& error) {
     if (group.root->sources.empty()) throw;
     throw ir::GraphError(absl::StrCat("node '", group.root->sources.front(), "': ", error.what()));
@@ -37,13 +37,13 @@ kernels::Schedule ScheduleGroup(const passes::Group& group, const kernels::Targe
 }
 
 std::optional<passes::PackedWeight> PackingOf(const ir::Node& matmul,
-                                              const kernels::Target& target) {
-  const std::vector<passes::Group> groups = passes::Fuse(*matmul.result()->graph);
-  const passes::Group& group = *std::ranges::find(groups, &matmul, &passes::Group::root);
-  for (const kernels::Variant& variant : ScheduleGroup(group, target).variants) {
-    for (const kernels::Launch& launch : variant.launches) {
-      for (const kernels::Argument& argument : launch.arguments) {
-        const auto* packed = std::get_if<kernels::Packed>(&argument);
+                                              const schedule::Target& target) {
+  const std::vector<fusion::Group> groups = fusion::Fuse(*matmul.result()->graph);
+  const fusion::Group& group = *std::ranges::find(groups, &matmul, &fusion::Group::root);
+  for (const codegen::Variant& variant : ScheduleGroup(group, target).variants) {
+    for (const codegen::Launch& launch : variant.launches) {
+      for (const codegen::Argument& argument : launch.arguments) {
+        const auto* packed = std::get_if<codegen::Packed>(&argument);
         if (packed && packed->locate) return {{packed->constant, packed->locate}};
       }
     }
@@ -51,8 +51,8 @@ std::optional<passes::PackedWeight> PackingOf(const ir::Node& matmul,
   return std::nullopt;
 }
 
-void FuseAll(const ir::Graph& graph, std::vector<passes::Group>& groups) {
-  for (const passes::Group& group : passes::Fuse(graph)) {
+void FuseAll(const ir::Graph& graph, std::vector<fusion::Group>& groups) {
+  for (const fusion::Group& group : fusion::Fuse(graph)) {
     groups.push_back(group);
     for (const std::shared_ptr<ir::Graph>& region : group.root->regions) FuseAll(*region, groups);
   }
@@ -63,12 +63,12 @@ void SkipAbsorbedNorm(const lower::Step& reader, std::vector<lower::Step>& steps
   const auto latest_first = std::views::reverse(steps);
   const auto norm = std::ranges::find(latest_first, reader.group.norm->root,
                                       [](const lower::Step& step) { return step.group.root; });
-  std::vector<kernels::Variant> skipped;
+  std::vector<codegen::Variant> skipped;
   // Positive where an earlier variant runs, which needs the norm.
   std::optional<ir::Dim> needed;
-  for (const kernels::Variant& variant : reader.schedule.variants) {
+  for (const codegen::Variant& variant : reader.schedule.variants) {
     const bool last = &variant == &reader.schedule.variants.back();
-    if (!std::ranges::any_of(variant.launches, &kernels::Launch::absorbs_norm)) {
+    if (!std::ranges::any_of(variant.launches, &codegen::Launch::absorbs_norm)) {
       if (last) break;
       const ir::Dim runs = variant.limit + 1 - variant.size;
       needed = needed ? ir::Max(*needed, runs) : runs;
@@ -80,13 +80,13 @@ void SkipAbsorbedNorm(const lower::Step& reader, std::vector<lower::Step>& steps
       skipped.push_back({variant.size, variant.limit});
     }
   }
-  std::vector<kernels::Variant>& variants = norm->schedule.variants;
+  std::vector<codegen::Variant>& variants = norm->schedule.variants;
   variants.insert(variants.begin(), skipped.begin(), skipped.end());
 }
 
-lower::ScheduledGraph FuseAndSchedule(const ir::Graph& graph, const kernels::Target& target) {
+lower::ScheduledGraph FuseAndSchedule(const ir::Graph& graph, const schedule::Target& target) {
   lower::ScheduledGraph scheduled{&graph};
-  for (passes::Group& group : passes::Fuse(graph)) {
+  for (fusion::Group& group : fusion::Fuse(graph)) {
     lower::Step step{.group = std::move(group)};
     if (!lower::IsControl(*step.group.root)) step.schedule = ScheduleGroup(step.group, target);
     for (const std::shared_ptr<ir::Graph>& region : step.group.root->regions) {
@@ -98,7 +98,7 @@ lower::ScheduledGraph FuseAndSchedule(const ir::Graph& graph, const kernels::Tar
   return scheduled;
 }
 
-absl::StatusOr<std::unique_ptr<ir::Graph>> OptimizeFor(const kernels::Target& target,
+absl::StatusOr<std::unique_ptr<ir::Graph>> OptimizeFor(const schedule::Target& target,
                                                        const ir::Graph& function,
                                                        const CompileOptions& options) {
   absl::Status written;
@@ -119,7 +119,7 @@ absl::StatusOr<std::unique_ptr<ir::Graph>> OptimizeFor(const kernels::Target& ta
   return optimized;
 }
 
-absl::StatusOr<schema::Program> CompileFor(kernels::Target target,
+absl::StatusOr<schema::Program> CompileFor(schedule::Target target,
                                            const toolchain::Toolchain& toolchain,
                                            const ir::Module& module, const CompileOptions& options,
                                            Attachments& attachments,
@@ -142,7 +142,7 @@ absl::StatusOr<schema::Program> CompileFor(kernels::Target target,
 
   const toolchain::KernelCache cache(options.cache_directory);
   if (target.sm != 0) {
-    std::vector<passes::Group> groups;
+    std::vector<fusion::Group> groups;
     for (const std::unique_ptr<ir::Graph>& function : optimized.functions)
       FuseAll(*function, groups);
     HVM_ASSIGN_OR_RETURN(target.tuned,
@@ -189,10 +189,10 @@ absl::Status Attach(const Attachments& attachments, schema::Manifest& manifest,
 absl::Status Compile(const ir::Module& module, const std::string& output,
                      const CompileOptions& options, const Attachments& attachments) {
   // A wrong target, a missing toolchain and an unwritable output are found before any long work.
-  HVM_ASSIGN_OR_RETURN(std::vector<kernels::Target> targets,
+  HVM_ASSIGN_OR_RETURN(std::vector<schedule::Target> targets,
                        toolchain::ParseTargets(options.targets));
   std::vector<std::unique_ptr<toolchain::Toolchain>> toolchains;
-  for (kernels::Target& target : targets) {
+  for (schedule::Target& target : targets) {
     target.tf32 = options.tf32;
     if (target.sm == 0 && !options.cpu_features.empty()) target.features = options.cpu_features;
     HVM_ASSIGN_OR_RETURN(toolchains.emplace_back(), toolchain::FindToolchain(target));

@@ -8,10 +8,10 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "compiler/ir/encoding.h"
 #include "compiler/ir/graph.h"
 #include "compiler/lower/segments.h"
 #include "compiler/tune/options.h"
+#include "compiler/weights/encoding.h"
 #include "schema/dtype.h"
 
 namespace hvm {
@@ -21,7 +21,7 @@ struct CompileOptions {
   std::optional<DType> dtype;   // What to store floats in. By default, their own types.
   bool tf32 = false;
   std::optional<ir::Encoding> encoding;   // What to quantise the weights of matmuls to.
-  std::vector<std::string> cpu_features;  // As in kernels::Target. By default, this machine's.
+  std::vector<std::string> cpu_features;  // As in schedule::Target. By default, this machine's.
   // Where compiled kernels are kept. If empty, they are not.
   std::string cache_directory = toolchain::KernelCache::DefaultDirectory();
   tune::Options tuning;  // For the GPU targets.

@@ -1,5 +1,5 @@
 hvm_library(hvm_base
-  SOURCES dtype.cc json_extent.cc
+  SOURCES dtype.cc base/json_extent.cc
   DEPS absl::status absl::statusor absl::strings absl::str_format Threads::Threads)
 
 set(generated ${PROJECT_BINARY_DIR}/generated/schema)

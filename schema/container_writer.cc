@@ -10,11 +10,11 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "schema/base/descriptor.h"
+#include "schema/base/status.h"
 #include "schema/container.h"
-#include "schema/descriptor.h"
 #include "schema/header.h"
 #include "schema/manifest_codec.h"
-#include "schema/status.h"
 
 namespace hvm::schema {
 namespace {

@@ -7,10 +7,10 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "schema/base/status.h"
 #include "schema/cpu_features.h"
 #include "schema/operands.h"
 #include "schema/shape_bytes.h"
-#include "schema/status.h"
 
 namespace hvm::schema {
 namespace {

@@ -32,5 +32,15 @@ check_layer(schema USES schema)
 check_layer(vm USES schema vm)
 check_layer(compiler EXCEPT compiler/tune USES schema compiler)
 check_layer(compiler/tune USES schema compiler vm)
+
+# Within compiler/, a folder includes only itself and those before it.
+set(allowed "")
+foreach(folder kernels ir weights ops passes fusion codegen schedule toolchain lower tune frontend)
+  list(APPEND allowed ${folder})
+  list(JOIN allowed "|" pattern)
+  check_layer(compiler/${folder} USES schema compiler vm
+    ONLY "include *(<|\"(compiler/(${pattern})|absl|google|hvm|schema|vm)/)")
+endforeach()
+
 check_layer(tools/server USES schema tools/server)
 check_layer(tools/cli USES schema vm compiler tools/cli tools/server)

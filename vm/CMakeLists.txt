@@ -8,8 +8,8 @@ hvm_library(hvm_vm
     interpreter/interpreter.cc interpreter/symbols.cc loader/model.cc tensor.cc
   DEPS hvm_schema hvm_text ${CMAKE_DL_LIBS})
 target_sources(hvm_vm PRIVATE
-  api/encoder_api.cc api/generator_api.cc llm/device_runner.cc llm/encoder.cc llm/generation.cc
-  llm/generator.cc llm/language.cc llm/page_pool.cc llm/scheduler.cc llm/step_inputs.cc)
+  api/encoder_api.cc api/generator_api.cc llm/step/device_runner.cc llm/encoder.cc llm/generation.cc
+  llm/generator.cc llm/language.cc llm/state/page_pool.cc llm/scheduler/scheduler.cc llm/step/inputs.cc)
 set_source_files_properties(api/model_api.cc
   PROPERTIES COMPILE_DEFINITIONS HVM_VERSION_STRING="${PROJECT_VERSION}")
 # The fuzz targets link a substitute for it, so that they run no code from a file.

@@ -3,13 +3,13 @@
 #include <optional>
 #include <string>
 
-#include "compiler/frontend/hf/import.h"
+#include "compiler/frontend/checkpoint/import.h"
 #include "compiler/frontend/onnx/import.h"
 #include "compiler/pipeline.h"
 #include "compiler/toolchain/kernel_cache.h"
 #include "hvm/compiler.h"
-#include "schema/c_abi.h"
-#include "schema/status.h"
+#include "schema/base/c_abi.h"
+#include "schema/base/status.h"
 
 namespace hvm {
 namespace {

@@ -84,7 +84,7 @@ std::string BlockMember(const ir::Shape& grid, ProblemWriter& writer) {
 
 }  // namespace
 
-CustomProblem::CustomProblem(const Fused& fused)
+CustomProblem::CustomProblem(const fusion::Fused& fused)
     : fused_(fused), op_(ops::OperatorOf(fused.root())), sizes_(ops::SizesIn(op_, fused.root())) {
   choices_ = {{.sizes = sizes_}};
   for (const auto& [name, values] : op_.tunables) {
@@ -182,7 +182,7 @@ std::string CustomProblem::Writers(ProblemWriter& writer) const {
                                at.type);
     } else {
       // Several results have no epilogue, and are stored row-major.
-      writer.AddPointer(write, output.storage.dtype, kernels::Stored{&output});
+      writer.AddPointer(write, output.storage.dtype, Stored{&output});
       writer.AddReader(write + "Offset", {output.shape()}, [&](const ir::Position& position) {
         return ir::Index(ir::Flatten(position, output.shape()));
       });
@@ -198,8 +198,7 @@ std::string CustomProblem::Writers(ProblemWriter& writer) const {
   return text;
 }
 
-kernels::Launch CustomProblem::Build(const Choice& choice, bool gpu,
-                                     kernels::Schedule& schedule) const {
+Launch CustomProblem::Build(const Choice& choice, bool gpu, Schedule& schedule) const {
   const int64_t threads = op_.threads.evaluate(choice.sizes).offset();
   ir::Shape grid;
   for (const ops::SizeFormula& count : op_.blocks) {
@@ -219,7 +218,7 @@ kernels::Launch CustomProblem::Build(const Choice& choice, bool gpu,
   members += Readers(writer);
   members += Writers(writer);
 
-  kernels::Launch launch = writer.Finish(
+  Launch launch = writer.Finish(
       {.header = gpu ? "compiler/kernels/cuda/custom.cuh" : "compiler/kernels/cpu/custom.hpp",
        .call = absl::StrCat("RunCustom<custom::HVM_ENTRY::Enter_>(problem",
                             gpu ? ")" : ", x, scratch)"),

@@ -30,7 +30,7 @@ class CustomProblem {
   };
 
   // Throws GraphError if there is no choice that meets the operator's requirements.
-  explicit CustomProblem(const Fused& fused);
+  explicit CustomProblem(const fusion::Fused& fused);
 
   // Those that are right at every size, the nearest to the first values first.
   const std::vector<Choice>& choices() const { return choices_; }
@@ -38,7 +38,7 @@ class CustomProblem {
   bool Accepts(const std::function<int64_t(const ir::Dim&)>& at) const;
 
   // Fills in the grid and, for either target, the threads in a block.
-  kernels::Launch Build(const Choice& choice, bool gpu, kernels::Schedule& schedule) const;
+  Launch Build(const Choice& choice, bool gpu, Schedule& schedule) const;
 
  private:
   std::string Objection(const Choice& choice) const;
@@ -46,7 +46,7 @@ class CustomProblem {
   std::string Readers(ProblemWriter& writer) const;
   std::string Writers(ProblemWriter& writer) const;
 
-  const Fused& fused_;
+  const fusion::Fused& fused_;
   ops::CustomOperator op_;
   ops::NamedSizes sizes_;
   std::vector<Choice> choices_;

@@ -9,24 +9,24 @@
 namespace hvm::codegen {
 namespace {
 
-Reader OperandReader(const Fused& fused, int index) {
+fusion::Reader OperandReader(const fusion::Fused& fused, int index) {
   return [&fused, index](const ir::Position& at) { return fused.Operand(index, at); };
 }
 
-void AddOperand(ProblemWriter& writer, const Fused& fused, const std::string& name, int index,
-                int lanes = 1) {
+void AddOperand(ProblemWriter& writer, const fusion::Fused& fused, const std::string& name,
+                int index, int lanes = 1) {
   writer.AddReader(name, {fused.root().operands[index]->shape(), lanes},
                    OperandReader(fused, index));
 }
 
 void AddMemory(ProblemWriter& writer, const std::string& name, const ir::Value& value) {
-  writer.AddPointer(name, value.storage.dtype, kernels::Stored{&value});
+  writer.AddPointer(name, value.storage.dtype, Stored{&value});
 }
 
 // The loads in an expression of what the group's norm stores, which lies row after row.
 class NormedLoads {
  public:
-  explicit NormedLoads(const Fused& fused)
+  explicit NormedLoads(const fusion::Fused& fused)
       : fused_(fused), normed_(*fused.group().norm->outputs.front()) {}
 
   // The offset of each.
@@ -41,7 +41,7 @@ class NormedLoads {
   }
 
   // Whether each head that `read` gives is made from one row.
-  bool OneRowEach(const Reader& read, const ir::Shape& extents) const {
+  bool OneRowEach(const fusion::Reader& read, const ir::Shape& extents) const {
     const ir::Position at = ir::NewPosition(extents);
     const ir::Expr element = read(at);
     return !In(read({at[0], at[1], 0})).empty() &&
@@ -51,7 +51,7 @@ class NormedLoads {
            });
   }
 
-  HeadNormView::Operand Absorbed(const Reader& read) const {
+  HeadNormView::Operand Absorbed(const fusion::Reader& read) const {
     const auto x = [*this, read](const ir::Position& at) {
       return fused_.BeforeNorm(PositionOf(RowOf(read, at) * normed_.dim(-1) + at[2]));
     };
@@ -68,25 +68,25 @@ class NormedLoads {
   ir::Position PositionOf(const ir::Dim& offset) const {
     return ir::Unflatten(offset, normed_.shape());
   }
-  ir::Dim RowOf(const Reader& read, const ir::Position& at) const {
+  ir::Dim RowOf(const fusion::Reader& read, const ir::Position& at) const {
     return In(read({at[0], at[1], 0})).front() / normed_.dim(-1);
   }
 
   ir::Expr Element(const ir::Position& at) const {
-    return ir::Substitute(fused_.AfterNorm(at), {}, {},
-                          [&](int buffer, DType dtype, const ir::Position& offset) {
-                            const ir::Expr load = ir::Load(buffer, dtype, offset);
-                            return buffer == kAnchorResult ? fused_.BeforeNorm(at) * load : load;
-                          });
+    return ir::Substitute(
+        fused_.AfterNorm(at), {}, {}, [&](int buffer, DType dtype, const ir::Position& offset) {
+          const ir::Expr load = ir::Load(buffer, dtype, offset);
+          return buffer == fusion::kAnchorResult ? fused_.BeforeNorm(at) * load : load;
+        });
   }
 
-  const Fused& fused_;
+  const fusion::Fused& fused_;
   const ir::Value& normed_;
 };
 
 }  // namespace
 
-PagedAttentionView::PagedAttentionView(const Fused& fused)
+PagedAttentionView::PagedAttentionView(const fusion::Fused& fused)
     : fused(fused),
       cache(*fused.root().operands[ops::kPagedCache]),
       ragged(fused.root().operands.size() > ops::kPagedStarts),
@@ -129,7 +129,7 @@ ir::Dim PagedAttentionView::Tiles(int64_t rows) const {
 }
 
 std::optional<HeadNormView> HeadNormView::Of(const PagedAttentionView& attention) {
-  const passes::Group* norm = attention.fused.group().norm.get();
+  const fusion::Group* norm = attention.fused.group().norm.get();
   if (norm == nullptr || norm->root->attribute<int64_t>("center") != 0) return std::nullopt;
   const ir::Value& normed = *norm->outputs.front();
   if (normed.dim(-1) != attention.head_size || !std::ranges::is_sorted(normed.storage.order)) {
@@ -146,7 +146,7 @@ std::optional<HeadNormView> HeadNormView::Of(const PagedAttentionView& attention
                       loads.Absorbed(attention.k)};
 }
 
-SampleView::SampleView(const Fused& fused)
+SampleView::SampleView(const fusion::Fused& fused)
     : fused(fused),
       sequences(fused.root().result()->dim(0)),
       vocabulary(fused.root().operands[ops::kSampleLogits]->dim(1).offset()) {}

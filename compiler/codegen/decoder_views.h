@@ -3,15 +3,15 @@
 
 #include <optional>
 
-#include "compiler/codegen/fused.h"
 #include "compiler/codegen/problem_writer.h"
+#include "compiler/fusion/fused.h"
 
 namespace hvm::codegen {
 
 struct PagedAttentionView {
-  explicit PagedAttentionView(const Fused& fused);
+  explicit PagedAttentionView(const fusion::Fused& fused);
 
-  // Adds what compiler/kernels/pages.hpp reads.
+  // Adds what compiler/kernels/common/pages.hpp reads.
   void AddPages(ProblemWriter& writer) const;
   // How many QueryTiles of this many rows there are for each head of the cache.
   ir::Dim Tiles(int64_t rows) const;
@@ -19,22 +19,23 @@ struct PagedAttentionView {
   ir::Shape query_extents() const { return {tokens, kv_heads * group, head_size}; }
   ir::Shape key_extents() const { return {tokens, kv_heads, head_size}; }
 
-  const Fused& fused;
+  const fusion::Fused& fused;
   const ir::Value& cache;
   bool ragged;  // Or else each sequence has one token.
   ir::Dim tokens, sequences;
   int64_t kv_heads, head_size;
-  int64_t group;   // The query heads for each head of the cache.
-  Reader q, k, v;  // At {token, head, feature}.
-  Writer out;      // Likewise.
+  int64_t group;           // The query heads for each head of the cache.
+  fusion::Reader q, k, v;  // At {token, head, feature}.
+  fusion::Writer out;      // Likewise.
 };
 
 // An RMS norm of each head of the queries and of the keys, which paged attention may absorb.
 struct HeadNormView {
   // All are at {token, head, feature}.
   struct Operand {
-    Reader x;      // What the norm reads for that head.
-    Reader after;  // Attention's operand, in terms of kAnchorResult: one over the head's RMS.
+    fusion::Reader x;  // What the norm reads for that head.
+    fusion::Reader
+        after;  // Attention's operand, in terms of fusion::kAnchorResult: one over the head's RMS.
   };
 
   // Nothing, unless the group's norm is such a one.
@@ -45,12 +46,13 @@ struct HeadNormView {
 };
 
 struct SampleView {
-  explicit SampleView(const Fused& fused);
+  explicit SampleView(const fusion::Fused& fused);
 
-  // Adds what compiler/kernels/sampler.hpp reads, with logits in vectors of at most `max_lanes`.
+  // Adds what compiler/kernels/common/sampler.hpp reads, with logits in vectors of at most
+  // `max_lanes`.
   void AddSampler(ProblemWriter& writer, int max_lanes) const;
 
-  const Fused& fused;
+  const fusion::Fused& fused;
   ir::Dim sequences;
   int64_t vocabulary;
 };

@@ -193,7 +193,7 @@ std::optional<std::string> MethodBody::VectorAt(const ir::Dim& offset, DType dty
 
 // The elements stay as they were loaded until they are used, so that nothing waits for them early.
 Code MethodBody::EmitLoad(const ir::ExprNode& load) {
-  if (load.operand == kAnchorResult) {
+  if (load.operand == fusion::kAnchorResult) {
     std::string lane = lanes_ > 1 ? "l" : "0";
     if (!load.position.empty()) lane = absl::StrCat("2 * ", lane, " + ", load.position[0].offset());
     return {"result[" + lane + "]", lanes_ > 1};
@@ -266,7 +266,7 @@ Code MethodBody::EmitBind(const ir::ExprNode& bind) {
   return EmitWhen(CallText("Less<Index>", {{"0"}, count}), bind.args[1]);
 }
 
-void MethodBody::Store(const codegen::Store& store) {
+void MethodBody::Store(const fusion::Store& store) {
   const DType stored = parameters_.fused().buffers()[store.buffer]->storage.dtype;
   const std::string buffer = parameters_.Buffer(store.buffer);
   const Code value = CallText("Narrow<" + TypeName(stored) + ">", {Emit(store.value)});

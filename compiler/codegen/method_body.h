@@ -35,7 +35,7 @@ class MethodBody {
   Code Emit(const ir::Dim& index);
   // The name of a Pack that holds `code` in each lane.
   std::string Pack(DType dtype, const std::string& code);
-  void Store(const codegen::Store& store);
+  void Store(const fusion::Store& store);
 
   void Line(const std::string& line);
   // Lines between these are indented, and their names are forgotten afterwards.

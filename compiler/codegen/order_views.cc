@@ -4,13 +4,15 @@
 namespace hvm::codegen {
 namespace {
 
-bool HasLongKeys(const Fused& fused) { return ByteSize(fused.root().operands[0]->dtype()) > 4; }
+bool HasLongKeys(const fusion::Fused& fused) {
+  return ByteSize(fused.root().operands[0]->dtype()) > 4;
+}
 
 ir::Shape RowsOf(const ir::Value& value) { return ops::Part(value.shape(), 0, -1); }
 
 }  // namespace
 
-SortView::SortView(const Fused& fused)
+SortView::SortView(const fusion::Fused& fused)
     : fused(fused),
       rows(ir::ElementCount(RowsOf(fused.output()))),
       size(fused.root().operands[0]->dim(-1)),
@@ -25,12 +27,12 @@ void SortView::AddRows(ProblemWriter& writer) const {
   writer.AddReader("Read", {{rows, size}}, [&](const ir::Position& at) {
     return fused.Operand(0, ops::Join(ir::Unflatten(at[0], RowsOf(fused.output())), {at[1]}));
   });
-  writer.AddPointer("order", DType::kI64, kernels::Stored{&fused.output()});
+  writer.AddPointer("order", DType::kI64, Stored{&fused.output()});
 }
 
 ir::Dim SortView::RankedBytes() const { return rows * size * (HasLongKeys(fused) ? 16 : 8); }
 
-LastUpdateView::LastUpdateView(const Fused& fused)
+LastUpdateView::LastUpdateView(const fusion::Fused& fused)
     : fused(fused),
       places(ir::ElementCount(fused.output().shape())),
       updates(ir::ElementCount(fused.root().operands[0]->shape()) * ir::Min(places, 1)) {}
@@ -52,7 +54,7 @@ void LastUpdateView::AddUpdates(ProblemWriter& writer) const {
   writer.AddReader("Step", each, [&](const ir::Position& update) {
     return ir::Cast(ir::Index(ir::Unflatten(update[0], given)[axis]), DType::kI32);
   });
-  writer.AddPointer("last", DType::kI32, kernels::Stored{&fused.output()});
+  writer.AddPointer("last", DType::kI32, Stored{&fused.output()});
 }
 
 }  // namespace hvm::codegen

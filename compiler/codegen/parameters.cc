@@ -61,20 +61,20 @@ std::string Parameters::Buffer(int index) {
   const bool input = index < std::ssize(fused_.group().inputs);
   return Intern(absl::StrCat("buffer ", index),
                 {absl::StrCat(input ? "const " : "", TypeName(value->storage.dtype), "*"),
-                 input ? "in" : "out", kernels::Stored{value}});
+                 input ? "in" : "out", Stored{value}});
 }
 
 std::string Parameters::Size(const ir::Dim& size) {
   NoteIndex(size);
-  return Intern("size " + ir::ToString(size), {"Index", "size", kernels::Size{size, true}});
+  return Intern("size " + ir::ToString(size), {"Index", "size", codegen::Size{size, true}});
 }
 
 std::string Parameters::StatusWord() {
-  return Intern("status", {"i32*", "status", kernels::StatusWord{}});
+  return Intern("status", {"i32*", "status", codegen::StatusWord{}});
 }
 
 std::string Parameters::ErrorCode(const std::string& message) {
-  return Intern("error " + message, {"i32", "error", kernels::ErrorCode{message}});
+  return Intern("error " + message, {"i32", "error", codegen::ErrorCode{message}});
 }
 
 void Parameters::NoteIndex(const ir::Dim& index) { magnitudes_.insert(Magnitude(index)); }

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "compiler/codegen/fused.h"
-#include "compiler/kernels/schedule.h"
+#include "compiler/codegen/launch.h"
+#include "compiler/fusion/fused.h"
 
 namespace hvm::codegen {
 
@@ -16,12 +16,12 @@ class Parameters {
   struct Parameter {
     std::string type;
     std::string name;
-    kernels::Argument argument;
+    Argument argument;
   };
 
-  explicit Parameters(const Fused& fused) : fused_(fused) {}
+  explicit Parameters(const fusion::Fused& fused) : fused_(fused) {}
 
-  const Fused& fused() const { return fused_; }
+  const fusion::Fused& fused() const { return fused_; }
   const std::vector<Parameter>& list() const { return list_; }
 
   // Each gives the name of a parameter, which it adds the first time.
@@ -39,7 +39,7 @@ class Parameters {
  private:
   std::string Intern(const std::string& key, Parameter parameter);
 
-  const Fused& fused_;
+  const fusion::Fused& fused_;
   std::vector<Parameter> list_;
   std::map<std::string, std::string> names_;
   std::set<ir::Dim, ir::DimOrder> magnitudes_;

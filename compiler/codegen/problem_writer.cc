@@ -9,7 +9,7 @@
 #include "absl/strings/substitute.h"
 #include "compiler/codegen/method_body.h"
 #include "compiler/codegen/parameters.h"
-#include "compiler/passes/fuse_epilogue.h"
+#include "compiler/fusion/epilogue.h"
 
 namespace hvm::codegen {
 namespace {
@@ -58,7 +58,7 @@ Access Peel(const ir::Expr& expr) {
 bool UsesAnchor(const ir::Expr& expr) {
   bool found = false;
   ir::ForEachPart(expr, [&](const ir::Expr& part) {
-    found = found || (part->kind == Kind::kLoad && part->operand == kAnchorResult);
+    found = found || (part->kind == Kind::kLoad && part->operand == fusion::kAnchorResult);
   });
   return found;
 }
@@ -73,11 +73,11 @@ void EmitReads(const ir::Expr& expr, MethodBody& body, std::set<const ir::ExprNo
   }
 }
 
-std::string KernelName(const passes::Group& group) {
+std::string KernelName(const fusion::Group& group) {
   constexpr size_t kMaxOps = 4;
   std::vector<std::string> ops = {group.root->op};
   for (const ir::Node* node : group.epilogue) {
-    if (!passes::IsView(*node) && ops.size() < kMaxOps) ops.push_back(node->op);
+    if (!fusion::IsView(*node) && ops.size() < kMaxOps) ops.push_back(node->op);
   }
   return absl::StrJoin(ops, "_");
 }
@@ -92,7 +92,8 @@ int Lanes(const ir::Dim& extent, int limit) {
   return lanes;
 }
 
-std::optional<DType> AddressableAs(const Fused& fused, const Domain& domain, const Reader& read) {
+std::optional<DType> AddressableAs(const fusion::Fused& fused, const Domain& domain,
+                                   const fusion::Reader& read) {
   if (!ir::ProveMultiple(domain.extents.back(), domain.lanes)) return std::nullopt;
   const Coordinates at(domain);
   const auto [load, present] = Peel(read(at.position));
@@ -108,7 +109,7 @@ std::optional<DType> AddressableAs(const Fused& fused, const Domain& domain, con
 
 class ProblemWriter::State {
  public:
-  State(const Fused& fused, IndexWidth width) : parameters(fused), width(width) {}
+  State(const fusion::Fused& fused, IndexWidth width) : parameters(fused), width(width) {}
 
   // Adds `result name(Index...) const`, whose statements `write` makes. With `paired`, they see
   // each two neighbours along the last axis as one.
@@ -161,7 +162,7 @@ class ProblemWriter::State {
   std::string methods;
 };
 
-ProblemWriter::ProblemWriter(const Fused& fused, IndexWidth width)
+ProblemWriter::ProblemWriter(const fusion::Fused& fused, IndexWidth width)
     : state_(std::make_unique<State>(fused, width)) {}
 
 ProblemWriter::~ProblemWriter() = default;
@@ -187,11 +188,11 @@ void ProblemWriter::AddSize(const std::string& name, const ir::Dim& size) {
 
 void ProblemWriter::AddField(const std::string& name, const ir::Dim& value) {
   state_->parameters.NoteIndex(value);
-  state_->parameters.Add({"Index", name, kernels::Size{value, true}});
+  state_->parameters.Add({"Index", name, codegen::Size{value, true}});
 }
 
-void ProblemWriter::AddPointer(const std::string& name, DType dtype, kernels::Argument argument) {
-  const auto* packed = std::get_if<kernels::Packed>(&argument);
+void ProblemWriter::AddPointer(const std::string& name, DType dtype, Argument argument) {
+  const auto* packed = std::get_if<Packed>(&argument);
   const char* qualifier = packed != nullptr ? "const " : "";
   if (packed != nullptr) {
     state_->parameters.NoteIndex(ir::ElementCount(packed->constant->type().shape));
@@ -200,14 +201,16 @@ void ProblemWriter::AddPointer(const std::string& name, DType dtype, kernels::Ar
       {absl::StrCat(qualifier, TypeName(dtype), "*"), name, std::move(argument)});
 }
 
-void ProblemWriter::AddReader(const std::string& name, const Domain& domain, const Reader& read) {
+void ProblemWriter::AddReader(const std::string& name, const Domain& domain,
+                              const fusion::Reader& read) {
   state_->AddMethod("auto", name, domain, [&](const Coordinates& at, MethodBody& body) {
     const ir::Expr value = read(at.position);
     body.Line("return " + body.Pack(value->dtype, body.Emit(value).text) + ";");
   });
 }
 
-void ProblemWriter::AddAddress(const std::string& name, const Domain& domain, const Reader& read) {
+void ProblemWriter::AddAddress(const std::string& name, const Domain& domain,
+                               const fusion::Reader& read) {
   state_->AddMethod("auto", name, domain, [&](const Coordinates& at, MethodBody& body) {
     const auto [load, present] = Peel(read(at.position));
     const DType stored = state_->parameters.fused().buffers()[load->operand]->storage.dtype;
@@ -218,11 +221,12 @@ void ProblemWriter::AddAddress(const std::string& name, const Domain& domain, co
   });
 }
 
-void ProblemWriter::AddWriter(const std::string& name, const Domain& domain, const Writer& write) {
-  const Fused& fused = state_->parameters.fused();
+void ProblemWriter::AddWriter(const std::string& name, const Domain& domain,
+                              const fusion::Writer& write) {
+  const fusion::Fused& fused = state_->parameters.fused();
   const auto statements = [&](const Coordinates& at, MethodBody& body) {
-    const Store store = write(at.position);
-    if (fused.group().anchor == passes::Anchor::kNone && !store.awaits_root) {
+    const fusion::Store store = write(at.position);
+    if (fused.group().anchor == fusion::Anchor::kNone && !store.awaits_root) {
       body.Store(store);
       return;
     }
@@ -237,7 +241,8 @@ void ProblemWriter::AddWriter(const std::string& name, const Domain& domain, con
   state_->AddMethod("auto", name, domain, statements, fused.paired());
 }
 
-void ProblemWriter::AddFinisher(const std::string& name, const Domain& domain, const Reader& read) {
+void ProblemWriter::AddFinisher(const std::string& name, const Domain& domain,
+                                const fusion::Reader& read) {
   state_->AddMethod("auto", name, domain, [&](const Coordinates& at, MethodBody& body) {
     const ir::Expr value = read(at.position);
     std::set<const ir::ExprNode*> seen;
@@ -249,17 +254,17 @@ void ProblemWriter::AddFinisher(const std::string& name, const Domain& domain, c
   });
 }
 
-kernels::Launch ProblemWriter::Finish(const Entry& entry, kernels::Schedule& schedule) {
+Launch ProblemWriter::Finish(const Entry& entry, Schedule& schedule) {
   const bool wide = state_->ChooseWide(schedule.guards);
   const bool gpu = !entry.launch_bounds.empty();
-  kernels::Launch launch;
+  Launch launch;
   launch.kernel.name = KernelName(state_->parameters.fused().group());
   std::string fields;
   std::vector<std::string> declarations;
   std::vector<std::string> values;
   for (auto [type, name, argument] : state_->parameters.list()) {
     absl::StrAppend(&fields, "  ", type, " ", name, ";\n");
-    if (auto* size = std::get_if<kernels::Size>(&argument)) {
+    if (auto* size = std::get_if<codegen::Size>(&argument)) {
       size->wide = wide;
       type = wide ? "i64" : "i32";
     }

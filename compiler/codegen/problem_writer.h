@@ -1,6 +1,6 @@
 // Writes the `struct Problem` that a kernel template is instantiated with: the kernel's arguments
 // as fields, and its sizes, operands and epilogue as methods. The text is the same C++ for both
-// targets, over the vocabulary of compiler/kernels/prelude.h.
+// targets, over the vocabulary of compiler/kernels/common/prelude.h.
 //
 //   struct Problem {
 //     using Index = i32;
@@ -22,8 +22,8 @@
 #include <string>
 #include <vector>
 
-#include "compiler/codegen/fused.h"
-#include "compiler/kernels/schedule.h"
+#include "compiler/codegen/launch.h"
+#include "compiler/fusion/fused.h"
 
 namespace hvm::codegen {
 
@@ -38,12 +38,11 @@ struct Domain {
   ir::Shape extents;
   int lanes = 1;
 };
-using Reader = std::function<ir::Expr(const ir::Position&)>;
-using Writer = std::function<Store(const ir::Position&)>;
 
 // If each `lanes` elements that `read` gives are an aligned vector in memory, or else all zero, the
 // type that they are stored in.
-std::optional<DType> AddressableAs(const Fused& fused, const Domain& domain, const Reader& read);
+std::optional<DType> AddressableAs(const fusion::Fused& fused, const Domain& domain,
+                                   const fusion::Reader& read);
 
 enum class IndexWidth : uint8_t {
   kWide,
@@ -52,7 +51,7 @@ enum class IndexWidth : uint8_t {
 
 class ProblemWriter {
  public:
-  ProblemWriter(const Fused& fused, IndexWidth width);
+  ProblemWriter(const fusion::Fused& fused, IndexWidth width);
   ~ProblemWriter();
 
   // static constexpr int name = value;
@@ -67,20 +66,20 @@ class ProblemWriter {
   void AddField(const std::string& name, const ir::Dim& value);
   // A field that points to a packed weight (const), to scratch, or to a value such as state, which
   // the template addresses itself.
-  void AddPointer(const std::string& name, DType dtype, kernels::Argument argument);
+  void AddPointer(const std::string& name, DType dtype, Argument argument);
 
   // Pack<T, lanes> name(Index...) const; where T is the expression's type.
-  void AddReader(const std::string& name, const Domain& domain, const Reader& read);
+  void AddReader(const std::string& name, const Domain& domain, const fusion::Reader& read);
   // Address<T> name(Index...) const; for what is AddressableAs T.
-  void AddAddress(const std::string& name, const Domain& domain, const Reader& read);
+  void AddAddress(const std::string& name, const Domain& domain, const fusion::Reader& read);
   // auto name(Index...) const; starts the loads that the store needs, and returns a function that
   // finishes it, given the anchor's results as a Pack<T, lanes> (T is their compute type). In a
   // group with no anchor it stores at once, and returns nothing. If the group is paired, `domain`
   // is still that of the anchor's results, and its lanes must be even.
-  void AddWriter(const std::string& name, const Domain& domain, const Writer& write);
+  void AddWriter(const std::string& name, const Domain& domain, const fusion::Writer& write);
   // auto name(Index...) const; likewise, but its function returns what `read` makes of a
   // Pack<f32, lanes> in place of kAnchorResult, as another.
-  void AddFinisher(const std::string& name, const Domain& domain, const Reader& read);
+  void AddFinisher(const std::string& name, const Domain& domain, const fusion::Reader& read);
 
   // The source: an include of `header`, the problem, and an entry point that makes a `problem` of
   // its arguments and runs `call`, all in the namespace hvm::kernel. On the CPU, `call` can also
@@ -92,7 +91,7 @@ class ProblemWriter {
     std::string definitions;    // Code at global scope, between the problem and the entry point.
   };
   // Fills in the source, the arguments and the kernel's name, and adds to the schedule's guards.
-  kernels::Launch Finish(const Entry& entry, kernels::Schedule& schedule);
+  Launch Finish(const Entry& entry, Schedule& schedule);
 
  private:
   class State;

@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "compiler/ir/graph.h"
-#include "schema/descriptor.h"
+#include "schema/base/descriptor.h"
 
 namespace hvm {
 

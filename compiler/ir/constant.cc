@@ -6,7 +6,7 @@
 #include <string>
 #include <utility>
 
-#include "compiler/ir/block.h"
+#include "compiler/ir/evaluator/block.h"
 #include "compiler/ir/graph.h"
 
 namespace hvm::ir {

@@ -31,7 +31,7 @@ bool IsStateOf(const ir::Node& node, const ir::Value& value) {
 }
 
 // Scales `bytes`, which hold all of `value`, down to the elements that the group looks up in it.
-ir::Dim BytesLookedUp(const passes::Group& group, const ir::Value& value, const ir::Dim& bytes) {
+ir::Dim BytesLookedUp(const fusion::Group& group, const ir::Value& value, const ir::Dim& bytes) {
   ir::Dim looked_up = 0;
   for (const ir::Node* node : group.nodes()) {
     if (std::ranges::count(node->operands, &value) == 0) continue;
@@ -46,15 +46,15 @@ ir::Dim BytesLookedUp(const passes::Group& group, const ir::Value& value, const 
 
 }  // namespace
 
-ir::Dim Flops(const passes::Group& group) {
+ir::Dim Flops(const fusion::Group& group) {
   const ir::Node& root = *group.root;
   const ir::Dim results = ir::ElementCount(root.result()->shape());
-  if (group.anchor == passes::Anchor::kMatmul) return 2 * results * root.operands[0]->dim(-1);
-  if (group.anchor == passes::Anchor::kPagedAttention) {
+  if (group.anchor == fusion::Anchor::kMatmul) return 2 * results * root.operands[0]->dim(-1);
+  if (group.anchor == fusion::Anchor::kPagedAttention) {
     const ir::Value& out = *root.result();
     return 4 * out.dim(1) * out.dim(2) * WithinWindow(root, schema::kTokenPairs, out.dim(0));
   }
-  if (group.anchor == passes::Anchor::kAttention) {
+  if (group.anchor == fusion::Anchor::kAttention) {
     const ir::Value& q = *root.operands[0];
     const ir::Value& v = *root.operands[2];
     ir::Dim twice_pairs = 2 * q.dim(2) * v.dim(2);
@@ -72,17 +72,17 @@ ir::Dim Flops(const passes::Group& group) {
   return flops;
 }
 
-ir::Dim TouchedBytes(const Step& step, const kernels::Launch& launch, bool is_last) {
-  const passes::Group& group = step.group;
+ir::Dim TouchedBytes(const Step& step, const codegen::Launch& launch, bool is_last) {
+  const fusion::Group& group = step.group;
   ir::Dim total = 0;
-  if (is_last && group.anchor == passes::Anchor::kPagedAttention) {
+  if (is_last && group.anchor == fusion::Anchor::kPagedAttention) {
     total = CacheBytesRead(*group.root);
   }
-  for (const kernels::Argument& argument : launch.arguments) {
-    if (const auto* stored = std::get_if<kernels::Stored>(&argument)) {
+  for (const codegen::Argument& argument : launch.arguments) {
+    if (const auto* stored = std::get_if<codegen::Stored>(&argument)) {
       if (IsStateOf(*group.root, *stored->value)) continue;
       total = total + BytesLookedUp(group, *stored->value, StoredBytes(*stored->value));
-    } else if (const auto* packed = std::get_if<kernels::Packed>(&argument)) {
+    } else if (const auto* packed = std::get_if<codegen::Packed>(&argument)) {
       const ir::TensorType& type = packed->constant->type();
       total = total + BytesLookedUp(group, *packed->source,
                                     ir::ElementCount(type.shape) * ByteSize(type.dtype));

@@ -7,10 +7,10 @@
 namespace hvm::lower {
 
 // The multiplications and additions of the group's matmul, convolution or attention.
-ir::Dim Flops(const passes::Group& group);
+ir::Dim Flops(const fusion::Group& group);
 
 // The bytes of the launch's arguments, each counted once. Of a table that it only looks into, and
 // of a decoder's state, only what it needs counts. `is_last` says that it ends its variant.
-ir::Dim TouchedBytes(const Step& step, const kernels::Launch& launch, bool is_last);
+ir::Dim TouchedBytes(const Step& step, const codegen::Launch& launch, bool is_last);
 
 }  // namespace hvm::lower

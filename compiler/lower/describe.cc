@@ -25,13 +25,13 @@ int AddOnce(const std::string& text, std::vector<std::string>& list) {
   return static_cast<int>(place);
 }
 
-const ir::Value* ValueOf(const kernels::Argument& argument) {
-  if (const auto* stored = std::get_if<kernels::Stored>(&argument)) return stored->value;
-  const auto* packed = std::get_if<kernels::Packed>(&argument);
+const ir::Value* ValueOf(const codegen::Argument& argument) {
+  if (const auto* stored = std::get_if<codegen::Stored>(&argument)) return stored->value;
+  const auto* packed = std::get_if<codegen::Packed>(&argument);
   return packed != nullptr ? packed->source : nullptr;
 }
 
-int PlaceAmongArguments(const ir::Value* value, const kernels::Launch& launch) {
+int PlaceAmongArguments(const ir::Value* value, const codegen::Launch& launch) {
   const auto found = std::ranges::find(launch.arguments, value, ValueOf);
   return found == launch.arguments.end() ? -1 : static_cast<int>(found - launch.arguments.begin());
 }
@@ -40,14 +40,14 @@ std::string ValueName(const ir::Value* value, const ValueNumbers& numbers) {
   return numbers.contains(value) ? absl::StrCat("x", numbers.at(value)) : "a constant";
 }
 
-std::string ArgumentText(const kernels::Argument& argument, const ValueNumbers& numbers) {
-  if (const auto* packed = std::get_if<kernels::Packed>(&argument)) {
+std::string ArgumentText(const codegen::Argument& argument, const ValueNumbers& numbers) {
+  if (const auto* packed = std::get_if<codegen::Packed>(&argument)) {
     return absl::StrCat(ValueName(packed->source, numbers), " (", packed->form, ")");
   }
   if (const ir::Value* value = ValueOf(argument)) return ValueName(value, numbers);
-  if (const auto* size = std::get_if<kernels::Size>(&argument)) return ir::ToString(size->value);
-  if (std::holds_alternative<kernels::Scratch>(argument)) return "scratch";
-  return std::holds_alternative<kernels::StatusWord>(argument) ? "status word" : "error code";
+  if (const auto* size = std::get_if<codegen::Size>(&argument)) return ir::ToString(size->value);
+  if (std::holds_alternative<codegen::Scratch>(argument)) return "scratch";
+  return std::holds_alternative<codegen::StatusWord>(argument) ? "status word" : "error code";
 }
 
 // As in "x2[i0, i1] = Add(x0[i0, i1], x1[i1])".
@@ -68,7 +68,7 @@ std::string Formula(const ir::Node& node, const ValueNumbers& numbers) {
   return element + " = " + ir::ToString(ir::Substitute(node.compute->body, {}, {}, renumber));
 }
 
-std::string Definition(const std::vector<const ir::Node*>& nodes, const passes::Group& group,
+std::string Definition(const std::vector<const ir::Node*>& nodes, const fusion::Group& group,
                        const ValueNumbers& numbers) {
   const auto labels = [&](const auto& values) {
     return absl::StrJoin(values, ", ", [&](std::string* text, const ir::Value* value) {
@@ -108,14 +108,14 @@ Describer::Describer(const Step& step) : step_(step) {
     shared_.details.placements.push_back({.order = output->storage.order});
   }
   const ir::Node& root = *step.group.root;
-  if (step.group.anchor != passes::Anchor::kNone) shared_.details.anchor = root.op;
+  if (step.group.anchor != fusion::Anchor::kNone) shared_.details.anchor = root.op;
   if (!root.sources.empty()) shared_.details.root_node = root.sources.front();
 }
 
-Description Describer::Describe(const kernels::Variant& variant, const kernels::Launch& launch,
+Description Describer::Describe(const codegen::Variant& variant, const codegen::Launch& launch,
                                 const std::string& previous,
                                 const std::vector<std::string>& origins) {
-  const passes::Group& group = step_.group;
+  const fusion::Group& group = step_.group;
   Description description = shared_;
   schema::LaunchInfo& info = description.info;
   schema::LaunchDetails& details = description.details;
@@ -150,19 +150,19 @@ Description Describer::Describe(const kernels::Variant& variant, const kernels::
   std::string& definition = definitions_[numbers];
   if (definition.empty()) definition = Definition(nodes, group, numbers);
   details.definition = definition;
-  for (const kernels::Argument& argument : launch.arguments) {
+  for (const codegen::Argument& argument : launch.arguments) {
     details.arguments.push_back(ArgumentText(argument, numbers));
   }
 
-  const std::span<const kernels::Launch> later(&launch + 1, &variant.launches.back() + 1);
+  const std::span<const codegen::Launch> later(&launch + 1, &variant.launches.back() + 1);
   for (size_t i = 0; i < group.outputs.size(); ++i) {
-    const auto writes = [&](const kernels::Launch& other) {
+    const auto writes = [&](const codegen::Launch& other) {
       return PlaceAmongArguments(group.outputs[i], other) >= 0;
     };
     if (std::ranges::any_of(later, writes)) continue;
     details.placements[i].argument = PlaceAmongArguments(group.outputs[i], launch);
   }
-  const auto is_gemm = [](const kernels::Launch& each) { return each.kernel.gemm.has_value(); };
+  const auto is_gemm = [](const codegen::Launch& each) { return each.kernel.gemm.has_value(); };
   const bool multiplies =
       std::ranges::any_of(variant.launches, is_gemm) ? is_gemm(launch) : later.empty();
   details.flops = ir::ToString(multiplies ? Flops(group) : 0);

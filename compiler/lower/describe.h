@@ -21,7 +21,7 @@ class Describer {
 
   // All but the kernel's index. `previous` is the origin of the launch before it in `variant`, and
   // `origins` has that of each argument. Either may be empty.
-  Description Describe(const kernels::Variant& variant, const kernels::Launch& launch,
+  Description Describe(const codegen::Variant& variant, const codegen::Launch& launch,
                        const std::string& previous, const std::vector<std::string>& origins);
 
  private:

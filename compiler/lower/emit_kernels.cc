@@ -16,31 +16,31 @@ struct ArgumentEmitter {
   const Tensors& tensors;
   const std::vector<Register>& scratch;
 
-  Tensor operator()(const kernels::Stored& stored) const {
+  Tensor operator()(const codegen::Stored& stored) const {
     if (stored.value->constant) return EmitWeight(out, out.tables.AddWeight(*stored.value));
     return tensors.at(stored.value);
   }
-  Tensor operator()(const kernels::Packed& packed) const {
+  Tensor operator()(const codegen::Packed& packed) const {
     return EmitWeight(out, out.tables.AddWeight(packed));
   }
-  Tensor operator()(const kernels::Scratch& buffer) const { return {scratch.at(buffer.index)}; }
-  Tensor operator()(const kernels::StatusWord& /*word*/) const { return {out.code.Status()}; }
-  Tensor operator()(const kernels::ErrorCode& error) const {
+  Tensor operator()(const codegen::Scratch& buffer) const { return {scratch.at(buffer.index)}; }
+  Tensor operator()(const codegen::StatusWord& /*word*/) const { return {out.code.Status()}; }
+  Tensor operator()(const codegen::ErrorCode& error) const {
     return {out.code.Const(1 + out.tables.AddMessage(error.message))};
   }
-  Tensor operator()(const kernels::Size& size) const { return {out.dims.Emit(size.value)}; }
+  Tensor operator()(const codegen::Size& size) const { return {out.dims.Emit(size.value)}; }
 };
 
 // Returns the origin of what the variant's last launch writes.
-std::string EmitVariant(const kernels::Variant& variant, Describer& describer,
+std::string EmitVariant(const codegen::Variant& variant, Describer& describer,
                         const ArgumentEmitter& emit_argument) {
   Emitter& out = emit_argument.out;
   std::string origin;
-  for (const kernels::Launch& launch : variant.launches) {
+  for (const codegen::Launch& launch : variant.launches) {
     const int kernel = out.tables.AddKernel(launch);
     std::vector<Register> arguments;
     std::vector<std::string> origins;
-    for (const kernels::Argument& argument : launch.arguments) {
+    for (const codegen::Argument& argument : launch.arguments) {
       const Tensor tensor = std::visit(emit_argument, argument);
       arguments.push_back(tensor.memory);
       origins.push_back(tensor.origin);
@@ -56,24 +56,24 @@ std::string EmitVariant(const kernels::Variant& variant, Describer& describer,
   return origin;
 }
 
-Register EmitTest(Emitter& out, const kernels::Variant& variant) {
+Register EmitTest(Emitter& out, const codegen::Variant& variant) {
   const Register size = out.dims.Emit(variant.size);
   return out.dims.Emit(schema::Opcode::kLessEqual, size, out.code.Const(variant.limit));
 }
 
-void EmitSizes(Emitter& out, const kernels::Variant& variant) {
-  for (const kernels::Launch& launch : variant.launches) {
+void EmitSizes(Emitter& out, const codegen::Variant& variant) {
+  for (const codegen::Launch& launch : variant.launches) {
     for (const ir::Dim& extent : launch.grid) out.dims.Emit(extent);
-    for (const kernels::Argument& argument : launch.arguments) {
-      if (const auto* size = std::get_if<kernels::Size>(&argument)) out.dims.Emit(size->value);
+    for (const codegen::Argument& argument : launch.arguments) {
+      if (const auto* size = std::get_if<codegen::Size>(&argument)) out.dims.Emit(size->value);
     }
   }
 }
 
 // The variants that some shape in the symbols' ranges may choose. The others are never compiled.
-std::vector<const kernels::Variant*> Reachable(const std::vector<kernels::Variant>& variants) {
-  std::vector<const kernels::Variant*> reachable;
-  for (const kernels::Variant& variant : variants) {
+std::vector<const codegen::Variant*> Reachable(const std::vector<codegen::Variant>& variants) {
+  std::vector<const codegen::Variant*> reachable;
+  for (const codegen::Variant& variant : variants) {
     if (&variant != &variants.back() && ir::ProveLess(variant.limit, variant.size)) continue;
     reachable.push_back(&variant);
     if (ir::ProveLessEqual(variant.size, variant.limit)) break;
@@ -89,10 +89,10 @@ Tensor EmitWeight(Emitter& out, int weight) {
 
 void EmitKernels(Emitter& out, const Step& step, const std::vector<Register>& scratch,
                  Tensors& tensors) {
-  const std::vector<const kernels::Variant*> variants = Reachable(step.schedule.variants);
+  const std::vector<const codegen::Variant*> variants = Reachable(step.schedule.variants);
   // All arithmetic comes before the branches, so that it holds on every path and later steps, such
   // as the same one in the next layer, share it.
-  for (const kernels::Variant* variant : variants) {
+  for (const codegen::Variant* variant : variants) {
     if (variant != variants.back()) EmitTest(out, *variant);
     EmitSizes(out, *variant);
   }
@@ -100,7 +100,7 @@ void EmitKernels(Emitter& out, const Step& step, const std::vector<Register>& sc
   Describer describer(step);
   std::optional<std::string> typical_origin;
   const schema::Label done = out.code.NewLabel();
-  for (const kernels::Variant* variant : variants) {
+  for (const codegen::Variant* variant : variants) {
     const bool is_last = variant == variants.back();
     const schema::Label next = out.code.NewLabel();
     if (!is_last) {

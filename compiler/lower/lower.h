@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
+#include "compiler/codegen/launch.h"
+#include "compiler/fusion/fuse.h"
 #include "compiler/ir/constant.h"
 #include "compiler/ir/graph.h"
-#include "compiler/kernels/schedule.h"
-#include "compiler/passes/fuse.h"
 #include "compiler/toolchain/toolchain.h"
 #include "schema/details.h"
 #include "schema/program.h"
@@ -24,8 +24,8 @@ struct ScheduledGraph {
 
 // A group and its kernels or, if IsControl, the regions of its one node.
 struct Step {
-  passes::Group group;
-  kernels::Schedule schedule;
+  fusion::Group group;
+  codegen::Schedule schedule;
   std::vector<ScheduledGraph> regions;
 };
 

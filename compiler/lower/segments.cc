@@ -7,7 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "compiler/toolchain/build.h"
-#include "schema/status.h"
+#include "schema/base/status.h"
 
 namespace hvm::lower {
 namespace {

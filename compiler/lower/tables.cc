@@ -14,7 +14,7 @@ namespace {
 constexpr size_t kDigitsInName = 8;
 
 // The name depends on the kernel alone, not on its place in a model, so models share cache entries.
-std::string EntryName(const kernels::Launch& launch) {
+std::string EntryName(const codegen::Launch& launch) {
   std::string name = launch.kernel.name.empty() ? "kernel" : launch.kernel.name;
   std::ranges::replace_if(name, [](char c) { return !absl::ascii_isalnum(c); }, '_');
   return absl::StrCat(name, "_", toolchain::Digest({launch.source}).substr(0, kDigitsInName));
@@ -33,11 +33,11 @@ ir::ConstantPtr AsStored(const ir::Value& value) {
   return ir::Evaluate(type, {stored_at, element}, {value.constant});
 }
 
-int Tables::AddKernel(const kernels::Launch& launch) {
+int Tables::AddKernel(const codegen::Launch& launch) {
   schema::Kernel kernel = launch.kernel;
   if (!kernel.gemm) kernel.name = AddSource(launch);
   kernel.parameters.clear();
-  for (const kernels::Argument& argument : launch.arguments) {
+  for (const codegen::Argument& argument : launch.arguments) {
     kernel.parameters.push_back(KindOf(argument));
   }
   std::vector<schema::Kernel>& kernels = lowered_.program.kernels;
@@ -46,7 +46,7 @@ int Tables::AddKernel(const kernels::Launch& launch) {
   return static_cast<int>(index);
 }
 
-const std::string& Tables::AddSource(const kernels::Launch& launch) {
+const std::string& Tables::AddSource(const codegen::Launch& launch) {
   const auto [entry, is_new] = entry_of_source_.try_emplace(launch.source);
   std::string& name = entry->second;
   if (!is_new) return name;
@@ -68,7 +68,7 @@ int Tables::AddMessage(const std::string& text) {
 
 int Tables::AddWeight(const ir::Value& value) { return AddWeight(value, "", AsStored(value)); }
 
-int Tables::AddWeight(const kernels::Packed& packed) {
+int Tables::AddWeight(const codegen::Packed& packed) {
   return AddWeight(*packed.source, packed.form, packed.constant);
 }
 

@@ -6,8 +6,8 @@
 #include <string>
 #include <tuple>
 
+#include "compiler/codegen/launch.h"
 #include "compiler/ir/graph.h"
-#include "compiler/kernels/schedule.h"
 #include "compiler/lower/lower.h"
 
 namespace hvm::lower {
@@ -22,18 +22,18 @@ class Tables {
 
   const schema::Program& program() const { return lowered_.program; }
 
-  int AddKernel(const kernels::Launch& launch);
+  int AddKernel(const codegen::Launch& launch);
   int AddLaunch(schema::LaunchInfo info, schema::LaunchDetails details);
   int AddMessage(const std::string& text);
   // A constant, in the type and order of its storage.
   int AddWeight(const ir::Value& value);
-  int AddWeight(const kernels::Packed& packed);
+  int AddWeight(const codegen::Packed& packed);
 
  private:
   // The source's data, its storage's type and order, and the name of a packed form.
   using WeightKey = std::tuple<const ir::Constant*, DType, std::vector<int>, std::string>;
 
-  const std::string& AddSource(const kernels::Launch& launch);
+  const std::string& AddSource(const codegen::Launch& launch);
   int AddWeight(const ir::Value& source, const std::string& form, ir::ConstantPtr stored);
 
   Lowered& lowered_;

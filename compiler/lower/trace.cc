@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "schema/arithmetic.h"
-#include "schema/status.h"
+#include "schema/base/status.h"
 
 namespace hvm::lower {
 namespace {

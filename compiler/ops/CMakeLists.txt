@@ -24,4 +24,4 @@ hvm_library(hvm_ops
     sort.cc
     views.cc
     window.cc
-  DEPS hvm_ir)
+  DEPS hvm_ir hvm_weights)

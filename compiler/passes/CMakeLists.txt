@@ -1,5 +1,3 @@
-hvm_library(hvm_fuse SOURCES fuse.cc fuse_epilogue.cc fuse_norms.cc DEPS hvm_ir)
-
 hvm_library(hvm_optimize
   SOURCES
     boundary.cc

@@ -4,7 +4,7 @@
 #include <ranges>
 #include <set>
 
-#include "compiler/ir/quantize.h"
+#include "compiler/weights/quantize.h"
 
 namespace hvm::passes {
 namespace {

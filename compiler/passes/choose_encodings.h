@@ -3,8 +3,8 @@
 // no other, takes int8 whatever the rest take, because nothing averages its errors out.
 #pragma once
 
-#include "compiler/ir/encoding.h"
 #include "compiler/ir/graph.h"
+#include "compiler/weights/encoding.h"
 
 namespace hvm::passes {
 

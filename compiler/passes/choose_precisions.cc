@@ -8,7 +8,7 @@
 #include <set>
 
 #include "absl/strings/str_cat.h"
-#include "compiler/ir/block.h"
+#include "compiler/ir/evaluator/block.h"
 #include "compiler/passes/boundary.h"
 #include "compiler/passes/match.h"
 

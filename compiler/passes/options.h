@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "compiler/ir/encoding.h"
+#include "compiler/weights/encoding.h"
 #include "schema/dtype.h"
 
 namespace hvm::passes {

@@ -1,7 +1,7 @@
 set(kernels ${PROJECT_SOURCE_DIR}/compiler/kernels)
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
   ${kernels}/*.cuh ${kernels}/*.hpp)
-list(APPEND headers compiler/kernels/prelude.h)
+list(APPEND headers compiler/kernels/common/prelude.h)
 list(JOIN headers "," header_list)
 list(TRANSFORM headers PREPEND ${PROJECT_SOURCE_DIR}/)
 

@@ -9,7 +9,7 @@
 #include <optional>
 
 #include "absl/strings/str_cat.h"
-#include "schema/status.h"
+#include "schema/base/status.h"
 
 namespace hvm::toolchain {
 namespace {

@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "schema/descriptor.h"
+#include "schema/base/descriptor.h"
 
 namespace hvm::toolchain {
 

@@ -8,7 +8,7 @@
 namespace hvm::toolchain {
 
 struct Header {
-  const char* path;  // In the repository, as in "compiler/kernels/prelude.h".
+  const char* path;  // In the repository, as in "compiler/kernels/common/prelude.h".
   const char* text;
 };
 

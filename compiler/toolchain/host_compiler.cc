@@ -8,7 +8,7 @@
 #include "absl/strings/str_split.h"
 #include "compiler/toolchain/files.h"
 #include "compiler/toolchain/process.h"
-#include "schema/status.h"
+#include "schema/base/status.h"
 
 namespace hvm::toolchain {
 namespace {

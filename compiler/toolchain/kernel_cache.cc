@@ -7,7 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "compiler/toolchain/files.h"
-#include "schema/status.h"
+#include "schema/base/status.h"
 
 namespace hvm::toolchain {
 namespace {

@@ -15,8 +15,8 @@
 #include "absl/strings/str_join.h"
 #include "compiler/toolchain/build.h"
 #include "compiler/toolchain/files.h"
-#include "schema/descriptor.h"
-#include "schema/status.h"
+#include "schema/base/descriptor.h"
+#include "schema/base/status.h"
 
 namespace hvm::toolchain {
 namespace {

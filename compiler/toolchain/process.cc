@@ -8,7 +8,7 @@
 #include <array>
 
 #include "absl/strings/str_cat.h"
-#include "schema/descriptor.h"
+#include "schema/base/descriptor.h"
 
 namespace hvm::toolchain {
 namespace {

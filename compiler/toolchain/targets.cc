@@ -8,16 +8,16 @@
 #include "absl/strings/strip.h"
 #include "compiler/toolchain/host_compiler.h"
 #include "compiler/toolchain/nvrtc.h"
+#include "schema/base/status.h"
 #include "schema/cpu_features.h"
-#include "schema/status.h"
 
 namespace hvm::toolchain {
 namespace {
 
 constexpr int kOldestGpu = 75;
 
-absl::StatusOr<kernels::Target> ParseTarget(const std::string& name) {
-  if (name == "cpu") return kernels::Target{.name = name, .features = schema::HostCpuFeatures()};
+absl::StatusOr<schedule::Target> ParseTarget(const std::string& name) {
+  if (name == "cpu") return schedule::Target{.name = name, .features = schema::HostCpuFeatures()};
 
   absl::string_view number = name;
   const bool is_cubin = absl::ConsumePrefix(&number, "sm_");
@@ -33,16 +33,16 @@ absl::StatusOr<kernels::Target> ParseTarget(const std::string& name) {
     return absl::InvalidArgumentError(
         absl::StrCat("target ", name, " is too old: GPUs are supported from sm_", kOldestGpu));
   }
-  return kernels::Target{.name = name, .sm = sm};
+  return schedule::Target{.name = name, .sm = sm};
 }
 
 }  // namespace
 
-absl::StatusOr<std::vector<kernels::Target>> ParseTargets(const std::string& list) {
-  std::vector<kernels::Target> targets;
+absl::StatusOr<std::vector<schedule::Target>> ParseTargets(const std::string& list) {
+  std::vector<schedule::Target> targets;
   for (const absl::string_view piece : absl::StrSplit(list, ',')) {
     const std::string name(absl::StripAsciiWhitespace(piece));
-    if (std::ranges::count(targets, name, &kernels::Target::name) != 0) {
+    if (std::ranges::count(targets, name, &schedule::Target::name) != 0) {
       return absl::InvalidArgumentError(absl::StrCat("target ", name, " is listed twice"));
     }
     HVM_ASSIGN_OR_RETURN(targets.emplace_back(), ParseTarget(name));
@@ -50,7 +50,7 @@ absl::StatusOr<std::vector<kernels::Target>> ParseTargets(const std::string& lis
   return targets;
 }
 
-absl::StatusOr<std::unique_ptr<Toolchain>> FindToolchain(const kernels::Target& target) {
+absl::StatusOr<std::unique_ptr<Toolchain>> FindToolchain(const schedule::Target& target) {
   if (target.sm == 0) return FindHostCompiler(target.features);
 #if HVM_CUDA
   return LoadNvrtc(target.name);

@@ -5,8 +5,8 @@
 #include <optional>
 #include <set>
 
-#include "compiler/kernels/cuda/gemm.h"
-#include "compiler/kernels/cuda/schedule.h"
+#include "compiler/schedule/cuda/matmul/cublas_lt.h"
+#include "compiler/schedule/cuda/schedule.h"
 
 namespace hvm::tune {
 namespace {
@@ -25,9 +25,9 @@ struct Contest {
   bool GemmWins() const { return !ruled_out && margin <= 0; }
 };
 
-void Enter(const codegen::Fused& fused, const kernels::Target& target, const Records& records,
+void Enter(const fusion::Fused& fused, const schedule::Target& target, const Records& records,
            Contest& contest) {
-  namespace cuda = kernels::cuda;
+  namespace cuda = schedule::cuda;
   const std::optional<cuda::GemmRecipe> recipe = cuda::GemmRecipe::For(fused, target);
   const std::optional<cuda::Space> space = cuda::SpaceOf(fused, target);
   if (!recipe || !space) {
@@ -49,18 +49,18 @@ void Enter(const codegen::Fused& fused, const kernels::Target& target, const Rec
 }  // namespace
 
 bool RulesOutGemm(const Record& gemm, const Record& ours) {
-  return !kernels::cuda::AlgorithmNamed(gemm.candidate) ||
+  return !schedule::cuda::AlgorithmNamed(gemm.candidate) ||
          gemm.microseconds > kWorstGemmRatio * ours.microseconds;
 }
 
 std::map<std::string, std::string> ChoicesFrom(const Records& records,
-                                               const std::vector<passes::Group>& groups,
-                                               const kernels::Target& target) {
+                                               const std::vector<fusion::Group>& groups,
+                                               const schedule::Target& target) {
   std::map<const void*, Contest> contests;
-  for (const passes::Group& group : groups) {
-    if (group.anchor != passes::Anchor::kMatmul) continue;
+  for (const fusion::Group& group : groups) {
+    if (group.anchor != fusion::Anchor::kMatmul) continue;
     const void* weight = group.root->operands[1]->constant.get();
-    Enter(codegen::Fused(group), target, records, contests[weight != nullptr ? weight : &group]);
+    Enter(fusion::Fused(group), target, records, contests[weight != nullptr ? weight : &group]);
   }
 
   // Different weights may share a key. One that loses it gives up its other keys too.

@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "compiler/kernels/schedule.h"
-#include "compiler/passes/fuse.h"
+#include "compiler/fusion/fuse.h"
+#include "compiler/schedule/schedule.h"
 #include "compiler/tune/records.h"
 
 namespace hvm::tune {
@@ -19,7 +19,7 @@ bool RulesOutGemm(const Record& gemm, const Record& ours);
 
 // For Target::tuned: the records' candidates, less cuBLASLt's where it does not win on the whole.
 std::map<std::string, std::string> ChoicesFrom(const Records& records,
-                                               const std::vector<passes::Group>& groups,
-                                               const kernels::Target& target);
+                                               const std::vector<fusion::Group>& groups,
+                                               const schedule::Target& target);
 
 }  // namespace hvm::tune

@@ -6,22 +6,22 @@
 
 #include "absl/strings/str_cat.h"
 #include "schema/assembler.h"
-#include "schema/status.h"
+#include "schema/base/status.h"
 
 namespace hvm::tune {
 namespace {
 
 constexpr const char* kEntry = "candidate";
 
-std::string SourceOf(const kernels::Launch& launch) {
+std::string SourceOf(const codegen::Launch& launch) {
   return absl::StrCat("#define HVM_ENTRY ", kEntry, "\n", launch.source);
 }
 
 }  // namespace
 
-Entrant EntrantOf(const kernels::cuda::Candidate& candidate) {
-  kernels::Schedule schedule;
-  kernels::Launch launch = candidate.build(schedule);
+Entrant EntrantOf(const schedule::cuda::Candidate& candidate) {
+  codegen::Schedule schedule;
+  codegen::Launch launch = candidate.build(schedule);
   return {.launches = {std::move(launch)}, .scratch_bytes = std::move(schedule.scratch_bytes)};
 }
 
@@ -30,7 +30,7 @@ void CompileEntrants(const std::vector<Entrant*>& entrants, const toolchain::Too
   std::map<std::string_view, size_t> indices;
   std::vector<toolchain::Source> sources;
   for (const Entrant* entrant : entrants) {
-    for (const kernels::Launch& launch : entrant->launches) {
+    for (const codegen::Launch& launch : entrant->launches) {
       if (!launch.kernel.gemm && indices.emplace(launch.source, sources.size()).second) {
         sources.push_back({kEntry, SourceOf(launch)});
       }
@@ -39,7 +39,7 @@ void CompileEntrants(const std::vector<Entrant*>& entrants, const toolchain::Too
   const std::vector<absl::StatusOr<std::string>> binaries =
       toolchain::CompileEach(toolchain, sources, cache, progress);
   for (Entrant* entrant : entrants) {
-    for (const kernels::Launch& launch : entrant->launches) {
+    for (const codegen::Launch& launch : entrant->launches) {
       if (launch.kernel.gemm) continue;
       const absl::StatusOr<std::string>& binary = binaries[indices.at(launch.source)];
       entrant->status.Update(binary.status());
@@ -63,7 +63,7 @@ absl::StatusOr<schema::Container> Bundle(const std::vector<const Entrant*>& entr
   schema::Program program{.target = target, .functions = {std::move(nothing).Finish()}};
   for (const Entrant* entrant : entrants) {
     auto binary = entrant->binaries.begin();
-    for (const kernels::Launch& launch : entrant->launches) {
+    for (const codegen::Launch& launch : entrant->launches) {
       schema::Kernel& kernel = program.kernels.emplace_back(launch.kernel);
       for (const auto& argument : launch.arguments) kernel.parameters.push_back(KindOf(argument));
       if (kernel.gemm) continue;

@@ -6,21 +6,21 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "compiler/kernels/cuda/space.h"
+#include "compiler/schedule/cuda/space.h"
 #include "compiler/toolchain/build.h"
 #include "schema/container.h"
 
 namespace hvm::tune {
 
 struct Entrant {
-  std::vector<kernels::Launch> launches;
+  std::vector<codegen::Launch> launches;
   std::vector<ir::Dim> scratch_bytes;
   // CompileEntrants sets these: the first failure, and a binary for each launch that is no gemm.
   absl::Status status;
   std::vector<std::string> binaries;
 };
 
-Entrant EntrantOf(const kernels::cuda::Candidate& candidate);
+Entrant EntrantOf(const schedule::cuda::Candidate& candidate);
 
 // A source that several share is compiled once.
 void CompileEntrants(const std::vector<Entrant*>& entrants, const toolchain::Toolchain& toolchain,

@@ -10,49 +10,49 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "compiler/kernels/cuda/gemm.h"
-#include "compiler/kernels/cuda/schedule.h"
+#include "compiler/schedule/cuda/matmul/cublas_lt.h"
+#include "compiler/schedule/cuda/schedule.h"
 #include "compiler/tune/choices.h"
-#include "schema/status.h"
+#include "schema/base/status.h"
 #include "vm/device/cuda/gemm_library.h"
 
 namespace hvm::tune {
 namespace {
 
-using kernels::cuda::GemmRecipe;
-using kernels::cuda::Point;
+using schedule::cuda::GemmRecipe;
+using schedule::cuda::Point;
 
 constexpr int kAlgorithmsPerSearchSpace = 4;
 
 // A matmul that cuBLASLt could take.
 struct Challenge {
-  std::unique_ptr<const codegen::Fused> fused;  // The others refer to it.
+  std::unique_ptr<const fusion::Fused> fused;  // The others refer to it.
   GemmRecipe recipe;
-  kernels::cuda::Space space;
+  schedule::cuda::Space space;
   Entrant entrant;  // With no algorithm. Our kernels in it are the same for all.
 
   Entrant With(const schema::GemmAlgorithm& algorithm) const {
     Entrant copy = entrant;
-    for (kernels::Launch& launch : copy.launches) {
+    for (codegen::Launch& launch : copy.launches) {
       if (launch.kernel.gemm) launch.kernel.gemm->hint = algorithm;
     }
     return copy;
   }
 };
 
-std::vector<Challenge> FindChallenges(const std::vector<passes::Group>& groups,
-                                      const kernels::Target& target) {
+std::vector<Challenge> FindChallenges(const std::vector<fusion::Group>& groups,
+                                      const schedule::Target& target) {
   std::vector<Challenge> challenges;
   std::set<std::vector<std::string>> seen;
-  for (const passes::Group& group : groups) {
-    auto fused = std::make_unique<const codegen::Fused>(group);
+  for (const fusion::Group& group : groups) {
+    auto fused = std::make_unique<const fusion::Fused>(group);
     const std::optional<GemmRecipe> recipe = GemmRecipe::For(*fused, target);
     if (!recipe) continue;
-    kernels::cuda::Space space = kernels::cuda::SpaceOf(*fused, target).value();
+    schedule::cuda::Space space = schedule::cuda::SpaceOf(*fused, target).value();
     std::vector<std::string> keys;
     for (const Point& point : Points(space)) keys.push_back(recipe->KeyAt(point));
     if (!seen.insert(keys).second) continue;
-    kernels::Schedule schedule;
+    codegen::Schedule schedule;
     Entrant entrant = {.launches = recipe->Build({}, schedule)};
     entrant.scratch_bytes = schedule.scratch_bytes;
     challenges.push_back({std::move(fused), *recipe, std::move(space), std::move(entrant)});
@@ -61,7 +61,7 @@ std::vector<Challenge> FindChallenges(const std::vector<passes::Group>& groups,
 }
 
 struct GemmTuner {
-  const kernels::Target& target;
+  const schedule::Target& target;
   const toolchain::Toolchain& toolchain;
   const toolchain::KernelCache& cache;
   const Options& options;
@@ -72,7 +72,7 @@ struct GemmTuner {
   // Goes up from the smallest point, and stops at one that rules the library out.
   absl::Status Tune(const Challenge& challenge) const {
     for (const Point& point : Points(challenge.space)) {
-      const Record* ours = records.Find(kernels::cuda::Key(*challenge.fused, target, point));
+      const Record* ours = records.Find(schedule::cuda::Key(*challenge.fused, target, point));
       if (ours == nullptr) break;
       const Record blank = {
           challenge.recipe.KeyAt(point), Record::kNoAlgorithm, INFINITY, options.search_space,
@@ -107,7 +107,7 @@ struct GemmTuner {
 
     const Entrant* fastest = nullptr;
     for (size_t i = 0; i < rivals.size(); ++i) {
-      const std::string name = kernels::cuda::NameOf(algorithms[i]);
+      const std::string name = schedule::cuda::NameOf(algorithms[i]);
       const absl::StatusOr<double> microseconds = CheckAndTime(*bed, rivals[i], answer);
       if (!microseconds.ok()) {
         Drop(name, best, microseconds.status());
@@ -132,8 +132,8 @@ struct GemmTuner {
   // What would run instead: the recorded candidate if this group has it, or else the estimate's.
   absl::StatusOr<Entrant> Champion(const Challenge& challenge, const Point& point,
                                    const std::string& name) const {
-    const std::vector<kernels::cuda::Candidate> candidates = Ranked(challenge.space, point);
-    const auto recorded = std::ranges::find(candidates, name, &kernels::cuda::Candidate::name);
+    const std::vector<schedule::cuda::Candidate> candidates = Ranked(challenge.space, point);
+    const auto recorded = std::ranges::find(candidates, name, &schedule::cuda::Candidate::name);
     Entrant champion = EntrantOf(recorded != candidates.end() ? *recorded : candidates.at(0));
     CompileEntrants({&champion}, toolchain, cache);
     HVM_RETURN_IF_ERROR(champion.status);
@@ -142,8 +142,8 @@ struct GemmTuner {
 
   std::vector<schema::GemmAlgorithm> Propose(const Challenge& challenge, const Point& point,
                                              Record& best) const {
-    using kernels::cuda::At;
-    const codegen::MatmulView& view = challenge.recipe.view();
+    using schedule::cuda::At;
+    const fusion::MatmulView& view = challenge.recipe.view();
     const vm::cuda::GemmSizes sizes = {At(view.batches, point), At(view.m, point),
                                        At(view.n, point), At(view.k, point)};
     if (std::min({sizes.batches, sizes.m, sizes.n}) == 0) return {};
@@ -172,8 +172,9 @@ struct GemmTuner {
 
 }  // namespace
 
-absl::StatusOr<bool> TuneGemms(const std::vector<passes::Group>& groups,
-                               const kernels::Target& target, const toolchain::Toolchain& toolchain,
+absl::StatusOr<bool> TuneGemms(const std::vector<fusion::Group>& groups,
+                               const schedule::Target& target,
+                               const toolchain::Toolchain& toolchain,
                                const toolchain::KernelCache& cache, const Options& options,
                                const Progress& progress, TestBed::Setup setup, Records& records) {
   std::vector<Challenge> challenges = FindChallenges(groups, target);

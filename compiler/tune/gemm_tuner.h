@@ -12,8 +12,9 @@
 namespace hvm::tune {
 
 // Gives false, after a warning, if there is a matmul and no cuBLASLt.
-absl::StatusOr<bool> TuneGemms(const std::vector<passes::Group>& groups,
-                               const kernels::Target& target, const toolchain::Toolchain& toolchain,
+absl::StatusOr<bool> TuneGemms(const std::vector<fusion::Group>& groups,
+                               const schedule::Target& target,
+                               const toolchain::Toolchain& toolchain,
                                const toolchain::KernelCache& cache, const Options& options,
                                const Progress& progress, TestBed::Setup setup, Records& records);
 

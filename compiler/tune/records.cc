@@ -12,10 +12,10 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
-#include "compiler/kernels/cuda/gemm.h"
+#include "compiler/schedule/cuda/matmul/cublas_lt.h"
 #include "compiler/toolchain/files.h"
-#include "schema/descriptor.h"
-#include "schema/status.h"
+#include "schema/base/descriptor.h"
+#include "schema/base/status.h"
 
 namespace hvm::tune {
 namespace {
@@ -30,7 +30,7 @@ std::optional<Record> ParseRecord(const std::string& line) {
       absl::SimpleAtod(fields[2], &record.microseconds) && record.microseconds >= 0 &&
       absl::SimpleAtoi(fields[3], &record.search_space) &&
       (!absl::StrContains(record.key, "cuBLASLt") || record.candidate == Record::kNoAlgorithm ||
-       kernels::cuda::AlgorithmNamed(record.candidate));
+       schedule::cuda::AlgorithmNamed(record.candidate));
   return is_sound ? std::optional(record) : std::nullopt;
 }
 

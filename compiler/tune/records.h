@@ -15,7 +15,7 @@ namespace hvm::tune {
 struct Record {
   static constexpr const char* kNoAlgorithm = "none";  // Where cuBLASLt has no candidate.
 
-  std::string key;  // See kernels::cuda::Key.
+  std::string key;  // See schedule::cuda::Key.
   std::string candidate;
   double microseconds = 0;
   int search_space = 0;

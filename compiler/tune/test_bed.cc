@@ -9,7 +9,7 @@
 #include <random>
 
 #include "compiler/lower/tables.h"
-#include "schema/status.h"
+#include "schema/base/status.h"
 #include "vm/device/cuda/cuda_device.h"
 
 namespace hvm::tune {
@@ -66,7 +66,7 @@ float AsFloat(const std::byte* element, DType dtype) {
 
 absl::StatusOr<std::unique_ptr<TestBed>> TestBed::Create(
     const Setup& setup, const std::vector<const Entrant*>& entrants, const ir::Value& output,
-    kernels::cuda::Point point, kernels::cuda::Examples examples) {
+    schedule::cuda::Point point, schedule::cuda::Examples examples) {
   std::unique_ptr<TestBed> bed(new TestBed(setup, output, std::move(point)));
   bed->examples_ = std::move(examples);
   int kernels = 0;
@@ -87,7 +87,7 @@ absl::StatusOr<std::unique_ptr<TestBed>> TestBed::Create(
 absl::StatusOr<TestBed::Buffer> TestBed::NewBuffer(const ir::TensorType& type,
                                                    const ir::Constant* contents, bool rotated) {
   const int64_t size = ByteSize(type.dtype);
-  const int64_t count = kernels::cuda::At(ir::ElementCount(type.shape), point_);
+  const int64_t count = schedule::cuda::At(ir::ElementCount(type.shape), point_);
   Buffer buffer{.bytes = vm::AlignUp(std::max<int64_t>(count, 1) * size, 256)};
   if (rotated) {
     buffer.copies = std::min(kMaxChain, (kBeyondL2 / buffer.bytes) + 1);
@@ -126,7 +126,7 @@ absl::StatusOr<const TestBed::Buffer*> TestBed::BufferOf(const ir::Value& value)
   return &buffer;
 }
 
-absl::StatusOr<const TestBed::Buffer*> TestBed::BufferOf(const kernels::Packed& packed) {
+absl::StatusOr<const TestBed::Buffer*> TestBed::BufferOf(const codegen::Packed& packed) {
   Buffer& buffer = buffers_[{packed.source, packed.form}];
   if (buffer.memory != nullptr) return &buffer;
   HVM_ASSIGN_OR_RETURN(
@@ -134,13 +134,13 @@ absl::StatusOr<const TestBed::Buffer*> TestBed::BufferOf(const kernels::Packed& 
   return &buffer;
 }
 
-absl::StatusOr<int64_t> TestBed::Resolve(const Entrant& entrant, const kernels::Argument& argument,
+absl::StatusOr<int64_t> TestBed::Resolve(const Entrant& entrant, const codegen::Argument& argument,
                                          int64_t turn) {
-  if (const auto* size = std::get_if<kernels::Size>(&argument)) {
-    return kernels::cuda::At(size->value, point_);
+  if (const auto* size = std::get_if<codegen::Size>(&argument)) {
+    return schedule::cuda::At(size->value, point_);
   }
-  if (const auto* scratch = std::get_if<kernels::Scratch>(&argument)) {
-    const int64_t bytes = kernels::cuda::At(entrant.scratch_bytes.at(scratch->index), point_);
+  if (const auto* scratch = std::get_if<codegen::Scratch>(&argument)) {
+    const int64_t bytes = schedule::cuda::At(entrant.scratch_bytes.at(scratch->index), point_);
     vm::Memory& memory = scratch_[{scratch->index, bytes}];
     if (memory == nullptr) {
       HVM_ASSIGN_OR_RETURN(memory, device_->Allocate(bytes));
@@ -148,12 +148,12 @@ absl::StatusOr<int64_t> TestBed::Resolve(const Entrant& entrant, const kernels::
     return reinterpret_cast<int64_t>(memory.get());
   }
   const Buffer* buffer = nullptr;
-  if (const auto* stored = std::get_if<kernels::Stored>(&argument)) {
+  if (const auto* stored = std::get_if<codegen::Stored>(&argument)) {
     HVM_ASSIGN_OR_RETURN(buffer, BufferOf(*stored->value));
-  } else if (const auto* packed = std::get_if<kernels::Packed>(&argument)) {
+  } else if (const auto* packed = std::get_if<codegen::Packed>(&argument)) {
     HVM_ASSIGN_OR_RETURN(buffer, BufferOf(*packed));
   } else {
-    const bool word = std::holds_alternative<kernels::StatusWord>(argument);
+    const bool word = std::holds_alternative<codegen::StatusWord>(argument);
     return word ? reinterpret_cast<int64_t>(status_.get()) : 0;
   }
   return reinterpret_cast<int64_t>(buffer->memory.get()) + (turn % buffer->copies * buffer->bytes);
@@ -163,15 +163,15 @@ absl::StatusOr<vm::Region> TestBed::Chain(const Entrant& entrant, int64_t length
   vm::Region region;
   for (int64_t turn = 0; turn < length; ++turn) {
     int kernel = first_kernel_.at(&entrant);
-    for (const kernels::Launch& launch : entrant.launches) {
+    for (const codegen::Launch& launch : entrant.launches) {
       vm::Command command{.kernel = kernel++,
                           .first_argument = static_cast<uint32_t>(region.arguments.size()),
                           .argument_count = static_cast<uint32_t>(launch.arguments.size())};
       std::ranges::transform(launch.grid, command.grid.begin(),
-                             [&](const ir::Dim& dim) { return kernels::cuda::At(dim, point_); });
+                             [&](const ir::Dim& dim) { return schedule::cuda::At(dim, point_); });
       if (std::ranges::count(command.grid, 0) > 0) continue;
       region.commands.push_back(command);
-      for (const kernels::Argument& argument : launch.arguments) {
+      for (const codegen::Argument& argument : launch.arguments) {
         HVM_ASSIGN_OR_RETURN(region.arguments.emplace_back().offset,
                              Resolve(entrant, argument, turn));
       }
@@ -184,7 +184,7 @@ absl::StatusOr<std::vector<float>> TestBed::Sample(const Entrant& entrant) {
   HVM_ASSIGN_OR_RETURN(const vm::Region region, Chain(entrant, 1));
   const DType dtype = output_.storage.dtype;
   HVM_ASSIGN_OR_RETURN(const Buffer* output, BufferOf(output_));
-  const int64_t count = kernels::cuda::At(ir::ElementCount(output_.shape()), point_);
+  const int64_t count = schedule::cuda::At(ir::ElementCount(output_.shape()), point_);
   const int64_t window = std::min(count, kSampleElements);
   const int64_t size = ByteSize(dtype);
   // What a candidate leaves unwritten reads as NaN, not as an earlier one's answer.

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "compiler/kernels/cuda/space.h"
+#include "compiler/schedule/cuda/space.h"
 #include "compiler/toolchain/files.h"
 #include "compiler/tune/entrant.h"
 #include "vm/device/device.h"
@@ -37,7 +37,7 @@ class TestBed {
   // The entrants have compiled, and outlive the bed.
   static absl::StatusOr<std::unique_ptr<TestBed>> Create(
       const Setup& setup, const std::vector<const Entrant*>& entrants, const ir::Value& output,
-      kernels::cuda::Point point, kernels::cuda::Examples examples = {});
+      schedule::cuda::Point point, schedule::cuda::Examples examples = {});
 
   // Gives the start, the middle and the end of the output.
   absl::StatusOr<std::vector<float>> Sample(const Entrant& entrant);
@@ -51,22 +51,22 @@ class TestBed {
     int64_t copies = 1;
   };
 
-  TestBed(Setup setup, const ir::Value& output, kernels::cuda::Point point)
+  TestBed(Setup setup, const ir::Value& output, schedule::cuda::Point point)
       : setup_(std::move(setup)), output_(output), point_(std::move(point)) {}
 
   absl::StatusOr<Buffer> NewBuffer(const ir::TensorType& type, const ir::Constant* contents,
                                    bool rotated);
   absl::StatusOr<const Buffer*> BufferOf(const ir::Value& value);
-  absl::StatusOr<const Buffer*> BufferOf(const kernels::Packed& packed);
-  absl::StatusOr<int64_t> Resolve(const Entrant& entrant, const kernels::Argument& argument,
+  absl::StatusOr<const Buffer*> BufferOf(const codegen::Packed& packed);
+  absl::StatusOr<int64_t> Resolve(const Entrant& entrant, const codegen::Argument& argument,
                                   int64_t turn);
   absl::StatusOr<vm::Region> Chain(const Entrant& entrant, int64_t length);
   absl::StatusOr<double> TimeChain(const Entrant& entrant, int64_t length, int trials);
 
   Setup setup_;
   const ir::Value& output_;
-  kernels::cuda::Point point_;
-  kernels::cuda::Examples examples_;
+  schedule::cuda::Point point_;
+  schedule::cuda::Examples examples_;
   std::optional<toolchain::TemporaryFolder> folder_;
   std::optional<schema::Container> file_;
   std::unique_ptr<vm::Device> device_;

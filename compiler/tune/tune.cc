@@ -8,20 +8,20 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
-#include "compiler/kernels/cuda/gemm.h"
-#include "compiler/kernels/cuda/schedule.h"
+#include "compiler/schedule/cuda/matmul/cublas_lt.h"
+#include "compiler/schedule/cuda/schedule.h"
 #include "compiler/tune/choices.h"
 #include "compiler/tune/gemm_tuner.h"
 #include "compiler/tune/records.h"
 #include "compiler/tune/search.h"
 #include "compiler/tune/test_bed.h"
-#include "schema/status.h"
+#include "schema/base/status.h"
 #include "vm/device/cuda/cuda_device.h"
 
 namespace hvm::tune {
 namespace {
 
-namespace cuda = kernels::cuda;
+namespace cuda = schedule::cuda;
 
 // Weights beyond this do not stay in an H100's L2 from one run to the next.
 constexpr int64_t kCachedWeightBytes = int64_t{24} << 20;
@@ -39,7 +39,7 @@ struct Trial {
 
 struct Problem {
   std::string key;
-  std::shared_ptr<const codegen::Fused> fused;  // The candidates refer to it.
+  std::shared_ptr<const fusion::Fused> fused;  // The candidates refer to it.
   cuda::Point point;
   cuda::Examples examples;
   std::vector<cuda::Candidate> candidates;
@@ -53,11 +53,11 @@ struct Problem {
   const std::string& NameOf(const Trial& trial) const { return candidates[trial.candidate].name; }
 };
 
-int64_t WeightBytes(const std::vector<passes::Group>& groups) {
+int64_t WeightBytes(const std::vector<fusion::Group>& groups) {
   int64_t bytes = 0;
-  for (const passes::Group& group : groups) {
+  for (const fusion::Group& group : groups) {
     for (const ir::Value* input : group.inputs) {
-      if (input->constant && group.anchor == passes::Anchor::kMatmul) {
+      if (input->constant && group.anchor == fusion::Anchor::kMatmul) {
         bytes += input->constant->count() * ByteSize(input->storage.dtype);
       }
     }
@@ -67,9 +67,9 @@ int64_t WeightBytes(const std::vector<passes::Group>& groups) {
 
 // The launches that make a matmul's left operand, where its group's norm is not absorbed. A norm
 // short enough to be absorbed needs no scratch.
-std::vector<kernels::Launch> NormLaunches(const Problem& problem, const kernels::Target& target) {
-  const kernels::Schedule schedule = cuda::ScheduleGroup(*problem.fused->group().norm, target);
-  const auto fits = [&](const kernels::Variant& variant) {
+std::vector<codegen::Launch> NormLaunches(const Problem& problem, const schedule::Target& target) {
+  const codegen::Schedule schedule = cuda::ScheduleGroup(*problem.fused->group().norm, target);
+  const auto fits = [&](const codegen::Variant& variant) {
     return cuda::At(variant.size, problem.point) <= variant.limit;
   };
   return std::find_if(schedule.variants.begin(), schedule.variants.end() - 1, fits)->launches;
@@ -82,7 +82,7 @@ std::string OwnDigest(const Entrant& entrant) {
 
 class Tuner {
  public:
-  Tuner(const kernels::Target& target, const toolchain::Toolchain& toolchain,
+  Tuner(const schedule::Target& target, const toolchain::Toolchain& toolchain,
         const toolchain::KernelCache& cache, const Options& options, const Progress& progress,
         const TestBed::Setup& setup, Records& records)
       : target_(target),
@@ -93,8 +93,8 @@ class Tuner {
         setup_(setup),
         records_(records) {}
 
-  absl::Status Run(const std::vector<passes::Group>& groups) {
-    for (const passes::Group& group : groups) Consider(group);
+  absl::Status Run(const std::vector<fusion::Group>& groups) {
+    for (const fusion::Group& group : groups) Consider(group);
     SkipRecorded();
     if (problems_.empty()) return absl::OkStatus();
     // An empty program holds the driver's context, which would otherwise be rebuilt for each race.
@@ -130,8 +130,8 @@ class Tuner {
     return absl::OkStatus();
   }
 
-  void Consider(const passes::Group& group) {
-    const auto fused = std::make_shared<const codegen::Fused>(group);
+  void Consider(const fusion::Group& group) {
+    const auto fused = std::make_shared<const fusion::Fused>(group);
     const std::optional<cuda::Space> space = cuda::SpaceOf(*fused, target_);
     if (!space) return;
     for (const cuda::Point& point : cuda::Points(*space)) {
@@ -176,9 +176,9 @@ class Tuner {
       return trial.entrant->launches.back().absorbs_norm;
     };
     if (std::ranges::none_of(problem.trials, absorbs)) return;
-    const std::vector<kernels::Launch> norm = NormLaunches(problem, target_);
+    const std::vector<codegen::Launch> norm = NormLaunches(problem, target_);
     for (Trial& trial : problem.trials) {
-      std::vector<kernels::Launch>& launches = trial.entrant->launches;
+      std::vector<codegen::Launch>& launches = trial.entrant->launches;
       if (!absorbs(trial)) launches.insert(launches.begin(), norm.begin(), norm.end());
     }
   }
@@ -262,7 +262,7 @@ class Tuner {
     return absl::OkStatus();
   }
 
-  const kernels::Target& target_;
+  const schedule::Target& target_;
   const toolchain::Toolchain& toolchain_;
   const toolchain::KernelCache& cache_;
   const Options& options_;
@@ -275,8 +275,8 @@ class Tuner {
 
 }  // namespace
 
-absl::StatusOr<std::map<std::string, std::string>> Tune(const std::vector<passes::Group>& groups,
-                                                        const kernels::Target& target,
+absl::StatusOr<std::map<std::string, std::string>> Tune(const std::vector<fusion::Group>& groups,
+                                                        const schedule::Target& target,
                                                         const toolchain::Toolchain& toolchain,
                                                         const toolchain::KernelCache& cache,
                                                         const Options& options,

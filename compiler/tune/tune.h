@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "compiler/kernels/schedule.h"
-#include "compiler/passes/fuse.h"
+#include "compiler/fusion/fuse.h"
+#include "compiler/schedule/schedule.h"
 #include "compiler/toolchain/kernel_cache.h"
 #include "compiler/toolchain/toolchain.h"
 #include "compiler/tune/options.h"
@@ -22,8 +22,8 @@ using Progress = std::function<void(const std::string& stage, size_t done, size_
 
 // The choices for Target::tuned. What the records have from a search as wide, of the same code, is
 // not timed again.
-absl::StatusOr<std::map<std::string, std::string>> Tune(const std::vector<passes::Group>& groups,
-                                                        const kernels::Target& target,
+absl::StatusOr<std::map<std::string, std::string>> Tune(const std::vector<fusion::Group>& groups,
+                                                        const schedule::Target& target,
                                                         const toolchain::Toolchain& toolchain,
                                                         const toolchain::KernelCache& cache,
                                                         const Options& options,

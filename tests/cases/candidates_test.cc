@@ -7,8 +7,8 @@
 #include <set>
 
 #include "absl/strings/str_split.h"
-#include "compiler/kernels/cuda/schedule.h"
 #include "compiler/passes/optimize.h"
+#include "compiler/schedule/cuda/schedule.h"
 #include "compiler/toolchain/targets.h"
 #include "compiler/tune/records.h"
 #include "schema/container.h"
@@ -155,16 +155,16 @@ class GpuCandidates : public testing::Test {
   // group.
   void ExpectAllToMatch(const Case& subject, const std::function<Names(const Names&)>& select,
                         DType dtype = DType::kF16) {
-    kernels::Target target = toolchain::ParseTargets(options_.targets).value().front();
+    schedule::Target target = toolchain::ParseTargets(options_.targets).value().front();
     target.tf32 = options_.tf32;
     options_.tuning.records.clear();
     const Trial untuned(subject, dtype, options_);
     const Model held(untuned.path());  // Or the driver would rebuild its context each time.
     const auto graph = passes::Optimize(untuned.graph(), {.gpu = true});
-    const std::vector<passes::Group> groups = passes::Fuse(*graph);
+    const std::vector<fusion::Group> groups = fusion::Fuse(*graph);
     const auto conv = std::ranges::find(groups, "conv", [](auto& one) { return one.root->op; });
-    const codegen::Fused fused(conv == groups.end() ? groups.back() : *conv);
-    const kernels::cuda::Space space = kernels::cuda::SpaceOf(fused, target).value();
+    const fusion::Fused fused(conv == groups.end() ? groups.back() : *conv);
+    const schedule::cuda::Space space = schedule::cuda::SpaceOf(fused, target).value();
     Names names;
     for (const auto& candidate : space.candidates({})) names.push_back(candidate.name);
     ASSERT_FALSE(names.empty());
@@ -173,7 +173,7 @@ class GpuCandidates : public testing::Test {
     auto records = tune::Records::Open(options_.tuning.records, "any GPU").value();
     for (const std::string& name : select(names)) {
       SCOPED_TRACE(name);
-      ASSERT_TRUE(records.Add({kernels::cuda::Key(fused, target, {}), name, 1, 1, "none"}).ok());
+      ASSERT_TRUE(records.Add({schedule::cuda::Key(fused, target, {}), name, 1, 1, "none"}).ok());
       Trial trial(subject, dtype, options_);
       const auto file = schema::Container::Open(trial.path()).value();
       const auto& launches = file.manifest().programs.at(0).launches;
@@ -188,12 +188,12 @@ class GpuCandidates : public testing::Test {
   std::function<void(const ir::Graph&)> Forcing(const std::string& name) {
     options_.tuning.records = folder_.path() + "/records.tsv";
     return [=, this](const ir::Graph& graph) {
-      const kernels::Target target = toolchain::ParseTargets(options_.targets).value().front();
+      const schedule::Target target = toolchain::ParseTargets(options_.targets).value().front();
       const auto optimized = passes::Optimize(graph, {.gpu = true});
-      const std::vector<passes::Group> groups = passes::Fuse(*optimized);
-      const codegen::Fused fused(groups.back());
+      const std::vector<fusion::Group> groups = fusion::Fuse(*optimized);
+      const fusion::Fused fused(groups.back());
       const auto key =
-          kernels::cuda::Key(fused, target, kernels::cuda::SpaceOf(fused, target).value().fixed);
+          schedule::cuda::Key(fused, target, schedule::cuda::SpaceOf(fused, target).value().fixed);
       auto records = tune::Records::Open(options_.tuning.records, "any GPU").value();
       EXPECT_TRUE(records.Add({key, name, 1, 1, "none"}).ok());
     };

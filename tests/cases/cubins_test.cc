@@ -4,10 +4,10 @@
 #include <ranges>
 #include <set>
 
-#include "compiler/kernels/cuda/gemm.h"
-#include "compiler/kernels/cuda/space.h"
 #include "compiler/ops/custom.h"
 #include "compiler/passes/optimize.h"
+#include "compiler/schedule/cuda/matmul/cublas_lt.h"
+#include "compiler/schedule/cuda/space.h"
 #include "compiler/toolchain/headers.h"
 #include "compiler/toolchain/targets.h"
 #include "compiler/tune/records.h"
@@ -37,15 +37,15 @@ void Kernel(const Problem& p) { p.y(threadIdx.x) = 2 * p.x(threadIdx.x); })";
 
 // Compiles `subject` by the records that `write` adds for its last group.
 Trial Forced(const Case& subject, DType dtype, CompileOptions options,
-             const std::function<void(const codegen::Fused&, const kernels::Target&,
+             const std::function<void(const fusion::Fused&, const schedule::Target&,
                                       tune::Records&)>& write) {
   const auto folder = toolchain::TemporaryFolder::Create().value();
   options.tuning.records = folder.path() + "/records.tsv";
   auto records = tune::Records::Open(options.tuning.records, "any GPU").value();
   const auto force = [&](const ir::Graph& graph) {
     const auto optimized = passes::Optimize(graph, {.gpu = true});
-    const std::vector<passes::Group> groups = passes::Fuse(*optimized);
-    write(codegen::Fused(groups.back()), toolchain::ParseTargets(options.targets).value().front(),
+    const std::vector<fusion::Group> groups = fusion::Fuse(*optimized);
+    write(fusion::Fused(groups.back()), toolchain::ParseTargets(options.targets).value().front(),
           records);
   };
   return {subject, dtype, options, force};
@@ -53,7 +53,7 @@ Trial Forced(const Case& subject, DType dtype, CompileOptions options,
 
 // Only tuning records give a matmul to the library, between kernels of ours.
 Trial WithCublasLt(const CompileOptions& options) {
-  namespace cuda = kernels::cuda;
+  namespace cuda = schedule::cuda;
   Case linear = FindCase("linear_gelu");
   linear.operands = {{{32, 64}}, {{64, 64}, Normal(0, 1), true}, {{64}}};
   return Forced(linear, DType::kF32, options, [](auto& fused, auto& target, auto& records) {
@@ -68,7 +68,7 @@ Trial WithNormedMatmul(const CompileOptions& options) {
   normed.operands[0].shape[0] = 16;
   return Forced(normed, DType::kBF16, options, [](auto& fused, auto& target, auto& records) {
     const std::string name = "normed 16x48, 1x1x4 warps, 3 stages, norm";
-    EXPECT_TRUE(records.Add({kernels::cuda::Key(fused, target, {}), name, 1, 1, "none"}).ok());
+    EXPECT_TRUE(records.Add({schedule::cuda::Key(fused, target, {}), name, 1, 1, "none"}).ok());
   });
 }
 

@@ -4,12 +4,12 @@
 
 #include <filesystem>
 
-#include "compiler/kernels/cuda/gemm.h"
-#include "compiler/kernels/cuda/schedule.h"
 #include "compiler/ops/anchors.h"
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/views.h"
 #include "compiler/passes/optimize.h"
+#include "compiler/schedule/cuda/matmul/cublas_lt.h"
+#include "compiler/schedule/cuda/schedule.h"
 #include "compiler/toolchain/targets.h"
 #include "compiler/tune/records.h"
 #include "schema/container.h"
@@ -100,14 +100,14 @@ class GpuGemm : public testing::Test {
 
  private:
   void Force(const ir::Graph& graph, tune::Records& records, std::vector<std::string>& steps) {
-    namespace cuda = kernels::cuda;
-    kernels::Target target = toolchain::ParseTargets(options_.targets).value().front();
+    namespace cuda = schedule::cuda;
+    schedule::Target target = toolchain::ParseTargets(options_.targets).value().front();
     target.tf32 = options_.tf32;
-    for (const passes::Group& group : passes::Fuse(graph)) {
-      const codegen::Fused fused(group);
+    for (const fusion::Group& group : fusion::Fuse(graph)) {
+      const fusion::Fused fused(group);
       const std::optional<cuda::GemmRecipe> recipe = cuda::GemmRecipe::For(fused, target);
       if (!recipe) continue;
-      const codegen::MatmulView& view = recipe->view();
+      const fusion::MatmulView& view = recipe->view();
       const auto algorithms = library_->Propose(
           recipe->gemm(),
           {Typical(view.batches), Typical(view.m), Typical(view.n), Typical(view.k)}, 8);

@@ -3,9 +3,9 @@
 #include <cmath>
 #include <utility>
 
-#include "compiler/ir/quantize.h"
 #include "compiler/ops/anchors.h"
 #include "compiler/ops/elementwise.h"
+#include "compiler/weights/quantize.h"
 
 namespace hvm::cases {
 namespace {

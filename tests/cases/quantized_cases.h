@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "compiler/ir/encoding.h"
+#include "compiler/weights/encoding.h"
 #include "tests/cases/cases.h"
 
 namespace hvm::cases {

@@ -14,9 +14,9 @@ hvm_test(passes_test
     passes/recognition_test.cc
   DEPS hvm_optimize hvm_reference)
 hvm_test(ir_test
-  SOURCES ir/dim_test.cc ir/expr_test.cc kernels/cuda/index_width_test.cc
-    kernels/cuda/thin_matmul_test.cc passes/fuse_test.cc
-  DEPS hvm_kernels_cuda hvm_ops)
+  SOURCES ir/dim_test.cc ir/expr_test.cc schedule/index_width_test.cc
+    schedule/gemv_test.cc fusion/fuse_test.cc
+  DEPS hvm_schedule_cuda hvm_ops)
 if(HVM_CUDA)
   hvm_test(tune_test SOURCES tune/choices_test.cc tune/records_test.cc tune/search_test.cc
     tune/tune_test.cc DEPS hvm_pipeline fake_cuda)
@@ -26,7 +26,7 @@ if(HVM_CUDA)
   target_compile_definitions(tune_test PRIVATE HVM_FAKE_DRIVER="$<TARGET_FILE:fake_cuda>")
   set_target_properties(tune_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 endif()
-hvm_test(quantize_test SOURCES ir/quantize_test.cc DEPS hvm_cases)
+hvm_test(quantize_test SOURCES weights/quantize_test.cc DEPS hvm_cases)
 hvm_test(cpu_prelude_test SOURCES kernels/cpu/prelude_test.cc DEPS hvm_base)
 hvm_test(random_graph_test
   SOURCES passes/random_graph.cc passes/random_graph_test.cc

@@ -4,8 +4,8 @@
 
 #include "tests/fuzz/mutator.h"
 #include "tests/fuzz/target.h"
-#include "tools/cli/array_files.h"
-#include "tools/cli/npy.h"
+#include "tools/cli/tensors/array_files.h"
+#include "tools/cli/tensors/npy.h"
 
 namespace hvm::fuzz {
 namespace {

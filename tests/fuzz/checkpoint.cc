@@ -2,7 +2,7 @@
 #include <array>
 #include <filesystem>
 
-#include "compiler/frontend/hf/import.h"
+#include "compiler/frontend/checkpoint/import.h"
 #include "schema/language_model.h"
 #include "tests/fuzz/module.h"
 #include "tests/fuzz/mutator.h"

@@ -11,9 +11,9 @@
 #include "tests/fuzz/hvm_file.h"
 #include "tests/fuzz/target.h"
 #include "vm/executor/executor.h"
-#include "vm/llm/device_runner.h"
 #include "vm/llm/encoder.h"
 #include "vm/llm/generator.h"
+#include "vm/llm/step/device_runner.h"
 
 namespace hvm::fuzz {
 namespace {

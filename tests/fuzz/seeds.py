@@ -26,7 +26,7 @@ READERS = {
     "hvm": ["schema", "vm/llm"],
     "onnx": ["compiler/frontend/onnx"],
     "checkpoint": ["compiler/frontend/hf"],
-    "arrays": ["tools/cli/npy.cc", "tools/cli/array_files.cc"],
+    "arrays": ["tools/cli/tensors/npy.cc", "tools/cli/tensors/array_files.cc"],
     "tokenizer": ["vm/text/tokenizer", "vm/text/tokenizer.cc"],
     "template": ["vm/text/jinja", "vm/text/chat_template.cc"],
     "http": ["tools/server/http/request_reader.cc", "tests/fuzz/http.cc"],

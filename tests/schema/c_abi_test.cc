@@ -7,7 +7,7 @@
 
 #include "hvm/compiler.h"
 #include "hvm/hvm.h"
-#include "schema/c_abi.h"
+#include "schema/base/c_abi.h"
 
 #define HVM_RELEASED(Struct, size, last_field, offset)         \
   static_assert(hvm::c_abi::kReleasedSize<Struct> == (size) && \

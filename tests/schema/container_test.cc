@@ -8,11 +8,11 @@
 #include <string>
 
 #include "gtest/gtest.h"
+#include "schema/base/descriptor.h"
+#include "schema/base/status.h"
 #include "schema/cpu_features.h"
-#include "schema/descriptor.h"
 #include "schema/header.h"
 #include "schema/manifest_codec.h"
-#include "schema/status.h"
 #include "schema/verifier.h"
 #include "tests/schema/sample.h"
 #include "tests/schema/scratch_file.h"

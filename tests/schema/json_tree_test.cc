@@ -1,4 +1,4 @@
-#include "schema/json_tree.h"
+#include "schema/base/json_tree.h"
 
 #include <string>
 

@@ -1,4 +1,4 @@
-#include "tools/server/tool_calls.h"
+#include "tools/server/conversation/tool_calls.h"
 
 #include <gtest/gtest.h>
 

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "schema/assembler.h"
-#include "schema/c_abi.h"
+#include "schema/base/c_abi.h"
 #include "schema/container.h"
 #include "tests/schema/scratch_file.h"
 #include "vm/api/handles.h"

@@ -1,11 +1,11 @@
 find_package(CLI11 REQUIRED)
 pkg_check_modules(zip REQUIRED IMPORTED_TARGET libzip)
 
-hvm_library(hvm_arrays SOURCES array.cc array_files.cc npy.cc DEPS hvm_vm PkgConfig::zip)
+hvm_library(hvm_arrays SOURCES tensors/array.cc tensors/array_files.cc tensors/npy.cc DEPS hvm_vm PkgConfig::zip)
 
 add_executable(hidet-vm
-  against.cc bench.cc bench_decoder.cc cache.cc compile.cc dims.cc files.cc formula.cc inputs.cc
-  inspect.cc main.cc perplexity.cc run.cc run_text.cc session.cc verify.cc
+  commands/against.cc commands/bench.cc commands/bench_decoder.cc commands/cache.cc commands/compile.cc tensors/dims.cc files.cc tensors/formula.cc tensors/inputs.cc
+  commands/inspect.cc main.cc commands/perplexity.cc commands/run.cc commands/run_text.cc session.cc commands/verify.cc
   inspect/catalog.cc inspect/dot.cc inspect/dry_run.cc inspect/recover.cc inspect/view.cc
   watch/comparison.cc watch/dump.cc watch/finite.cc watch/profile.cc watch/profile_table.cc
   watch/stepper.cc watch/timing.cc watch/watch.cc)

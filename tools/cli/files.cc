@@ -6,7 +6,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "schema/descriptor.h"
+#include "schema/base/descriptor.h"
 
 namespace hvm::cli {
 

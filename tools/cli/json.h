@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "schema/json_tree.h"
+#include "schema/base/json_tree.h"
 
 namespace hvm::cli {
 

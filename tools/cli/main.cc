@@ -11,8 +11,8 @@
 
 #include "hvm/hvm.h"
 #include "tools/cli/at_least.h"
-#include "tools/cli/commands.h"
-#include "tools/cli/serve_flags.h"
+#include "tools/cli/commands/commands.h"
+#include "tools/cli/commands/serve_flags.h"
 #include "tools/server/server.h"
 
 namespace hvm::cli {

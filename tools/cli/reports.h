@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "hvm/hvm.hpp"
-#include "tools/cli/array.h"
+#include "tools/cli/tensors/array.h"
 
 namespace hvm::cli {
 

@@ -2,7 +2,7 @@
 #include <cstdio>
 #include <exception>
 
-#include "tools/cli/serve_flags.h"
+#include "tools/cli/commands/serve_flags.h"
 #include "tools/server/server.h"
 
 int main(int argc, char** argv) {

@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
-#include "schema/status.h"
-#include "tools/cli/inputs.h"
+#include "schema/base/status.h"
+#include "tools/cli/tensors/inputs.h"
 #include "vm/api/handles.h"
 
 namespace hvm::cli {

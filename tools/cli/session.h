@@ -5,8 +5,8 @@
 
 #include "absl/status/statusor.h"
 #include "hvm/hvm.hpp"
-#include "tools/cli/array.h"
-#include "tools/cli/commands.h"
+#include "tools/cli/commands/commands.h"
+#include "tools/cli/tensors/array.h"
 
 namespace hvm::cli {
 

@@ -11,9 +11,9 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS chat.html)
 
 # Of the VM it needs only the public interface, which whatever links it must supply.
 hvm_library(hvm_server
-  SOURCES catalog.cc choice.cc completion_request.cc completions.cc conversation.cc
-    inference.cc json.cc metrics.cc model_list.cc passages.cc router.cc runners.cc server.cc
-    tensor_data.cc tool_calls.cc
+  SOURCES catalog.cc openai/choice.cc openai/completion_request.cc openai/completions.cc conversation/conversation.cc
+    kserve/inference.cc json.cc metrics.cc openai/model_list.cc openai/passages.cc router.cc runners.cc server.cc
+    kserve/tensor_data.cc conversation/tool_calls.cc
   DEPS hvm_http nlohmann_json::nlohmann_json)
 # Most of these files' time would go to compiling Boost or the JSON library again.
 set_target_properties(hvm_http hvm_server PROPERTIES UNITY_BUILD ON)

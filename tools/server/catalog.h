@@ -9,10 +9,10 @@
 #include <string>
 
 #include "hvm/hvm.hpp"
+#include "tools/server/conversation/tool_calls.h"
 #include "tools/server/metrics.h"
 #include "tools/server/options.h"
 #include "tools/server/runners.h"
-#include "tools/server/tool_calls.h"
 
 namespace hvm::server {
 

@@ -5,7 +5,7 @@
 #include <random>
 
 #include "absl/strings/str_format.h"
-#include "schema/json_extent.h"
+#include "schema/base/json_extent.h"
 
 namespace hvm::server {
 namespace {

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "schema/json_tree.h"
+#include "schema/base/json_tree.h"
 #include "tools/server/errors.h"
 
 namespace hvm::server {

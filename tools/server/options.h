@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "hvm/hvm.hpp"
-#include "tools/server/http.h"
+#include "tools/server/http/http.h"
 
 namespace hvm::server {
 

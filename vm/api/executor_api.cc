@@ -1,7 +1,7 @@
 #include <utility>
 
-#include "schema/c_abi.h"
-#include "schema/status.h"
+#include "schema/base/c_abi.h"
+#include "schema/base/status.h"
 #include "vm/api/handles.h"
 #include "vm/errors.h"
 #include "vm/executor/executor.h"

@@ -6,12 +6,12 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "schema/c_abi.h"
-#include "schema/status.h"
+#include "schema/base/c_abi.h"
+#include "schema/base/status.h"
 #include "vm/api/handles.h"
 #include "vm/errors.h"
-#include "vm/llm/device_runner.h"
 #include "vm/llm/generator.h"
+#include "vm/llm/step/device_runner.h"
 
 namespace vm = hvm::vm;
 namespace llm = hvm::vm::llm;

@@ -11,8 +11,8 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "hvm/hvm.h"
-#include "schema/c_abi.h"
-#include "schema/status.h"
+#include "schema/base/c_abi.h"
+#include "schema/base/status.h"
 #include "vm/loader/model.h"
 #include "vm/tensor.h"
 

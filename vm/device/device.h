@@ -11,8 +11,8 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "schema/base/status.h"
 #include "schema/program.h"
-#include "schema/status.h"
 #include "vm/region.h"
 #include "vm/tensor.h"
 

@@ -5,7 +5,7 @@
 #include <cstring>
 #include <utility>
 
-#include "schema/status.h"
+#include "schema/base/status.h"
 #include "vm/errors.h"
 
 namespace hvm::vm {

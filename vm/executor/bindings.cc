@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "schema/status.h"
+#include "schema/base/status.h"
 #include "vm/errors.h"
 #include "vm/executor/matching.h"
 

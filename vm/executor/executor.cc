@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
-#include "schema/status.h"
+#include "schema/base/status.h"
 #include "vm/errors.h"
 
 namespace hvm::vm {

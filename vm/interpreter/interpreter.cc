@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_join.h"
 #include "schema/arithmetic.h"
-#include "schema/status.h"
+#include "schema/base/status.h"
 #include "vm/device/device.h"
 #include "vm/errors.h"
 

@@ -6,8 +6,8 @@
 #include <numeric>
 #include <utility>
 
+#include "schema/base/status.h"
 #include "schema/encoder_signature.h"
-#include "schema/status.h"
 #include "vm/device/transfer.h"
 #include "vm/errors.h"
 

@@ -14,8 +14,8 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "vm/llm/language.h"
-#include "vm/llm/step.h"
-#include "vm/llm/stop_strings.h"
+#include "vm/llm/sampling/stop_strings.h"
+#include "vm/llm/step/step.h"
 
 namespace hvm::vm::llm {
 

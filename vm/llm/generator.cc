@@ -8,7 +8,7 @@
 #include <set>
 #include <utility>
 
-#include "schema/status.h"
+#include "schema/base/status.h"
 #include "vm/errors.h"
 #include "vm/text/unicode.h"
 

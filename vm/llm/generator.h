@@ -12,8 +12,8 @@
 #include "absl/status/statusor.h"
 #include "vm/llm/generation.h"
 #include "vm/llm/language.h"
-#include "vm/llm/scheduler.h"
-#include "vm/llm/step.h"
+#include "vm/llm/scheduler/scheduler.h"
+#include "vm/llm/step/step.h"
 
 namespace hvm::vm::llm {
 

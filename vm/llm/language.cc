@@ -4,7 +4,7 @@
 #include <string>
 #include <utility>
 
-#include "schema/status.h"
+#include "schema/base/status.h"
 #include "vm/errors.h"
 #include "vm/text/json.h"
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "absl/strings/numbers.h"
+#include "schema/base/status.h"
 #include "schema/encoder_signature.h"
-#include "schema/status.h"
 #include "vm/device/cpu/cpu_device.h"
 #include "vm/device/transfer.h"
 #include "vm/errors.h"

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "schema/status.h"
+#include "schema/base/status.h"
 #include "vm/errors.h"
 #include "vm/text/jinja/renderer.h"
 #include "vm/text/json.h"

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "schema/json_extent.h"
-#include "schema/status.h"
+#include "schema/base/json_extent.h"
+#include "schema/base/status.h"
 #include "vm/errors.h"
 #include "vm/text/unicode.h"
 

@@ -1,6 +1,6 @@
 #include "vm/text/tokenizer.h"
 
-#include "schema/status.h"
+#include "schema/base/status.h"
 #include "vm/text/json.h"
 #include "vm/text/tokenizer/added_tokens.h"
 #include "vm/text/tokenizer/frame.h"

@@ -9,7 +9,7 @@
 #undef HVM_UNROLL
 #define HVM_UNROLL
 
-#include "compiler/kernels/custom.hpp"
+#include "compiler/kernels/common/custom.hpp"
 
 namespace hvm::kernel {
 

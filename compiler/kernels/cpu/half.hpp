@@ -1,7 +1,7 @@
 // The two-byte floats, converted without branches so that loops over them are vectorised.
 #pragma once
 
-#include "compiler/kernels/prelude.h"
+#include "compiler/kernels/common/prelude.h"
 
 namespace hvm::kernel {
 

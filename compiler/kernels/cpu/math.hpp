@@ -2,7 +2,7 @@
 // without branches, so that loops over them are vectorised. They are within 2 ulp.
 #pragma once
 
-#include "compiler/kernels/prelude.h"
+#include "compiler/kernels/common/prelude.h"
 
 namespace hvm::kernel {
 

@@ -1,4 +1,4 @@
-// The vocabulary of generated code on the CPU. See compiler/kernels/prelude.h.
+// The vocabulary of generated code on the CPU. See compiler/kernels/common/prelude.h.
 #pragma once
 
 #define HVM_INLINE inline __attribute__((always_inline))
@@ -17,7 +17,7 @@
 #pragma GCC optimize("no-tree-loop-distribute-patterns")
 #endif
 
-#include "compiler/kernels/prelude.h"
+#include "compiler/kernels/common/prelude.h"
 
 #include "compiler/kernels/cpu/half.hpp"
 #include "compiler/kernels/cpu/math.hpp"

@@ -3,7 +3,7 @@
 
 #include "compiler/kernels/cuda/intrinsics.cuh"
 
-#include "compiler/kernels/custom.hpp"
+#include "compiler/kernels/common/custom.hpp"
 
 namespace hvm::kernel {
 

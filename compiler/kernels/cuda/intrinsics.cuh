@@ -8,7 +8,7 @@
 #define HVM_UNROLL_REDUCTION _Pragma("unroll")
 #define HVM_NO_UNROLL _Pragma("unroll 1")
 
-#include "compiler/kernels/prelude.h"
+#include "compiler/kernels/common/prelude.h"
 
 namespace hvm::kernel {
 

@@ -3,7 +3,7 @@
 
 #include "compiler/kernels/cuda/intrinsics.cuh"
 
-#include "compiler/kernels/task_mapping.hpp"
+#include "compiler/kernels/common/task_mapping.hpp"
 
 namespace hvm::kernel {
 

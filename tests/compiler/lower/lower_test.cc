@@ -12,9 +12,9 @@
 namespace hvm::lower {
 namespace {
 
+using codegen::Launch;
+using codegen::Stored;
 using ir::Dim;
-using kernels::Launch;
-using kernels::Stored;
 using schema::Opcode;
 
 class LowerTest : public testing::Test {
@@ -34,7 +34,7 @@ class LowerTest : public testing::Test {
 
   // Gives the last step a variant, before its others, for n up to `limit`.
   void AddVariant(const std::string& source, int64_t limit) {
-    std::vector<kernels::Variant>& variants = steps.back().schedule.variants;
+    std::vector<codegen::Variant>& variants = steps.back().schedule.variants;
     Launch launch = variants.back().launches.front();
     launch.source = launch.description = source;
     variants.insert(variants.begin(), {n, limit, {launch}});
@@ -92,7 +92,7 @@ TEST_F(LowerTest, SharesKernelsArithmeticAndMemoryAlongAChain) {
 TEST_F(LowerTest, KeepsScratchApartFromWhatItsStepReadsAndWrites) {
   ir::Value* y = Add("g", {Add("f", {x})});
   steps.back().schedule.scratch_bytes = {512 * n};
-  steps.back().schedule.variants[0].launches[0].arguments.emplace_back(kernels::Scratch{0});
+  steps.back().schedule.variants[0].launches[0].arguments.emplace_back(codegen::Scratch{0});
   EXPECT_EQ(TraceRun(Finish(Add("f", {y})), {{3, 64}})->arena_bytes, 3 * (256 + 512 + 256));
 }
 
@@ -173,7 +173,7 @@ TEST_F(LowerTest, StoresOnlyThePackedFormOfAPackedWeight) {
   ir::Value* w = Matrix();
   ir::Value* y = Add("f", {x, w});
   const ir::ConstantPtr packed = ir::MakeConstant({DType::kI8, {1}}, {ir::Integer(1)});
-  steps[0].schedule.variants[0].launches[0].arguments[1] = kernels::Packed{w, "tiles", packed};
+  steps[0].schedule.variants[0].launches[0].arguments[1] = codegen::Packed{w, "tiles", packed};
   EXPECT_EQ(Finish(y).weights, (std::vector<schema::Weight>{{"w (tiles)", DType::kI8, {1}}}));
 }
 

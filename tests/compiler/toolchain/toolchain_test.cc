@@ -220,7 +220,7 @@ TEST_F(ToolchainTest, MakesCubinsAndPtx) {
 }
 
 TEST(Targets, AreParsedOrRefusedByName) {
-  const std::vector<kernels::Target> targets = ParseTargets("sm_90a, cpu,compute_80").value();
+  const std::vector<schedule::Target> targets = ParseTargets("sm_90a, cpu,compute_80").value();
   ASSERT_EQ(targets.size(), 3);
   EXPECT_EQ(targets[0].sm, 90);
   EXPECT_FALSE(targets[1].features.empty());

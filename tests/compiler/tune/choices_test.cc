@@ -3,9 +3,9 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "compiler/kernels/cuda/gemm.h"
-#include "compiler/kernels/cuda/schedule.h"
 #include "compiler/ops/anchors.h"
+#include "compiler/schedule/cuda/matmul/cublas_lt.h"
+#include "compiler/schedule/cuda/schedule.h"
 #include "compiler/toolchain/files.h"
 
 namespace hvm::tune {
@@ -29,13 +29,13 @@ struct ChoicesTest : testing::Test {
   // Whether each matmul gets cuBLASLt, if its time over ours is this at so many rows. Elsewhere it
   // has no record.
   std::vector<bool> Taken(const std::map<int64_t, double>& ratios) const {
-    namespace cuda = kernels::cuda;
-    kernels::Target target = {.name = "sm_90a", .sm = 90};
+    namespace cuda = schedule::cuda;
+    schedule::Target target = {.name = "sm_90a", .sm = 90};
     const auto folder = toolchain::TemporaryFolder::Create().value();
     Records records = Records::Open(folder.path() + "/records.tsv", "any GPU").value();
-    const std::vector<passes::Group> groups = passes::Fuse(graph);
-    for (const passes::Group& group : groups) {
-      const codegen::Fused fused(group);
+    const std::vector<fusion::Group> groups = fusion::Fuse(graph);
+    for (const fusion::Group& group : groups) {
+      const fusion::Fused fused(group);
       const cuda::GemmRecipe recipe = cuda::GemmRecipe::For(fused, target).value();
       for (const cuda::Point& point : cuda::Points(cuda::SpaceOf(fused, target).value())) {
         EXPECT_TRUE(records.Add({cuda::Key(fused, target, point), "ours", 10}).ok());
@@ -46,7 +46,7 @@ struct ChoicesTest : testing::Test {
     }
     target.tuned = ChoicesFrom(records, groups, target);
     std::vector<bool> taken;
-    for (const passes::Group& group : groups) {
+    for (const fusion::Group& group : groups) {
       taken.push_back(!cuda::ScheduleGroup(group, target).scratch_bytes.empty());
     }
     return taken;

@@ -6,9 +6,9 @@
 
 #include <cstdio>
 
-#include "compiler/kernels/cuda/gemm.h"
-#include "compiler/kernels/cuda/schedule.h"
 #include "compiler/ops/anchors.h"
+#include "compiler/schedule/cuda/matmul/cublas_lt.h"
+#include "compiler/schedule/cuda/schedule.h"
 #include "compiler/toolchain/nvrtc.h"
 #include "tests/fake_cuda/control.h"
 
@@ -16,14 +16,14 @@ namespace hvm::tune {
 namespace {
 
 void FailCallsOfARace(int64_t stride) {
-  namespace cuda = kernels::cuda;
+  namespace cuda = schedule::cuda;
   ir::Graph graph("main");
   ir::Value* weight = graph.AddConstant(std::make_shared<ir::Constant>(
       ir::TensorType{DType::kF32, {4, 4}}, ir::Bytes::Own(std::vector<std::byte>(64))));
   graph.AddOutput("y", ops::Matmul(graph.AddInput("x", {DType::kF32, {2, 4}}), weight));
-  const std::vector<passes::Group> groups = passes::Fuse(graph);
-  const kernels::Target target = {.name = "sm_90a", .sm = 90};
-  const codegen::Fused fused(groups.front());
+  const std::vector<fusion::Group> groups = fusion::Fuse(graph);
+  const schedule::Target target = {.name = "sm_90a", .sm = 90};
+  const fusion::Fused fused(groups.front());
   const cuda::Point point = cuda::Points(cuda::SpaceOf(fused, target).value()).front();
   const std::string gemm_key = cuda::GemmRecipe::For(fused, target).value().KeyAt(point);
 

@@ -8,7 +8,7 @@
 #include <fstream>
 #include <thread>
 
-#include "compiler/kernels/cuda/gemm.h"
+#include "compiler/schedule/cuda/matmul/cublas_lt.h"
 #include "compiler/toolchain/files.h"
 
 namespace hvm::tune {
@@ -64,7 +64,7 @@ TEST_F(RecordsTest, AGarbledOneIsRefused) {
                         << "\t1\tabc\n";
     return Records::Read(path).status().ToString();
   };
-  const std::string name = kernels::cuda::NameOf({});
+  const std::string name = schedule::cuda::NameOf({});
   EXPECT_EQ(read(name, "1.5"), "OK");
   EXPECT_EQ(read("none", "inf"), "OK");
   for (const std::string& garbled : {name + " 0", name + "x", name.substr(1), std::string()}) {

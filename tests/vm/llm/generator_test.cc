@@ -10,7 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "tests/vm/llm/stand_in.h"
 #include "tests/vm/llm/starvation.h"
-#include "vm/llm/alternatives.h"
+#include "vm/llm/sampling/alternatives.h"
 
 namespace hvm::vm::llm {
 namespace {

@@ -16,8 +16,8 @@
 #include <string>
 #include <vector>
 
-#include "vm/llm/step.h"
-#include "vm/llm/step_inputs.h"
+#include "vm/llm/step/inputs.h"
+#include "vm/llm/step/step.h"
 
 namespace hvm::vm::llm {
 

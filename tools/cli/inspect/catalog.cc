@@ -7,7 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "schema/status.h"
+#include "schema/base/status.h"
 #include "tools/cli/inspect/recover.h"
 #include "tools/cli/printable.h"
 

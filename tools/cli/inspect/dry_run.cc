@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "schema/status.h"
-#include "tools/cli/array.h"
+#include "schema/base/status.h"
+#include "tools/cli/tensors/array.h"
 #include "tools/cli/watch/watch.h"
 #include "vm/interpreter/interpreter.h"
 

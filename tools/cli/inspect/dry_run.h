@@ -8,9 +8,9 @@
 
 #include "absl/status/statusor.h"
 #include "compiler/lower/trace.h"
-#include "tools/cli/dims.h"
-#include "tools/cli/formula.h"
 #include "tools/cli/inspect/catalog.h"
+#include "tools/cli/tensors/dims.h"
+#include "tools/cli/tensors/formula.h"
 
 namespace hvm::cli {
 

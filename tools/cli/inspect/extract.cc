@@ -8,8 +8,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
+#include "schema/base/status.h"
 #include "schema/disassembler.h"
-#include "schema/status.h"
 #include "tools/cli/files.h"
 #include "tools/cli/inspect/view_json.h"
 

@@ -2,10 +2,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "schema/status.h"
+#include "schema/base/status.h"
 #include "tools/cli/files.h"
-#include "tools/cli/npy.h"
 #include "tools/cli/printable.h"
+#include "tools/cli/tensors/npy.h"
 #include "tools/cli/watch/watch.h"
 
 namespace hvm::cli {

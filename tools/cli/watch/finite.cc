@@ -6,7 +6,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
-#include "schema/status.h"
+#include "schema/base/status.h"
 #include "tools/cli/printable.h"
 #include "tools/cli/watch/watch.h"
 

@@ -5,8 +5,8 @@
 #include <map>
 #include <numeric>
 
+#include "schema/base/status.h"
 #include "schema/language_model.h"
-#include "schema/status.h"
 #include "tools/cli/watch/timing.h"
 #include "tools/cli/watch/watch.h"
 

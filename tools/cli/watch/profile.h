@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "hvm/hvm.hpp"
-#include "tools/cli/formula.h"
 #include "tools/cli/inspect/catalog.h"
+#include "tools/cli/tensors/formula.h"
 
 namespace hvm::cli {
 

@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "absl/strings/str_cat.h"
-#include "schema/json_extent.h"
-#include "schema/status.h"
+#include "schema/base/json_extent.h"
+#include "schema/base/status.h"
 #include "tools/cli/files.h"
 #include "tools/cli/json.h"
 

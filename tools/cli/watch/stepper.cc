@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "schema/status.h"
+#include "schema/base/status.h"
 #include "tools/cli/errors.h"
 #include "tools/cli/printable.h"
 #include "tools/cli/watch/watch.h"

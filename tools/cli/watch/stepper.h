@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "tools/cli/array.h"
 #include "tools/cli/inspect/catalog.h"
+#include "tools/cli/tensors/array.h"
 #include "vm/executor/watcher.h"
 
 namespace hvm::cli {

@@ -5,7 +5,7 @@
 #include <memory>
 #include <utility>
 
-#include "schema/status.h"
+#include "schema/base/status.h"
 #include "tools/cli/clock.h"
 #include "tools/cli/watch/watch.h"
 

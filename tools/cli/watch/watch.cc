@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "schema/status.h"
+#include "schema/base/status.h"
 #include "vm/api/handles.h"
 
 namespace hvm::cli {

@@ -7,8 +7,8 @@
 
 #include "absl/status/statusor.h"
 #include "hvm/hvm.hpp"
-#include "tools/cli/formula.h"
 #include "tools/cli/inspect/catalog.h"
+#include "tools/cli/tensors/formula.h"
 #include "vm/executor/watcher.h"
 
 namespace hvm::cli {

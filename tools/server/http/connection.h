@@ -9,8 +9,8 @@
 #include <string>
 #include <utility>
 
-#include "tools/server/http.h"
 #include "tools/server/http/body_budget.h"
+#include "tools/server/http/http.h"
 #include "tools/server/http/posting_exchange.h"
 #include "tools/server/http/request_reader.h"
 

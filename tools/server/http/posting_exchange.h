@@ -10,8 +10,8 @@
 #include <string>
 #include <utility>
 
-#include "tools/server/http.h"
 #include "tools/server/http/body_budget.h"
+#include "tools/server/http/http.h"
 
 namespace hvm::server {
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "tools/server/http.h"
+#include "tools/server/http/http.h"
 
 namespace hvm::server {
 

@@ -4,8 +4,8 @@
 #include <csignal>
 #include <vector>
 
-#include "tools/server/http.h"
 #include "tools/server/http/connection.h"
+#include "tools/server/http/http.h"
 
 namespace hvm::server {
 namespace {

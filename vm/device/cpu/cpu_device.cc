@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "absl/strings/str_join.h"
+#include "schema/base/status.h"
 #include "schema/cpu_features.h"
-#include "schema/status.h"
 #include "schema/verifier.h"
 #include "vm/device/cpu/host_arena.h"
 #include "vm/device/cpu/host_limits.h"

@@ -2,7 +2,7 @@
 
 #include <sys/mman.h>
 
-#include "schema/descriptor.h"
+#include "schema/base/descriptor.h"
 #include "vm/device/cpu/host_limits.h"
 #include "vm/errors.h"
 

@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "schema/descriptor.h"
+#include "schema/base/descriptor.h"
 
 namespace hvm::vm::cpu {
 

@@ -8,7 +8,7 @@
 #include <cstdlib>
 #include <utility>
 
-#include "schema/status.h"
+#include "schema/base/status.h"
 #include "vm/device/cuda/context.h"
 #include "vm/device/cuda/gemm_library.h"
 #include "vm/device/device.h"

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "schema/status.h"
+#include "schema/base/status.h"
 #include "vm/device/cuda/context.h"
 #include "vm/device/cuda/gemm_library.h"
 #include "vm/device/cuda/gpu.h"

@@ -6,7 +6,7 @@
 #include <cstdint>
 
 #include "absl/strings/str_cat.h"
-#include "schema/status.h"
+#include "schema/base/status.h"
 
 namespace hvm::vm::cuda {
 namespace {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/strings/str_join.h"
-#include "schema/status.h"
+#include "schema/base/status.h"
 #include "vm/errors.h"
 
 namespace hvm::vm::cuda {

@@ -4,7 +4,7 @@
 #include <array>
 
 #include "absl/strings/str_join.h"
-#include "schema/status.h"
+#include "schema/base/status.h"
 #include "vm/errors.h"
 
 namespace hvm::vm::cuda {

@@ -1,6 +1,6 @@
 #include "vm/device/cuda/queue.h"
 
-#include "schema/status.h"
+#include "schema/base/status.h"
 #include "vm/device/cuda/graph.h"
 #include "vm/device/cuda/stopwatch.h"
 

@@ -3,7 +3,7 @@
 #include <utility>
 #include <vector>
 
-#include "schema/status.h"
+#include "schema/base/status.h"
 
 namespace hvm::vm::cuda {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "schema/status.h"
+#include "schema/base/status.h"
 #include "vm/errors.h"
 
 namespace hvm::vm::cuda {

@@ -5,7 +5,7 @@
 #include <ctime>
 
 #include "absl/strings/numbers.h"
-#include "schema/status.h"
+#include "schema/base/status.h"
 #include "vm/errors.h"
 #include "vm/text/unicode.h"
 

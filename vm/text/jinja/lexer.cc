@@ -4,7 +4,7 @@
 #include <charconv>
 
 #include "absl/strings/ascii.h"
-#include "schema/status.h"
+#include "schema/base/status.h"
 #include "vm/errors.h"
 #include "vm/text/unicode.h"
 

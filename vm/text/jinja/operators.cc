@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "absl/strings/str_format.h"
-#include "schema/status.h"
+#include "schema/base/status.h"
 #include "vm/errors.h"
 #include "vm/text/unicode.h"
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <initializer_list>
 
-#include "schema/status.h"
+#include "schema/base/status.h"
 #include "vm/errors.h"
 #include "vm/text/jinja/expression_parser.h"
 #include "vm/text/unicode.h"

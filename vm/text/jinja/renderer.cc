@@ -4,7 +4,7 @@
 #include <span>
 #include <utility>
 
-#include "schema/status.h"
+#include "schema/base/status.h"
 #include "vm/errors.h"
 #include "vm/text/jinja/builtins.h"
 #include "vm/text/unicode.h"

@@ -3,7 +3,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
-#include "schema/status.h"
+#include "schema/base/status.h"
 #include "vm/errors.h"
 #include "vm/text/jinja/builtins.h"
 #include "vm/text/unicode.h"

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "schema/status.h"
+#include "schema/base/status.h"
 #include "vm/errors.h"
 #include "vm/text/jinja/builtins.h"
 #include "vm/text/json.h"

@@ -1,6 +1,6 @@
 #include "vm/text/tokenizer/added_tokens.h"
 
-#include "schema/status.h"
+#include "schema/base/status.h"
 
 namespace hvm::text {
 namespace {

@@ -3,7 +3,7 @@
 #include <span>
 #include <utility>
 
-#include "schema/status.h"
+#include "schema/base/status.h"
 #include "vm/text/tokenizer/subword_model.h"
 
 namespace hvm::text {

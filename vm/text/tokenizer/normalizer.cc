@@ -4,7 +4,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_split.h"
-#include "schema/status.h"
+#include "schema/base/status.h"
 #include "vm/text/tokenizer/pattern.h"
 #include "vm/text/tokenizer/stages.h"
 

@@ -10,7 +10,7 @@
 #include <string>
 #include <utility>
 
-#include "schema/status.h"
+#include "schema/base/status.h"
 
 namespace hvm::text {
 namespace {

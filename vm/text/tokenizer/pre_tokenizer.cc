@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "schema/status.h"
+#include "schema/base/status.h"
 #include "vm/text/tokenizer/pattern.h"
 #include "vm/text/tokenizer/spelling.h"
 #include "vm/text/tokenizer/stages.h"

@@ -2,7 +2,7 @@
 #include <charconv>
 #include <cmath>
 
-#include "schema/status.h"
+#include "schema/base/status.h"
 #include "vm/text/tokenizer/subword_model.h"
 
 namespace hvm::text {

@@ -1,0 +1,266 @@
+#include "compiler/frontend/checkpoint/hub.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <cstring>
+#include <fstream>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "compiler/frontend/checkpoint/json.h"
+#include "compiler/frontend/mapped_file.h"
+#include "compiler/ir/graph.h"
+#include "schema/base/descriptor.h"
+
+namespace hvm::hf {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::array kOptionalFiles = {"generation_config.json",
+                                       "tokenizer.json",
+                                       "tokenizer_config.json",
+                                       "chat_template.jinja",
+                                       "chat_template.json",
+                                       "special_tokens_map.json",
+                                       "modules.json",
+                                       "sentence_bert_config.json",
+                                       "config_sentence_transformers.json"};
+constexpr int kStalledSeconds = 120;
+constexpr int64_t kMegabyte = 1000000;
+
+std::string Word(const Json& name) {
+  if (!IsWord(name.Text())) name.Fail("not a plain file name");
+  return name.Text();
+}
+
+std::string Variable(const char* name, const std::string& otherwise = "") {
+  const char* value = std::getenv(name);
+  return value != nullptr && *value != 0 ? value : otherwise;
+}
+
+// Replaces ~, and each $NAME or ${NAME} that is set, as the hub's own client does.
+std::string PathVariable(const char* name, const std::string& otherwise) {
+  std::string path = Variable(name, otherwise);
+  if (path == "~" || path.starts_with("~/")) path.replace(0, 1, Variable("HOME", "."));
+  for (size_t start = 0; (start = path.find('$', start)) != std::string::npos;) {
+    const size_t braces = path.compare(start, 2, "${") == 0 ? 1 : 0;
+    size_t end = start + 1 + braces;
+    while (end < path.size() && (absl::ascii_isalnum(path[end]) || path[end] == '_')) ++end;
+    const char* value =
+        std::getenv(path.substr(start + 1 + braces, end - start - 1 - braces).c_str());
+    if (value == nullptr || (braces == 1 && path[end] != '}')) {
+      start = end;
+    } else {
+      path.replace(start, end + braces - start, value);
+      start += std::strlen(value);
+    }
+  }
+  return path;
+}
+
+bool IsTrue(const std::string& text) {
+  const std::string value = absl::AsciiStrToLower(text);
+  return value == "1" || value == "on" || value == "yes" || value == "true";
+}
+
+std::string Home() {
+  return PathVariable("HF_HOME", PathVariable("XDG_CACHE_HOME", "~/.cache") + "/huggingface");
+}
+
+std::string ReadLineIfPresent(const fs::path& path) {
+  return fs::exists(path) ? std::string(absl::StripAsciiWhitespace(ReadText(path))) : "";
+}
+
+std::string Token() {
+  std::string token(
+      absl::StripAsciiWhitespace(Variable("HF_TOKEN", Variable("HUGGING_FACE_HUB_TOKEN"))));
+  if (!token.empty() || IsTrue(Variable("HF_HUB_DISABLE_IMPLICIT_TOKEN"))) return token;
+  return ReadLineIfPresent(PathVariable("HF_TOKEN_PATH", Home() + "/token"));
+}
+
+int StalledSeconds() {
+  int longest = kStalledSeconds;
+  for (const char* name : {"HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT"}) {
+    if (int seconds = 0; absl::SimpleAtoi(Variable(name), &seconds))
+      longest = std::max(longest, seconds);
+  }
+  return longest;
+}
+
+// As in "main" or "refs/pr/1".
+bool IsRevision(const std::string& text) {
+  return std::ranges::all_of(std::vector<std::string>(absl::StrSplit(text, '/')), IsWord);
+}
+
+fs::path WithFolders(const fs::path& file) {
+  fs::create_directories(file.parent_path());
+  return file;
+}
+
+// A reader sees the old line or the new.
+void WriteLine(const fs::path& path, const std::string& line) {
+  const std::string draft = absl::StrCat(WithFolders(path).string(), ".", gettid());
+  if (!(std::ofstream(draft) << line << std::flush)) {
+    throw ir::GraphError(absl::StrCat("cannot write ", draft, ": ", ErrnoText()));
+  }
+  fs::rename(draft, path);
+}
+
+}  // namespace
+
+bool IsHubName(const std::string& source) {
+  const std::vector<std::string> versioned = absl::StrSplit(source, absl::MaxSplits('@', 1));
+  const std::vector<std::string> parts = absl::StrSplit(versioned.front(), '/');
+  std::error_code error;
+  return parts.size() == 2 && std::ranges::all_of(parts, IsWord) &&
+         (versioned.size() == 1 || IsRevision(versioned.back())) && !source.ends_with(".onnx") &&
+         !fs::exists(parts.front(), error);
+}
+
+Snapshot::Snapshot(const std::string& name, Reporter reporter)
+    : model_(name.substr(0, name.find('@'))),
+      revision_(name == model_ ? "main" : name.substr(model_.size() + 1)),
+      reporter_(std::move(reporter)),
+      cache_(PathVariable("HF_HUB_CACHE", PathVariable("HUGGINGFACE_HUB_CACHE", Home() + "/hub"))),
+      repository_("models--" + absl::StrReplaceAll(model_, {{"/", "--"}})) {
+  Resolve();
+  std::vector<std::string> unknown;
+  for (const char* file : kOptionalFiles) {
+    if (!Fetch(file) && !hub_ && !fs::exists(AbsenceMark(file))) unknown.emplace_back(file);
+  }
+  if (!unknown.empty()) {
+    reporter_.Warn(absl::StrCat(
+        "the cache does not say whether ", model_, " has ", absl::StrJoin(unknown, ", "),
+        "; going on without, which can change its pooling, end tokens or chat format"));
+  }
+  if (Fetch("modules.json")) {
+    for (const Json& module : Json::Read(folder() + "/modules.json").Items()) {
+      if (module["type"].Text().ends_with(".Pooling")) Fetch(Word(module["path"]) + "/config.json");
+    }
+  }
+  // Only now, so that an offline run never takes a half-fetched snapshot for a whole one.
+  const fs::path reference = cache_ / repository_ / "refs" / revision_;
+  if (revision_ != commit_ && ReadLineIfPresent(reference) != commit_)
+    WriteLine(reference, commit_);
+}
+
+void Snapshot::Resolve() {
+  if (IsTrue(Variable("HF_HUB_OFFLINE", Variable("TRANSFORMERS_OFFLINE")))) {
+    UseCachedCommit("HF_HUB_OFFLINE is set");
+    return;
+  }
+  hub_.emplace(HubClient::Options{Variable("HF_ENDPOINT", "https://huggingface.co"), Token(),
+                                  StalledSeconds(), reporter_},
+               model_);
+  // A cached copy is better than a wait.
+  hub_->set_patient(!fs::exists(cache_ / repository_ / "refs" / revision_) &&
+                    !fs::exists(cache_ / repository_ / "snapshots" / revision_));
+  const absl::StatusOr<HubClient::File> config = hub_->Find(revision_, "config.json");
+  hub_->set_patient(true);
+  const std::string failure(config.status().message());
+  if (absl::IsNotFound(config.status())) throw ir::GraphError(failure);
+  if (config.ok()) {
+    commit_ = config->commit;
+    Store(*config, "config.json");
+  } else {
+    UseCachedCommit(failure);
+    reporter_.Warn(absl::StrCat("using the cached copy of ", model_, " (", failure, ")"));
+  }
+}
+
+void Snapshot::UseCachedCommit(const std::string& reason) {
+  hub_.reset();
+  why_offline_ = reason;
+  commit_ = ReadLineIfPresent(cache_ / repository_ / "refs" / revision_);
+  if (commit_.empty()) commit_ = revision_;
+  if (!Fetch("config.json")) {
+    throw ir::GraphError(absl::StrCat(model_, " is no file or folder here, and is not in ",
+                                      cache_.string(), " (", reason, ")"));
+  }
+}
+
+fs::path Snapshot::AbsenceMark(const std::string& name) const {
+  return cache_ / repository_ / ".no_exist" / commit_ / name;
+}
+
+bool Snapshot::Fetch(const std::string& name) {
+  if (fs::exists(fs::path(folder()) / name)) return true;
+  const fs::path absence = AbsenceMark(name);
+  if (!hub_ || fs::exists(absence)) return false;
+  const absl::StatusOr<HubClient::File> file = hub_->Find(commit_, name);
+  if (absl::IsNotFound(file.status())) {
+    if (!hub_->absence_is_certain()) return false;
+    // It only saves a request next time, so a cache that cannot be written does without.
+    std::error_code error;
+    fs::create_directories(absence.parent_path(), error);
+    const std::ofstream mark(absence);
+    return false;
+  }
+  if (!file.ok()) throw ir::GraphError(std::string(file.status().message()));
+  Store(*file, name);
+  return true;
+}
+
+void Snapshot::Store(const HubClient::File& file, const std::string& name) {
+  const fs::path link = fs::path(folder()) / name;
+  if (fs::exists(link)) return;
+  const fs::path lock_path = WithFolders(cache_ / ".locks" / repository_ / (file.blob + ".lock"));
+  const Descriptor lock(open(lock_path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0664));
+  if (!lock.valid() || flock(lock.get(), LOCK_EX) != 0) {
+    throw ir::GraphError(absl::StrCat("cannot lock ", lock_path.string(), ": ", ErrnoText()));
+  }
+  const fs::path blob = WithFolders(cache_ / repository_ / "blobs" / file.blob);
+  if (fs::exists(link)) return;  // Whoever had the lock made it.
+  // Other clients write theirs out of order, so those cannot be resumed from their sizes.
+  const fs::path part = blob.string() + ".hidet-vm.incomplete";
+  const bool is_new = !fs::exists(blob);
+  if (is_new) {
+    const std::string stage = absl::StrCat("downloading ", name, ", in MB");
+    int64_t shown = -1;
+    hub_->Download(file, part, [&](int64_t bytes) {
+      if (reporter_.progress && std::exchange(shown, bytes / kMegabyte) != bytes / kMegabyte) {
+        reporter_.progress(stage, shown, file.size.value_or(bytes) / kMegabyte);
+      }
+    });
+    fs::rename(part, blob);
+  }
+  fs::remove(WithFolders(link));  // It may dangle.
+  if (!IsTrue(Variable("HF_HUB_DISABLE_SYMLINKS"))) {
+    std::error_code error;
+    fs::create_symlink(blob.lexically_relative(link.parent_path()), link, error);
+    if (!error) return;
+  }
+  // Where a file system has no links, the snapshot holds the file itself.
+  if (!is_new) fs::copy_file(blob, part, fs::copy_options::overwrite_existing);
+  fs::rename(is_new ? blob : part, link);
+}
+
+void Snapshot::FetchWeights() {
+  const auto require = [&](const std::string& name, const std::string& otherwise) {
+    if (Fetch(name)) return;
+    throw ir::GraphError(
+        hub_ ? absl::StrCat(model_, " has no ", otherwise)
+             : absl::StrCat("the cached copy of ", model_, " lacks weights (", why_offline_, ")"));
+  };
+  if (Fetch("model.safetensors")) return;
+  const std::string index = "model.safetensors.index.json";
+  require(index, "model.safetensors or index of shards; other formats of weights are not read");
+  const Json shards = Json::Read(folder() + "/" + index)["weight_map"];
+  for (const std::string& tensor : shards.Keys()) {
+    const std::string shard = Word(shards[tensor]);
+    require(shard, shard + ", which its index names");
+  }
+}
+
+}  // namespace hvm::hf

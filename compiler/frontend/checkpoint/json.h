@@ -1,0 +1,59 @@
+// A checkpoint's JSON files. Each value knows where it came from, and one of the wrong kind throws
+// ir::GraphError with the file and the key.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace hvm {
+template <typename Key, typename Value, typename... Rest>
+struct SortedMembers;
+using SortedJson =
+    nlohmann::basic_json<SortedMembers>;  // schema/base/json_tree.h is slow to compile.
+}  // namespace hvm
+
+namespace hvm::hf {
+
+class Json {
+ public:
+  static Json Parse(std::string_view text, const std::string& file);
+  static Json Read(const std::string& path);
+  // An empty object if there is no such file.
+  static Json ReadIfPresent(const std::string& path);
+
+  // Null if the key is missing, or if this is null.
+  Json operator[](const std::string& key) const;
+  // This object, and those of `defaults`' keys that it leaves out. A key that is null stays so.
+  Json WithDefaults(const Json& defaults) const;
+  // Whether it is anything but null.
+  explicit operator bool() const;
+  Json Or(const Json& other) const { return *this ? *this : other; }
+
+  bool is_string() const;
+  bool is_array() const;
+  int64_t Integer() const;
+  int64_t Size() const;  // From 1 to 2^30.
+  double Real() const;
+  double RealOr(double otherwise) const { return *this ? Real() : otherwise; }
+  bool Flag() const;  // Null is false.
+  std::string Text() const;
+  std::vector<Json> Items() const;        // Null has none.
+  std::vector<std::string> Keys() const;  // Likewise.
+
+  // Throws, as in "config.json: 'hidden_act' is "foo", " + complaint.
+  [[noreturn]] void Fail(const std::string& complaint) const;
+  [[noreturn]] void Refuse() const { Fail("which is not supported"); }
+
+ private:
+  Json(std::shared_ptr<const SortedJson> value, std::string file, std::string key);
+
+  std::shared_ptr<const SortedJson> value_;
+  std::string file_;
+  std::string key_;
+};
+
+}  // namespace hvm::hf

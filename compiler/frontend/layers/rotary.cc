@@ -1,0 +1,115 @@
+#include "compiler/frontend/layers/rotary.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+namespace hvm::hf {
+namespace {
+
+constexpr double kTurn = 2 * std::numbers::pi;
+
+// How far each pair is slowed: from 0, not at all, to 1, by the whole factor.
+using Ramp = std::function<double(int64_t pair, double frequency)>;
+
+Ramp Llama3Ramp(const Json& scaling, double original) {
+  const double low = scaling["low_freq_factor"].Real();
+  const double high = scaling["high_freq_factor"].Real();
+  return [=](int64_t, double frequency) {
+    const double turns = original * frequency / kTurn;
+    return turns >= high ? 0 : std::min(1.0, (high - turns) / (high - low));
+  };
+}
+
+Ramp YarnRamp(const Json& scaling, double original, double theta, double head_size) {
+  const auto pair_with = [=](double turns) {
+    return head_size * std::log(original / (turns * kTurn)) / (2 * std::log(theta));
+  };
+  double low = pair_with(scaling["beta_fast"].RealOr(32));
+  double high = pair_with(scaling["beta_slow"].RealOr(1));
+  if (!scaling["truncate"] || scaling["truncate"].Flag()) {
+    low = std::floor(low);
+    high = std::ceil(high);
+  }
+  low = std::max(low, 0.0);
+  high = std::min(high, head_size - 1);
+  const double width = high == low ? 0.001 : high - low;
+  return [=](int64_t pair, double) {
+    return std::clamp((static_cast<double>(pair) - low) / width, 0.0, 1.0);
+  };
+}
+
+double YarnAmplitude(const Json& scaling, double factor) {
+  const auto growth = [=](double rate) {
+    return factor <= 1 ? 1 : 1 + (0.1 * rate * std::log(factor));
+  };
+  const double above = scaling["mscale"].RealOr(0);
+  const double below = scaling["mscale_all_dim"].RealOr(0);
+  return scaling["attention_factor"].RealOr(above != 0 && below != 0 ? growth(above) / growth(below)
+                                                                     : growth(1));
+}
+
+}  // namespace
+
+Rotary Rotary::FromConfig(const Json& config, const Json& scaling, const Json& base,
+                          int64_t head_size) {
+  const Json partial = scaling["partial_rotary_factor"].Or(config["partial_rotary_factor"]);
+  if (partial.RealOr(1) != 1) partial.Refuse();
+  const double theta = scaling["rope_theta"].Or(base).Real();
+  const double longest = config["max_position_embeddings"].Real();
+  const double original = config["original_max_position_embeddings"]
+                              .Or(scaling["original_max_position_embeddings"])
+                              .RealOr(longest);
+  const Json type = scaling["rope_type"].Or(scaling["type"]);
+  const std::string kind = type ? type.Text() : "default";
+
+  Rotary rotary;
+  double factor = 1;
+  Ramp ramp = [](int64_t, double) { return 1.0; };
+  if (kind == "linear" || kind == "llama3") {
+    factor = scaling["factor"].Real();
+    if (kind == "llama3") ramp = Llama3Ramp(scaling, original);
+  } else if (kind == "yarn") {
+    factor = scaling["factor"].RealOr(longest / original);
+    ramp = YarnRamp(scaling, original, theta, static_cast<double>(head_size));
+    rotary.amplitude = YarnAmplitude(scaling, factor);
+  } else if (kind != "default") {
+    type.Refuse();
+  }
+  if (theta <= 0 || factor <= 0) scaling.Fail("but the base and the factor must be positive");
+  for (int64_t pair = 0; pair < head_size / 2; ++pair) {
+    const double frequency =
+        std::pow(theta, -2 * static_cast<double>(pair) / static_cast<double>(head_size));
+    rotary.frequencies.push_back(
+        static_cast<float>(std::lerp(frequency, frequency / factor, ramp(pair, frequency))));
+  }
+  return rotary;
+}
+
+ir::Value* Rotary::Turns(ir::Value* positions) const {
+  ir::Graph& graph = *positions->graph;
+  const int64_t half = std::ssize(frequencies);
+  std::vector<ir::Expr> elements;
+  for (const float frequency : frequencies) elements.push_back(ir::Float(frequency));
+  ir::Value* table = graph.AddElements({DType::kF32, {half}}, elements);
+  return graph.Define(
+      "rotary_turns", {positions, table}, {DType::kF32, {positions->dim(0), 2, 2 * half}},
+      [&](const auto& in, const ir::Position& at) {
+        const ir::Expr angle = ir::Cast(in[0]({at[0]}), DType::kF32) * in[1]({at[2] % half});
+        const ir::Expr sine = ir::Call(ir::Fn::kSin, {angle});
+        const ir::Expr signed_sine = ir::Select(ir::InRange(at[2], half), -sine, sine);
+        return ir::Select(ir::InRange(at[1], 1), ir::Call(ir::Fn::kCos, {angle}), signed_sine) *
+               ir::Float(amplitude);
+      });
+}
+
+ir::Value* Rotate(ir::Value* x, ir::Value* turns) {
+  const ir::Dim size = x->dim(2);
+  return x->graph->Define(
+      "rotate", {x, turns}, x->type, [&](const auto& in, const ir::Position& at) {
+        const ir::Expr partner = in[0]({at[0], at[1], (at[2] + size / 2) % size});
+        return in[0](at) * in[1]({at[0], 0, at[2]}) + partner * in[1]({at[0], 1, at[2]});
+      });
+}
+
+}  // namespace hvm::hf

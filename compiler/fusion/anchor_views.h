@@ -1,0 +1,56 @@
+// Each anchor reduced to the few flat indices that its templates work with, on either target.
+#pragma once
+
+#include "compiler/fusion/fused.h"
+
+namespace hvm::fusion {
+
+// C[batch, m, n] = sum over k of A[batch, m, k] * B[batch, k, n].
+struct MatmulView {
+  explicit MatmulView(const Fused& fused);
+
+  ir::Dim batches, m, n, k;
+  Reader a;  // At {batch, m, k}.
+  Reader b;  // At {batch, k, n}.
+  Writer c;  // At {batch, m, n} or, if the group is paired, {batch, m, n / 2}.
+  // B, if it is a constant: [k, n] or [batch..., k, n]. A schedule repacks it as it likes.
+  const ir::Value* weight = nullptr;
+};
+
+// The norm that a matmul may absorb, if its group has one.
+struct NormView {
+  explicit NormView(const Fused& fused);
+
+  bool centers;
+  double epsilon;
+  Reader x;      // At {m, k}.
+  Reader after;  // At {k}: the matmul's operand, in terms of kAnchorResult, the normalised x.
+};
+
+struct AttentionView {
+  explicit AttentionView(const Fused& fused);
+
+  ir::Dim batches, heads, queries, keys;
+  int64_t head_size, value_size;
+  double scale;
+  bool causal;
+  Reader q, k, v;  // At {batch, head, query or key, feature}.
+  Reader bias;     // At {batch, head, query, key}. May be null.
+  Writer out;      // At {batch, head, query, feature}.
+};
+
+struct RowView {
+  explicit RowView(const Fused& fused);
+
+  enum class Kind : uint8_t { kSoftmax, kLogSoftmax, kLayerNorm, kRmsNorm, kReduce };
+
+  Kind kind;
+  DType dtype;  // The compute type: f32 or f64, or any number in a reduction.
+  ir::Dim rows, columns;
+  double epsilon = 0;             // Of a norm.
+  ir::Fn combine = ir::Fn::kAdd;  // Of a reduction.
+  Reader x;                       // At {row, column}.
+  Writer y;                       // At {row, column}, or at {row} for a reduction.
+};
+
+}  // namespace hvm::fusion

@@ -1,0 +1,131 @@
+#include "compiler/fusion/epilogue.h"
+
+#include <algorithm>
+
+namespace hvm::fusion {
+namespace {
+
+using Kind = ir::ExprNode::Kind;
+
+constexpr size_t kMaxEpilogue = 48;
+// With a multiple of this many columns, no template is left with a single one at an edge.
+constexpr int64_t kPairedColumns = 4;
+
+// Inverts a load whose indices are the result's axes in some order.
+std::optional<ir::Position> Invert(const ir::Node& node, const ir::ExprNode& load,
+                                   const ir::Position& from) {
+  const ir::Value& operand = *node.operands[load.operand];
+  const ir::Position& axes = node.compute->axes;
+  ir::Position to = axes;
+  int unmatched = static_cast<int>(std::ranges::count_if(axes, [](auto& i) { return i != 0; }));
+  for (int axis = 0; axis < operand.rank(); ++axis) {
+    if (operand.dim(axis) == 1) continue;
+    const auto match =
+        static_cast<int>(std::ranges::find(axes, load.position[axis]) - axes.begin());
+    if (match == std::ssize(axes) || to[match] != axes[match] ||
+        node.result()->dim(match) != operand.dim(axis)) {
+      return std::nullopt;
+    }
+    to[match] = from[axis];
+    --unmatched;
+  }
+  return unmatched == 0 ? std::optional(to) : std::nullopt;
+}
+
+// Whether neighbours along the root's last axis are stored side by side in `value`.
+bool KeepsRows(const ir::Value& value, const ir::Position& position, const ir::Position& origin) {
+  if (origin.empty() || origin.back() == 0) return true;
+  const std::vector<int>& order = value.storage.order;
+  const auto inner =
+      std::find_if(order.rbegin(), order.rend(), [&](int axis) { return value.dim(axis) != 1; });
+  return inner == order.rend() || ir::Mentions(position[*inner], origin.back());
+}
+
+// Whether the nodes that wait are the two sides of `value`, and its pairs are those of `root`.
+bool SplitsPairs(const std::map<int, const ir::Node*>& waiting, const ir::Node& root,
+                 const ir::Value& value, const Trace& trace) {
+  const bool tiled = root.op == "matmul" && ir::ComputeType(root.result()->dtype()) == DType::kF32;
+  if (!tiled || waiting.size() != 2 || value.rank() == 0) return false;
+  int sides = 0;
+  for (const auto& [place, node] : waiting) {
+    const std::optional<int> side = SideOfPairs(*node);
+    if (side && node->operands[0] == &value) sides |= 1 << *side;
+  }
+  return sides == 3 && trace.at(&value).back() == trace.at(root.result()).back() &&
+         ir::ProveMultiple(root.result()->dim(-1), kPairedColumns);
+}
+
+}  // namespace
+
+std::optional<int> SideOfPairs(const ir::Node& node) {
+  if (!IsView(node) || node.result()->rank() == 0) return std::nullopt;
+  ir::Shape shape = node.result()->shape();
+  shape.back() = 2 * shape.back();
+  if (shape != node.operands[0]->shape()) return std::nullopt;
+  ir::Position at = node.compute->axes;
+  at.back() = 2 * at.back();
+  if (node.compute->body->position == at) return 0;
+  at.back() = at.back() + 1;
+  return node.compute->body->position == at ? std::optional(1) : std::nullopt;
+}
+
+ir::Position PairOf(ir::Position position) {
+  position.back() = position.back() / 2;
+  return position;
+}
+
+bool IsView(const ir::Node& node) {
+  return node.compute && node.compute->body->kind == Kind::kLoad && node.op != "copy";
+}
+
+std::optional<ir::Position> Follow(const ir::Node& node, const Trace& trace) {
+  if (node.op == "reshape") {
+    const ir::Value* from = node.operands.front();
+    return ir::Reposition(trace.at(from), from->shape(), node.result()->shape());
+  }
+  std::optional<ir::Position> position;
+  bool consistent = true;
+  ir::ForEachPart(node.compute->body, [&](const ir::Expr& part) {
+    if (part->kind != Kind::kLoad) return;
+    const auto traced = trace.find(node.operands[part->operand]);
+    if (traced == trace.end()) return;
+    const std::optional<ir::Position> inverse = Invert(node, *part, traced->second);
+    consistent = consistent && inverse && (!position || position == inverse);
+    position = inverse;
+  });
+  return consistent ? position : std::nullopt;
+}
+
+std::vector<const ir::Node*> FindEpilogue(const ir::Node& root, const ir::Users& users,
+                                          const std::map<const ir::Node*, int>& order,
+                                          const std::set<const ir::Node*>& free) {
+  const ir::Position origin = ir::NewPosition(root.result()->shape());
+  Trace trace = {{root.result(), origin}};
+  std::map<int, const ir::Node*> sides;
+  std::map<int, const ir::Node*> waiting;  // The users of traced values that are not yet taken.
+  std::vector<const ir::Node*> run;
+  size_t length = 0;
+  for (const ir::Node* last = &root; run.size() < kMaxEpilogue;) {
+    if (last->op == "copy" || ir::IsOutput(*last->result())) break;
+    if (const auto found = users.find(last->result()); found != users.end()) {
+      for (const ir::Node* user : found->second) waiting.emplace(order.at(user), user);
+    }
+    if (waiting.empty()) break;
+    if (SplitsPairs(waiting, root, *last->result(), trace)) sides = waiting;
+    last = waiting.extract(waiting.begin()).mapped();
+    if (!free.contains(last)) break;
+    const auto position =
+        sides.contains(order.at(last)) ? PairOf(trace.at(last->operands[0])) : Follow(*last, trace);
+    if (!position) break;
+    trace.emplace(last->result(), *position);
+    run.push_back(last);
+    // A view that would scatter the stores is better left to whoever reads it.
+    const bool worthwhile = !IsView(*last) || ir::IsOutput(*last->result()) ||
+                            KeepsRows(*last->result(), *position, origin);
+    if (waiting.empty() && worthwhile) length = run.size();
+  }
+  run.resize(length);
+  return run;
+}
+
+}  // namespace hvm::fusion

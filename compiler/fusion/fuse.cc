@@ -1,0 +1,225 @@
+#include "compiler/fusion/fuse.h"
+
+#include <algorithm>
+#include <map>
+#include <ranges>
+#include <set>
+#include <utility>
+
+#include "compiler/fusion/epilogue.h"
+#include "compiler/fusion/norms.h"
+#include "compiler/ops/custom.h"
+
+namespace hvm::fusion {
+namespace {
+
+using Kind = ir::ExprNode::Kind;
+
+constexpr size_t kMaxPrologue = 96;
+// How many times one kernel's code may repeat an operator, at different positions.
+constexpr size_t kMaxCopies = 4;
+// Below this, one thread for each result beats a team for each.
+constexpr int64_t kLongReduction = 64;
+
+bool IsRowReduction(const ir::Node& node) {
+  const ir::Expr& body = node.compute->body;
+  if (node.op != "reduce" || body->kind != Kind::kReduce || body->dtype == DType::kBool) {
+    return false;
+  }
+  const int64_t length = ir::Typical(body->dim.atom()->a);
+  bool adjacent = false;
+  ir::ForEachPart(body, [&](const ir::Expr& part) {
+    if (part->kind != Kind::kLoad || part->position.empty()) return;
+    const int innermost = node.operands[part->operand]->storage.order.back();
+    adjacent = ir::Mentions(part->position[innermost], body->dim);
+  });
+  const int64_t results = ir::Typical(ir::ElementCount(node.result()->shape()));
+  return length >= kLongReduction && (adjacent || length >= results);
+}
+
+// The kind of group that `node` is the root of, or nothing if it may be part of another.
+std::optional<Anchor> AnchorOf(const ir::Node& node) {
+  if (node.op == "attention") return Anchor::kAttention;
+  if (node.op == "paged_attention") return Anchor::kPagedAttention;
+  if (node.op == "sample") return Anchor::kSample;
+  if (node.op == "softmax" || node.op == "log_softmax" || node.op == "normalize") {
+    return Anchor::kRow;
+  }
+  if (ops::IsCustom(node)) return Anchor::kCustom;
+  if (!node.compute) return Anchor::kOpaque;
+  if (!ir::Contains(node.compute->body, Kind::kReduce)) return std::nullopt;
+  if (node.op == "matmul" && ir::ComputeType(node.result()->dtype()) == DType::kF32) {
+    return Anchor::kMatmul;
+  }
+  return IsRowReduction(node) ? Anchor::kRow : Anchor::kNone;
+}
+
+// Whether each element is one of an operand's, or zero, so that it can be copied without a look.
+bool IsAddressable(const ir::Expr& body) {
+  if (body->kind != Kind::kIf) return body->kind == Kind::kLoad;
+  return !ir::Contains(body->args[0], Kind::kLoad) && ir::AsNumber(body->args[2]) == 0.0 &&
+         IsAddressable(body->args[1]);
+}
+
+bool IsCheap(const ir::Expr& body) {
+  bool cheap = true;
+  ir::ForEachPart(body, [&](const ir::Expr& part) {
+    const bool transcendental = part->fn >= ir::Fn::kSqrt && part->fn <= ir::Fn::kAtanh;
+    if (part->kind == Kind::kCall && (transcendental || part->fn == ir::Fn::kPow)) cheap = false;
+  });
+  return cheap;
+}
+
+// How many elements `node` computes or combines at the typical sizes.
+double Work(const ir::Node& node) {
+  auto work = static_cast<double>(ir::Typical(ir::ElementCount(node.result()->shape())));
+  if (!node.compute) return work;
+  ir::ForEachPart(node.compute->body, [&](const ir::Expr& part) {
+    if (part->kind == Kind::kReduce) work *= static_cast<double>(ir::Typical(part->dim.atom()->a));
+  });
+  return work;
+}
+
+// One place in a kernel's code that needs the elements of a value.
+struct Use {
+  int group;
+  int path = 0;            // Uses on one path are at the same position, and share their code.
+  bool addressed = false;  // It feeds tensor cores, which take no arithmetic before them.
+  bool repeated = false;   // Each element is needed several times.
+
+  auto operator<=>(const Use&) const = default;
+};
+
+// Groups take their epilogues first. Then, from the last node to the first, each that is left is
+// computed on the fly by the groups that need it, or else is stored by a group of its own.
+class Fusion {
+ public:
+  explicit Fusion(const ir::Graph& graph) : graph_(graph) {
+    for (const auto& node : graph.nodes()) {
+      order_.emplace(node.get(), order_.size());
+      if (!AnchorOf(*node)) free_.insert(node.get());
+    }
+  }
+
+  std::vector<Group> Run() && {
+    const ir::Users users = ir::FindUsers(graph_);
+    for (const auto& node : graph_.nodes()) {
+      const std::optional<Anchor> anchor = AnchorOf(*node);
+      if (!anchor) continue;
+      Group group{.anchor = *anchor, .root = node.get()};
+      if (anchor != Anchor::kOpaque && node->results.size() == 1) {
+        group.epilogue = FindEpilogue(*node, users, order_, free_);
+      }
+      for (const ir::Node* taken : group.epilogue) free_.erase(taken);
+      Open(std::move(group));
+    }
+    for (const auto& node : std::views::reverse(graph_.nodes())) {
+      if (free_.contains(node.get())) Place(*node);
+    }
+    for (Group& group : groups_) Close(group);
+    std::ranges::sort(groups_, {}, [&](const Group& g) { return order_.at(g.nodes().back()); });
+    OfferNorms(groups_, users);
+    return std::move(groups_);
+  }
+
+ private:
+  void Open(Group group) {
+    const int index = static_cast<int>(groups_.size());
+    const ir::Node& root = *group.root;
+    if (group.anchor == Anchor::kOpaque || group.anchor == Anchor::kSample) {
+      stored_.insert(root.operands.begin(), root.operands.end());
+    } else if (group.anchor == Anchor::kCustom) {
+      // Nothing says how often its kernel reads each element.
+      for (const ir::Value* x : root.operands) uses_[x].insert({index, ++paths_, false, true});
+    } else if (root.compute && group.anchor != Anchor::kMatmul) {
+      NoteUses(root, {index});
+    } else {
+      for (size_t i = 0; i < root.operands.size(); ++i) {
+        const bool reused = group.anchor != Anchor::kRow && group.anchor != Anchor::kPagedAttention;
+        uses_[root.operands[i]].insert({index, ++paths_, reused && i < 3, reused});
+      }
+    }
+    for (const ir::Node* node : group.epilogue) NoteUses(*node, {index});
+    groups_.push_back(std::move(group));
+  }
+
+  // `node` is computed for `use`, and so needs its operands.
+  void NoteUses(const ir::Node& node, const Use& use) {
+    ir::ForEachPart(node.compute->body, [&](const ir::Expr& part) {
+      if (part->kind != Kind::kLoad) return;
+      const ir::Value* operand = node.operands[part->operand];
+      const auto size = static_cast<double>(ir::Typical(ir::ElementCount(operand->shape())));
+      uses_[operand].insert({use.group, part->position == node.compute->axes ? use.path : ++paths_,
+                             use.addressed, use.repeated || Work(node) >= 2 * size});
+    });
+  }
+
+  bool ShouldInline(const ir::Node& node, const std::set<Use>& uses) const {
+    if (node.op == "copy" || stored_.contains(node.result()) || ir::IsOutput(*node.result())) {
+      return false;
+    }
+    if (IsView(node)) return true;
+    const ir::Expr& body = node.compute->body;
+    const bool is_free = IsAddressable(body) || !ir::Contains(body, Kind::kLoad);
+    return uses.size() <= kMaxCopies && std::ranges::all_of(uses, [&](const Use& use) {
+             return (is_free || use.group == uses.begin()->group) &&
+                    (!use.addressed || IsAddressable(body)) && (!use.repeated || IsCheap(body)) &&
+                    groups_[use.group].prologue.size() < kMaxPrologue;
+           });
+  }
+
+  void Place(const ir::Node& node) {
+    const std::set<Use> uses = uses_[node.result()];
+    if (!ShouldInline(node, uses)) {
+      Open({.root = &node});
+      return;
+    }
+    for (const Use& use : uses) {
+      std::vector<const ir::Node*>& prologue = groups_[use.group].prologue;
+      if (prologue.empty() || prologue.back() != &node) prologue.push_back(&node);
+      NoteUses(node, use);
+    }
+  }
+
+  static void Close(Group& group) {
+    std::ranges::reverse(group.prologue);
+    const std::vector<const ir::Node*> nodes = group.nodes();
+    const auto read = [&](const ir::Value* value) {
+      const bool inside = std::ranges::find(nodes, value->producer) != nodes.end();
+      if (!inside && std::ranges::find(group.inputs, value) == group.inputs.end()) {
+        group.inputs.push_back(value);
+      }
+    };
+    for (const ir::Node* node : nodes) {
+      if (!node->compute) {
+        std::ranges::for_each(node->operands, read);
+        continue;
+      }
+      ir::ForEachPart(node->compute->body, [&](const ir::Expr& part) {
+        if (part->kind == Kind::kLoad) read(node->operands[part->operand]);
+      });
+    }
+    group.outputs.assign(nodes.back()->results.begin(), nodes.back()->results.end());
+  }
+
+  const ir::Graph& graph_;
+  std::map<const ir::Node*, int> order_;
+  std::set<const ir::Node*> free_;  // Neither a root nor in an epilogue.
+  std::set<const ir::Value*> stored_;
+  std::map<const ir::Value*, std::set<Use>> uses_;
+  std::vector<Group> groups_;
+  int paths_ = 0;
+};
+
+}  // namespace
+
+std::vector<const ir::Node*> Group::nodes() const {
+  std::vector<const ir::Node*> all = prologue;
+  all.push_back(root);
+  all.insert(all.end(), epilogue.begin(), epilogue.end());
+  return all;
+}
+
+std::vector<Group> Fuse(const ir::Graph& graph) { return Fusion(graph).Run(); }
+
+}  // namespace hvm::fusion

@@ -1,0 +1,13 @@
+hvm_library(hvm_schedule_cpu
+  SOURCES
+    attention.cc
+    custom.cc
+    decoder.cc
+    elementwise.cc
+    matmul.cc
+    order.cc
+    problem.cc
+    quantized_weight.cc
+    rows.cc
+    schedule.cc
+  DEPS hvm_codegen)

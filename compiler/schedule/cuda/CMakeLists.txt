@@ -1,0 +1,24 @@
+hvm_library(hvm_schedule_cuda
+  SOURCES
+    attention.cc
+    custom.cc
+    depthwise.cc
+    elementwise.cc
+    matmul/cublas_lt.cc
+    gpu.cc
+    matmul/matmul.cc
+    matmul/cost.cc
+    matmul/tile.cc
+    matmul/normed_matmul.cc
+    order.cc
+    matmul/packed_weight.cc
+    paged_attention.cc
+    matmul/quantized_matmul.cc
+    matmul/quantized_weight.cc
+    rows.cc
+    sample.cc
+    schedule.cc
+    space.cc
+    matmul/gemv.cc
+    matmul/gemv_ring.cc
+  DEPS hvm_codegen hvm_ops)

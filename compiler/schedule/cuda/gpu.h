@@ -1,0 +1,60 @@
+// What schedules need to know of a GPU, and what all their launches have in common.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "compiler/codegen/problem_writer.h"
+#include "compiler/schedule/schedule.h"
+
+namespace hvm::schedule::cuda {
+
+// The most blocks that every GPU with clusters allows in one.
+inline constexpr int kMaxCluster = 8;
+
+// As in warp_product.cuh.
+enum class Core : uint8_t { kFma, kMma, kWarpgroupMma };
+const char* CoreName(Core core);
+
+inline int64_t CeilDiv(int64_t whole, int64_t part) { return (whole + part - 1) / part; }
+
+// The multiprocessors are an A100's below sm_89, and an H100's from there on. Only the limits
+// affect correctness.
+struct Gpu {
+  explicit Gpu(const Target& target);
+
+  // How many such blocks one multiprocessor holds.
+  int Resident(int threads, int registers, int64_t shared_bytes) const;
+
+  int multiprocessors;
+  int64_t shared_limit;  // For one block.
+  bool mma;
+  bool tf32;  // Allowed, and there.
+  bool clusters;
+  bool dependent_launch;
+  bool warpgroup_mma;
+};
+
+struct Geometry {
+  ir::Dim blocks;
+  int threads;
+  int64_t shared_bytes = 0;
+  int resident = 1;  // The compiler leaves registers for this many blocks.
+  int cluster = 1;
+  bool spread = false;  // Whether one block keeps a multiprocessor busy, so that two take longer.
+};
+
+// Finishes `writer` as a launch of `call`, from the template in `header`.
+Launch FinishLaunch(codegen::ProblemWriter& writer, const std::string& header,
+                    const std::string& call, const Geometry& geometry, const Gpu& gpu,
+                    Schedule& schedule);
+
+// Adds a method for Fill to read tiles of `element` through: by address if it can be.
+void AddTileReader(codegen::ProblemWriter& writer, const fusion::Fused& fused,
+                   const std::string& name, const ir::Shape& extents, const fusion::Reader& read,
+                   DType element);
+
+// The two-byte type that all of these are read from, or else f32.
+DType CommonElement(const fusion::Fused& fused, const std::vector<int>& operands);
+
+}  // namespace hvm::schedule::cuda

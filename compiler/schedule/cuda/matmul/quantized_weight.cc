@@ -1,0 +1,76 @@
+#include "compiler/schedule/cuda/matmul/quantized_weight.h"
+
+#include <array>
+#include <bit>
+#include <cstring>
+#include <functional>
+
+#include "absl/strings/str_cat.h"
+#include "compiler/weights/quantized_panels.h"
+
+namespace hvm::schedule::cuda {
+namespace {
+
+using SixteenCodes = uint8_t __attribute__((vector_size(16)));
+using FourWords = uint32_t __attribute__((vector_size(16)));
+
+SixteenCodes Slice(const ir::QuantizedGroup& group, size_t slice) {
+  SixteenCodes codes;
+  std::memcpy(&codes, &group.codes[16 * slice], sizeof(codes));
+  return codes;
+}
+
+SixteenCodes SecondHalf(SixteenCodes codes) {
+  const auto words = std::bit_cast<FourWords>(codes);
+  return std::bit_cast<SixteenCodes>(__builtin_shufflevector(words, words, 2, 3, 2, 3));
+}
+
+// Of their first halves.
+FourWords Interleave(SixteenCodes a, SixteenCodes b) {
+  return std::bit_cast<FourWords>(
+      __builtin_shufflevector(a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23));
+}
+
+// In the left operand of a tensor core, a lane has four pairs of neighbours along K: in its channel
+// and in the one 8 further on, and then again 8 further along K. Four lanes share those channels.
+void ArrangeOperands(ir::Encoding encoding, DType half, std::span<const ir::QuantizedGroup> groups,
+                     std::byte* block) {
+  const bool grouped = encoding == ir::Encoding::kInt4;
+  std::array<uint32_t, 256> words;
+  for (size_t channel = 0; channel < 8; ++channel) {
+    const auto deal = [&](size_t word, FourWords lanes) {
+#pragma GCC unroll 4
+      for (size_t l = 0; l < 4; ++l) {
+        words[word / 4 * 128 + 4 * (4 * channel + l) + word % 4] = lanes[l];
+      }
+    };
+#pragma GCC unroll 4
+    for (size_t slice = 0; slice < 4; ++slice) {
+      const SixteenCodes upper = Slice(groups[channel], slice);
+      const SixteenCodes lower = Slice(groups[channel + 8], slice);
+      if (grouped) {
+        const SixteenCodes both = upper | lower << 4;
+        deal(slice, Interleave(both, SecondHalf(both)));
+      } else {
+        deal(2 * slice, Interleave(upper, lower));
+        deal(2 * slice + 1, Interleave(SecondHalf(upper), SecondHalf(lower)));
+      }
+    }
+  }
+  const auto narrow = half == DType::kF16 ? FloatToF16 : FloatToBF16;
+  for (size_t i = 0; i < groups.size() && grouped; ++i) {
+    words[128 + i % 8 * 2 + i / 8] = narrow(groups[i].step) | uint32_t{narrow(groups[i].offset)}
+                                                                  << 16;
+  }
+  std::memcpy(block, words.data(), groups.size() * ir::GroupBytes(encoding));
+}
+
+}  // namespace
+
+Packed PackQuantized(const ir::Value& weight, ir::Encoding encoding, DType half) {
+  return {&weight, absl::StrCat(ir::Name(encoding), " blocks for ", Name(half)),
+          ir::QuantizedPanels(weight.constant, encoding, kPanelWidth,
+                              std::bind_front(ArrangeOperands, encoding, half))};
+}
+
+}  // namespace hvm::schedule::cuda

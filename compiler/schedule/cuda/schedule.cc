@@ -1,0 +1,37 @@
+#include "compiler/schedule/cuda/schedule.h"
+
+#include "compiler/schedule/cuda/matmul/cublas_lt.h"
+#include "compiler/schedule/cuda/templates.h"
+#include "compiler/weights/encoding.h"
+
+namespace hvm::schedule::cuda {
+
+std::optional<Space> SpaceOf(const fusion::Fused& fused, const Target& target) {
+  const fusion::Anchor anchor = fused.group().anchor;
+  if (const auto encoding = ir::EncodingOf(fused.root())) {
+    return QuantizedMatmulSpace(fused, *encoding, Gpu(target));
+  }
+  if (anchor == fusion::Anchor::kMatmul) return MatmulSpace(fused, Gpu(target));
+  if (anchor == fusion::Anchor::kAttention) return AttentionSpace(fused, Gpu(target));
+  if (anchor == fusion::Anchor::kPagedAttention) return PagedAttentionSpace(fused, Gpu(target));
+  if (anchor == fusion::Anchor::kNone) return DepthwiseSpace(fused, Gpu(target));
+  if (anchor == fusion::Anchor::kCustom) return CustomSpace(fused, Gpu(target));
+  return std::nullopt;
+}
+
+Schedule ScheduleGroup(const fusion::Group& group, const Target& target) {
+  const fusion::Fused fused(group);
+  if (group.anchor == fusion::Anchor::kPagedAttention) return SchedulePagedAttention(fused, target);
+  if (const std::optional<Space> space = SpaceOf(fused, target)) {
+    if (std::optional<Schedule> gemm = ScheduleGemm(*space, fused, target)) return *std::move(gemm);
+    return Choose(*space, fused, target);
+  }
+  if (group.anchor == fusion::Anchor::kRow) return ScheduleRows(fused, Gpu(target));
+  if (group.anchor == fusion::Anchor::kNone) return ScheduleElementwise(fused, Gpu(target));
+  if (group.anchor == fusion::Anchor::kSample) return ScheduleSample(fused, Gpu(target));
+  if (group.root->op == "arg_sort") return ScheduleArgSort(fused, Gpu(target));
+  if (group.root->op == "last_update") return ScheduleLastUpdate(fused, Gpu(target));
+  throw ir::GraphError("there is no GPU kernel for the operator '" + group.root->op + "'");
+}
+
+}  // namespace hvm::schedule::cuda

@@ -1,0 +1,32 @@
+// The host side of each template: its constants, its problem and its launch.
+#pragma once
+
+#include <optional>
+
+#include "compiler/schedule/cuda/gpu.h"
+#include "compiler/schedule/cuda/space.h"
+#include "compiler/weights/encoding.h"
+
+namespace hvm::schedule::cuda {
+
+Schedule ScheduleElementwise(const fusion::Fused& fused, const Gpu& gpu);
+Schedule ScheduleRows(const fusion::Fused& fused, const Gpu& gpu);
+Schedule SchedulePagedAttention(const fusion::Fused& fused, const Target& target);
+Schedule ScheduleSample(const fusion::Fused& fused, const Gpu& gpu);
+Schedule ScheduleArgSort(const fusion::Fused& fused, const Gpu& gpu);
+Schedule ScheduleLastUpdate(const fusion::Fused& fused, const Gpu& gpu);
+// These refer to `fused`, as their candidates do.
+Space MatmulSpace(const fusion::Fused& fused, const Gpu& gpu);
+Space QuantizedMatmulSpace(const fusion::Fused& fused, ir::Encoding encoding, const Gpu& gpu);
+Space AttentionSpace(const fusion::Fused& fused, const Gpu& gpu);
+// Nothing, unless the group is a depthwise convolution that the template suits.
+std::optional<Space> DepthwiseSpace(const fusion::Fused& fused, const Gpu& gpu);
+// Nothing, unless each sequence has one token. SchedulePagedAttention chooses from it.
+std::optional<Space> PagedAttentionSpace(const fusion::Fused& fused, const Gpu& gpu);
+Space CustomSpace(const fusion::Fused& fused, const Gpu& gpu);
+
+// In shared memory, a row of a head's tile, and a row of a part as flash.cuh lays it out.
+int64_t FlashRowBytes(int64_t head_size, DType element);
+int64_t FlashPartBytes(int64_t head_size);
+
+}  // namespace hvm::schedule::cuda

@@ -1,0 +1,120 @@
+// /v1/embeddings and /v1/rerank.
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <utility>
+
+#include "absl/strings/escaping.h"
+#include "tools/server/endpoints.h"
+#include "tools/server/openai/model_field.h"
+
+namespace hvm::server {
+namespace {
+
+constexpr size_t kMaxPassages = 2048;         // OpenAI's.
+constexpr size_t kMaxQueryCopies = 64 << 20;  // In bytes.
+
+int64_t WidthOf(const ServedModel& model) { return model.model.outputs().at(0).shape.at(1); }
+
+// Also refuses what JSON would turn into null.
+Json Usage(Exchange& exchange, std::span<const Encoded> rows) {
+  int64_t tokens = 0;
+  for (const Encoded& row : rows) {
+    tokens += row.tokens;
+    if (std::ranges::all_of(row.values, [](float value) { return std::isfinite(value); })) continue;
+    throw Refusal(Status::kInternalError,
+                  "the model's answer is not finite; compile it with a wider --dtype");
+  }
+  exchange.Note("prompt_tokens", std::to_string(tokens));
+  return {{"prompt_tokens", tokens}, {"total_tokens", tokens}};
+}
+
+Json Vector(std::span<const float> values, bool is_base64) {
+  if (!is_base64) return std::vector(values.begin(), values.end());
+  return absl::Base64Escape({reinterpret_cast<const char*>(values.data()), values.size_bytes()});
+}
+
+// The probability of the only label, or of the second of two.
+double Relevance(std::span<const float> logits) {
+  const double odds = logits.size() == 1 ? logits[0] : logits[1] - logits[0];
+  return 1 / (1 + std::exp(-odds));
+}
+
+}  // namespace
+
+void Embed(const Call& call) {
+  const Json body = ParseJson(call.exchange->request().body);
+  Fields fields(body);
+  ServedModel& model = ReadModel(call, fields, Task::kEmbed);
+  std::vector<Text> texts = ReadTexts(fields.Get("input"), kMaxPassages);
+  const std::optional<Field> format = fields.Find("encoding_format");
+  const bool is_base64 = format && format->Choice({"float", "base64"}) == "base64";
+  const bool truncates = fields.Flag("truncate");
+  fields.Allow("dimensions", WidthOf(model));
+  fields.Ignore({"user"});
+  fields.RefuseTheRest();
+
+  Job job = call.NewJob(model);
+  for (Text& text : texts) {
+    job.passages.push_back({std::move(text.text), {}, std::move(text.tokens), truncates});
+  }
+  job.on_encoded = [exchange = call.exchange, &model, is_base64](std::span<const Encoded> rows) {
+    Json answer = {{"object", "list"}, {"model", model.name}, {"usage", Usage(*exchange, rows)}};
+    for (size_t i = 0; i < rows.size(); ++i) {
+      answer["data"].push_back({{"object", "embedding"},
+                                {"index", i},
+                                {"embedding", Vector(rows[i].values, is_base64)}});
+    }
+    exchange->Respond({Dump(answer)});
+  };
+  model.runners->Push(std::move(job));
+}
+
+void Rerank(const Call& call) {
+  const Json body = ParseJson(call.exchange->request().body);
+  Fields fields(body);
+  ServedModel& model = ReadModel(call, fields, Task::kScore);
+  if (WidthOf(model) > 2) {
+    throw BadField("model", "is '", model.name, "', which has ", WidthOf(model),
+                   " labels; give a reranker, which has one or two");
+  }
+  const std::string& query = fields.Get("query").String();
+  std::vector<std::string> documents;
+  for (const Field& item : fields.Get("documents").Items(1, kMaxPassages)) {
+    documents.push_back((item.json().is_object() ? Fields(item).Get("text") : item).String());
+  }
+  // Each passage has a copy of the query.
+  if (query.size() * documents.size() > kMaxQueryCopies) {
+    throw BadField("query", "is too long for ", documents.size(), " documents; shorten it");
+  }
+  size_t count = documents.size();
+  if (const auto top = fields.Find("top_n"))
+    count = std::min<size_t>(count, top->Integer(1, INT32_MAX));
+  const bool returns_documents = fields.Flag("return_documents", true);
+  const bool truncates = fields.Flag("truncate");
+  fields.Ignore({"user"});
+  fields.RefuseTheRest();
+
+  Job job = call.NewJob(model);
+  for (const std::string& document : documents) {
+    job.passages.push_back({query, document, {}, truncates});
+  }
+  job.on_encoded = [exchange = call.exchange, &model, count, returns_documents,
+                    documents = std::move(documents)](std::span<const Encoded> rows) {
+    Json answer = {
+        {"id", NewId("rerank-")}, {"model", model.name}, {"usage", Usage(*exchange, rows)}};
+    std::vector<size_t> order(rows.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, std::greater(),
+                             [&](size_t index) { return Relevance(rows[index].values); });
+    for (const size_t index : std::span(order).first(count)) {
+      Json result = {{"index", index}, {"relevance_score", Relevance(rows[index].values)}};
+      if (returns_documents) result["document"] = {{"text", documents[index]}};
+      answer["results"].push_back(std::move(result));
+    }
+    exchange->Respond({Dump(answer)});
+  };
+  model.runners->Push(std::move(job));
+}
+
+}  // namespace hvm::server
