@@ -1,6 +1,8 @@
 // The problems of "arg_sort" and "last_update", which are the same on either target.
 #pragma once
 
+#include "compiler/codegen/problem_writer.h"
+
 namespace hvm::codegen {
 
 struct SortView {
