@@ -15,6 +15,7 @@ hvm_library(hvm_hf
     checkpoint/hub_client.cc
     checkpoint/import.cc
     checkpoint/json.cc
+    checkpoint/tokenizer.cc
     layers/layers.cc
     layers/pooling.cc
     layers/rotary.cc

@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "compiler/frontend/checkpoint/hub.h"
+#include "compiler/frontend/checkpoint/tokenizer.h"
 #include "compiler/frontend/decoder/decoder.h"
 #include "compiler/frontend/mapped_file.h"
 #include "compiler/frontend/models/encoder.h"
@@ -21,30 +22,6 @@ DType DeclaredType(const Json& config) {
   if (!name || name.Text() == "float32") return DType::kF32;
   if (name.Text() != "float16" && name.Text() != "bfloat16") name.Refuse();
   return name.Text() == "float16" ? DType::kF16 : DType::kBF16;
-}
-
-// The tokenizer, the chat template, and the special tokens that the template may name.
-void AddText(const std::string& folder, Checkpoint& checkpoint, schema::LanguageModel& model) {
-  const Json config = Json::ReadIfPresent(folder + "/tokenizer_config.json");
-  const Json chat = config["chat_template"].Or(
-      Json::ReadIfPresent(folder + "/chat_template.json")["chat_template"]);
-  if (chat.is_string()) checkpoint.assets[schema::kChatTemplateAsset] = chat.Text();
-  for (const Json& named : chat.is_array() ? chat.Items() : std::vector<Json>()) {
-    if (named["name"].Text() == "default")
-      checkpoint.assets[schema::kChatTemplateAsset] = named["template"].Text();
-  }
-  for (const char* asset : {schema::kTokenizerAsset, schema::kChatTemplateAsset}) {
-    const std::string path = folder + "/" + asset;
-    if (std::error_code error; std::filesystem::exists(path, error))
-      checkpoint.assets[asset] = ReadText(path);
-  }
-  const Json older = Json::ReadIfPresent(folder + "/special_tokens_map.json");
-  for (const char* name : {"bos_token", "eos_token", "unk_token", "sep_token", "pad_token",
-                           "cls_token", "mask_token"}) {
-    if (const Json token = config[name].Or(older[name])) {
-      model.special_tokens[name] = (token.is_string() ? token : token["content"]).Text();
-    }
-  }
 }
 
 // These choose among tokens and leave the logits alone, so the model is of use without them.
@@ -145,7 +122,7 @@ Checkpoint Import(const std::string& folder, const ImportOptions& options) {
     model.context_length = static_cast<int32_t>(encoder.context);
     model.vocabulary = static_cast<int32_t>(encoder.vocabulary);
   }
-  AddText(folder, checkpoint, model);
+  AddTokenizer(folder, model, checkpoint.assets);
   if (!options.random_weights && !checkpoint.assets.contains(schema::kTokenizerAsset)) {
     options.reporter.Warn(folder + " has no tokenizer.json, so the model will take token ids only");
   }
