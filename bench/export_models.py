@@ -24,8 +24,8 @@ import torch
 import torchvision
 import transformers
 
-import oracle
-import random_weights
+from bench import random_weights
+from tests.support import oracle
 
 TINY_ENCODER: dict[str, Any] = {
     "num_hidden_layers": 2,

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import processes
-import tiny_checkpoints as tiny
+from bench import processes
+from tests.support import tiny_checkpoints as tiny
 
 Options = argparse.Namespace
 

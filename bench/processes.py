@@ -13,7 +13,7 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-import cases
+from bench import cases
 
 MESSAGE_LENGTH = 800
 
@@ -22,8 +22,8 @@ class StepError(Exception):
     """A program failed. The message is the end of what it said."""
 
 
-def script(name: str) -> list[object]:
-    return [sys.executable, Path(__file__).with_name(name)]
+def script(module: str) -> list[object]:
+    return [sys.executable, "-m", module]
 
 
 def call(
@@ -48,7 +48,7 @@ def write_cases(model: cases.Model, shapes: Iterable[cases.Shape], threads: int)
     flags = [f"--shape={cases.label(s)}" for s in shapes if not model.answers(s).exists()]
     if flags:
         flags += [f"--threads={threads}"]
-        call(*script("write_cases.py"), model.folder, model.name, *flags, timeout=600)
+        call(*script("bench.write_cases"), model.folder, model.name, *flags, timeout=600)
 
 
 def verify(program: str, file: Path, model: cases.Model, shape: cases.Shape, dtype: str) -> float:
@@ -71,7 +71,9 @@ def turn_at(lock: Path) -> Iterator[None]:
 class TorchPeer:
     """A script that runs PyTorch, which compiles from now on but is timed only when asked."""
 
-    def __init__(self, *arguments: object, timeout: float, program: str = "torch_peer.py") -> None:
+    def __init__(
+        self, *arguments: object, timeout: float, program: str = "bench.peers.torch_peer"
+    ) -> None:
         self._deadline = time.monotonic() + timeout
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the process)
         self._process = subprocess.Popen(

@@ -10,9 +10,8 @@ from pathlib import Path
 
 import torch
 
-import cases
-import export_models
-import oracle
+from bench import cases, export_models
+from tests.support import oracle
 
 
 @torch.no_grad()

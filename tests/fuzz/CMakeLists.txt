@@ -51,5 +51,5 @@ if(HVM_PYTHON)
       --node-cases=${PROJECT_BINARY_DIR}/tests/compiler/frontend/onnx/node_cases)
   set(root ${PROJECT_SOURCE_DIR})
   set_tests_properties(fuzz_seeds PROPERTIES FIXTURES_SETUP fuzz_seeds FIXTURES_REQUIRED node_cases
-    ENVIRONMENT PYTHONPATH=${root}/bench:${root}/tests/tools:${root}/tests/vm/text)
+    ENVIRONMENT PYTHONPATH=${root}:${root}/tests/tools:${root}/tests/vm/text)
 endif()

@@ -7,7 +7,7 @@ import numpy as np
 import safetensors.numpy
 
 import recorded
-import tiny_checkpoints as tiny
+from tests.support import tiny_checkpoints as tiny
 
 GENERATION = {"do_sample": True, "top_k": 5, "top_p": 0.5, "eos_token_id": [1, 2], "num_beams": 2}
 TOKENIZER = {"chat_template": [{"name": "default", "template": "a"}], "bos_token": "<s>"}

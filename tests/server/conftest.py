@@ -6,8 +6,8 @@ import openai
 import pytest
 
 import served_models
-import serving_client
 from command_line import DIGITS, ROOT, CommandLine
+from tests.support import serving_client
 
 TYPES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 bfloat16 float double"
 GRAPHS = {

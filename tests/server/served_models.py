@@ -14,8 +14,8 @@ import numpy as np
 from safetensors.numpy import save_file
 from tokenizers import Tokenizer, processors
 
-import synthetic_tokenizer
-import tiny_checkpoints as tiny
+from tests.support import synthetic_tokenizer
+from tests.support import tiny_checkpoints as tiny
 
 SCRIPTS = {
     "greeting": "Héllo, wörld! 東京 is 🍞 & <b>bold</b>\n<img src=x onerror='alert(1)'> END",

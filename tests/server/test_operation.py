@@ -231,20 +231,22 @@ def test_a_mistake_in_the_command_is_named(hvm, model):
 
 
 def bench(script, program, *arguments):
-    command = [sys.executable, ROOT / "bench" / script, f"--program={program}", *arguments]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=900)
+    command = [sys.executable, "-m", f"bench.{script}", f"--program={program}", *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=900, cwd=ROOT)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
 
 def test_a_crowd_that_is_short_of_pages_gets_the_answers_of_each_alone(program, model):
-    bench("soak.py", program, model("noise"), "--seconds=1", "--kv-cache=256KiB", "--threads=1")
+    bench(
+        "accuracy.soak", program, model("noise"), "--seconds=1", "--kv-cache=256KiB", "--threads=1"
+    )
 
 
 def test_the_load_generator_reports_its_rows(program, model):
     sizes = ("--clients=8", "--prompt-tokens=16", "--max-tokens=16", "--prefix-tokens=256")
     rows = ("--rows", "throughput", "prefix", "pause", "--long-tokens=1500", "--others=2")
-    report = bench("serving.py", program, model("noise"), *sizes, *rows, "--threads=1")
+    report = bench("speed.serving", program, model("noise"), *sizes, *rows, "--threads=1")
     assert "for 16 requests" in report
     assert "with 256 tokens cached" in report
     assert "while the prompt took" in report

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import onnx.parser
 
-import oracle
+from tests.support import oracle
 
 
 def write(graph, opset=18, weights=None):

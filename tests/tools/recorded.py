@@ -1,4 +1,4 @@
-"""Tiny checkpoints, and transformers' answers for them from `bench/check_llms.py record`."""
+"""Tiny checkpoints, and transformers' answers for them from `bench.accuracy.check_llms record`."""
 
 import json
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load_file, save_file
 
-import tiny_checkpoints as tiny
+from tests.support import tiny_checkpoints as tiny
 
 LENGTH = 37
 

@@ -20,8 +20,8 @@ import onnx
 import onnx.parser
 import pytest
 
-import tiny_checkpoints as tiny
 from command_line import write_model
+from tests.support import tiny_checkpoints as tiny
 
 FOLDER = Path(__file__).with_name("released")
 CONVNET = FOLDER / "convnet.hvm"

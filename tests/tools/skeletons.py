@@ -2,7 +2,7 @@
 
 A skeleton keeps each weight's name and shape, and its mean and spread in place of its values.
 To write those in exports/ again, install bench/requirements.txt and run
-`PYTHONPATH=bench python tests/tools/skeletons.py`.
+`PYTHONPATH=. python tests/tools/skeletons.py`.
 """
 
 import math
@@ -51,7 +51,7 @@ def fill(name, path, weights=None):
 
 
 if __name__ == "__main__":
-    import export_models
+    from bench import export_models
 
     with tempfile.TemporaryDirectory() as scratch:
         exported = Path(scratch, "model.onnx")

@@ -9,7 +9,7 @@ import transformers
 from safetensors.numpy import load_file, save_file
 
 import recorded
-import tiny_checkpoints as tiny
+from tests.support import tiny_checkpoints as tiny
 
 
 def refusal(hvm, folder):

@@ -13,11 +13,11 @@ import onnx
 import pytest
 
 import extracted
-import oracle
 import released
 from command_line import write_model
 from onnx_graphs import floats
 from test_control_flow import LOOP, SCAN
+from tests.support import oracle
 
 # As a node's, a tensor's, a weight's and a dimension's name.
 HOSTILE = (

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-import oracle
 import skeletons
 from command_line import DIGITS
+from tests.support import oracle
 
 TOLERANCES = {"f32": 1e-4, "f16": 1e-2}
 TEXT_SHAPES = [(1, 1), (1, 128), (3, 77)]

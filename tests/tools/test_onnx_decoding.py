@@ -4,8 +4,8 @@ import subprocess
 
 import numpy as np
 
-import oracle
 from onnx_graphs import write
+from tests.support import oracle
 
 DECODER = """g (int64[b, s] ids, int64[b, total] mask,
                 float[b, 1, p, 8] past_k, float[b, 1, p, 8] past_v)

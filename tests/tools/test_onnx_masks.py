@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-import oracle
 from onnx_graphs import floats, write
+from tests.support import oracle
 
 ATTENTION = """
 g (float[b, 2, s, 16] q, float[b, 2, s, 16] k, float[b, 2, s, 16] v, float[b, 1, 1, s] mask)

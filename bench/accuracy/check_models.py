@@ -21,9 +21,9 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import cases
-from cases import TOLERANCES
-from processes import StepError, call, script
+from bench import cases
+from bench.cases import TOLERANCES
+from bench.processes import StepError, call, script
 
 DEFAULT_MODELS = [
     f"full-{architecture}-{exporter}"
@@ -78,7 +78,7 @@ class Checker:
             if not all(model.answers(shape).exists() for shape in model.shapes(self.args.quick)):
                 flags = [f"--threads={max(1, CORES // len(self.args.names))}"]
                 flags += ["--quick"] if self.args.quick else []
-                call(*script("write_cases.py"), model.folder, model.name, *flags, timeout=600)
+                call(*script("bench.write_cases"), model.folder, model.name, *flags, timeout=600)
             builds = [Build(model, dtype, self.args.target) for dtype in self.args.dtype]
             with ThreadPoolExecutor(len(builds) if self.on_gpu else 1) as pool:
                 list(pool.map(self.check_build, builds))
@@ -160,7 +160,7 @@ class Checker:
     def race_onnxruntime(self, build: Build, shape: cases.Shape) -> str:
         """The two take turns, and each keeps its best round, since other work disturbs a CPU."""
         flags = ["--input", build.model.inputs(shape), f"--threads={self.args.threads}"]
-        peer = [*script("onnxruntime_peer.py"), build.model.onnx, *flags]
+        peer = [*script("bench.peers.onnxruntime_peer"), build.model.onnx, *flags]
         ours = theirs = float("inf")
         for _ in range(CPU_ROUNDS):
             ours = min(ours, self.bench(build, *flags))

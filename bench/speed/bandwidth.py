@@ -9,7 +9,7 @@ from collections.abc import Callable
 import torch
 from torch.nn import functional
 
-from torch_peer import DTYPES, QUEUE, capture
+from bench.peers.torch_peer import DTYPES, QUEUE, capture
 
 ELEMENTS = 1 << 26
 ROUNDS = 10

@@ -22,9 +22,9 @@ import torch
 import torchvision
 import transformers
 
-import call_times
 import hidet_vm
-import random_weights
+from bench import random_weights
+from bench.speed import call_times
 
 MODELS = ("bert", "resnet50", "vit", "gpt2", "llama", "resnet18")
 TIMED = ("bert", "resnet50")

@@ -23,8 +23,8 @@ import transformers
 from torch import Tensor, nn
 from torch.nn import functional
 
-import oracle
-from processes import StepError, call
+from bench.processes import StepError, call
+from tests.support import oracle
 
 Sizes = dict[str, int]
 Axes = list[int | str]

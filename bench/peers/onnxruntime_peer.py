@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-import oracle
+from tests.support import oracle
 
 WARM_UP_SECONDS = 0.2
 FEWEST_SAMPLES = 10

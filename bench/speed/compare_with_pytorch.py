@@ -13,10 +13,10 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import cases
-import comparison
-from processes import StepError, TorchPeer, call, turn_at, verify, write_cases
-from workloads import PEERS, WORKLOADS, Workload
+from bench import cases
+from bench.processes import StepError, TorchPeer, call, turn_at, verify, write_cases
+from bench.speed import comparison
+from bench.speed.workloads import PEERS, WORKLOADS, Workload
 
 CORES = len(os.sched_getaffinity(0))
 RECORDS = Path(__file__).parent / "records" / "h100.tsv"

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-import processes
+from bench import processes
 
 WARM_UP_SECONDS = 0.05
 SAMPLES = 200

@@ -11,7 +11,7 @@ import time
 import torch
 import transformers
 
-from torch_peer import DTYPES
+from bench.peers.torch_peer import DTYPES
 
 
 @torch.inference_mode()

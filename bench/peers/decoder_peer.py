@@ -18,7 +18,7 @@ import torch._inductor.config
 from torch import Tensor, nn
 from torch.nn import functional
 
-from torch_peer import capture, median_ms, take_turns
+from bench.peers.torch_peer import capture, median_ms, take_turns
 
 Config = dict[str, Any]
 

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 # Newton's Opticks, from the Debian package golang-1.19-src.
 OPTICKS = Path("/usr/share/go-1.19/src/testdata/Isaac.Newton-Opticks.txt")
 GROUP = 64

@@ -20,9 +20,9 @@ import tempfile
 import time
 from pathlib import Path
 
-import processes
-import synthetic_tokenizer
-from serving_client import Server, Stream, serve
+from bench import processes
+from tests.support import synthetic_tokenizer
+from tests.support.serving_client import Server, Stream, serve
 
 ROWS = ("single", "throughput", "prefix", "pause")
 RUNS = 3

@@ -14,8 +14,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-import tiny_checkpoints as tiny
-from llm_speed import LOADS, PEER_MODES, SUBJECTS
+from bench.speed.llm_speed import LOADS, PEER_MODES, SUBJECTS
+from tests.support import tiny_checkpoints as tiny
 
 # The module that has each part's function. One of them takes seconds to import.
 PARTS = {

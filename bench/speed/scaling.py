@@ -18,7 +18,7 @@ import numpy as np
 import onnx
 import onnx.parser
 
-ROOT = Path(__file__).resolve().parents[1]
+ROOT = Path(__file__).resolve().parents[2]
 WIDTH = 64
 TOKENIZERS = {
     "BPE": "HuggingFaceTB/SmolLM2-135M-Instruct",

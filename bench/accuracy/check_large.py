@@ -15,7 +15,7 @@ import numpy as np
 import onnx
 import onnx.parser
 
-from processes import StepError, call
+from bench.processes import StepError, call
 
 Array = np.ndarray[Any, Any]
 # Odd, so that an index that wraps at 2^31 or 2^32 finds another row and another column.

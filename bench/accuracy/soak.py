@@ -15,7 +15,7 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from serving_client import Json, Server, Stream, serve
+from tests.support.serving_client import Json, Server, Stream, serve
 
 PROMPTS = 48
 NEAR_TIE = 1e-4

@@ -3,7 +3,7 @@
 import dataclasses
 from pathlib import Path
 
-import cases
+from bench import cases
 
 SEQUENCE_LENGTH = 128
 

@@ -9,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-import tiny_checkpoints as tiny
-from llm_checkpoints import CONFIGS, Checkpoint, Options, row, write_config
-from processes import TorchPeer
+from bench.llm_checkpoints import CONFIGS, Checkpoint, Options, row, write_config
+from bench.processes import TorchPeer
+from tests.support import tiny_checkpoints as tiny
 
 BYTES_PER_SECOND = 3.2e12  # What an H100 reads.
 PEER_MODES = {"whole": [], "by-block": ["--by-block"]}
@@ -83,7 +83,7 @@ class Contestant:
                 *flags,
                 *PEER_MODES[mode],
                 timeout=options.peer_timeout,
-                program="decoder_peer.py",
+                program="bench.peers.decoder_peer",
             )
 
     def compile(self) -> tuple[bool, str]:

@@ -5,7 +5,7 @@ The table is the only store of the figures, so a run of a few rows leaves the ot
 
 from pathlib import Path
 
-from workloads import PEERS, WORKLOADS
+from bench.speed.workloads import PEERS, WORKLOADS
 
 Figures = dict[str, float]  # Milliseconds, by the keys of COLUMNS.
 

@@ -13,13 +13,13 @@ import torch
 import transformers
 from numpy.typing import NDArray
 
-import random_weights
-import tiny_checkpoints as tiny
-from llm_checkpoints import CONFIGS, Checkpoint, Options, row, write_config
+from bench import random_weights
+from bench.llm_checkpoints import CONFIGS, Checkpoint, Options, row, write_config
+from tests.support import tiny_checkpoints as tiny
 
 Floats = NDArray[np.floating[Any]]
 
-RECORDS = Path(__file__).parents[1] / "tests/tools/checkpoints"
+RECORDS = Path(__file__).parents[2] / "tests/tools/checkpoints"
 LENGTHS = (37, 1, 300)  # The first is the one that is recorded.
 TYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
 LIMITS = {"f32": 1e-4, "f16": 1e-2, "bf16": 6e-2}

@@ -19,8 +19,8 @@ import torch._inductor.runtime.benchmarking
 import torchvision
 import transformers
 
-from processes import turn_at
-from workloads import PEERS, WORKLOADS, Workload
+from bench.processes import turn_at
+from bench.speed.workloads import PEERS, WORKLOADS, Workload
 
 QUEUE = 20  # Calls before each wait, as in `hidet-vm bench --queue 20`.
 SAMPLES = 5

@@ -6,8 +6,8 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-import cases
-from processes import call, verify, write_cases
+from bench import cases
+from bench.processes import call, verify, write_cases
 
 # The last two lie between the points at which kernels are chosen.
 SHAPES = ((1, 128), (8, 128), (32, 128), (3, 77), (5, 384))

@@ -1,0 +1,1 @@
+"""Checks that are too large or too slow for the tests."""

@@ -1,0 +1,1 @@
+"""Other runtimes, each timed in a process of its own."""

@@ -1,0 +1,1 @@
+"""The tests. Only `tests.support` is meant to be imported."""
