@@ -1,4 +1,4 @@
 hvm_test(schema_test
-  SOURCES bytecode_test.cc c_abi_test.cc container_test.cc dtype_test.cc json_tree_test.cc
+  SOURCES bytecode_test.cc c_abi_test.cc container_test.cc dtype_test.cc json_test.cc
     manifest_test.cc
-  DEPS hvm_schema nlohmann_json::nlohmann_json)
+  DEPS hvm_schema hvm_json)

@@ -1,8 +1,5 @@
-# Beast and Asio are headers alone.
-find_path(HVM_BOOST_INCLUDE_DIR boost/beast/version.hpp REQUIRED)
 hvm_library(hvm_http SOURCES http/connection.cc http/request_reader.cc http/server.cc
-  DEPS hvm_base Threads::Threads)
-target_include_directories(hvm_http SYSTEM PRIVATE ${HVM_BOOST_INCLUDE_DIR})
+  DEPS hvm_base Boost::headers Threads::Threads)
 
 file(READ chat.html page)
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/tools/server/chat_page.h
