@@ -3,6 +3,8 @@
 #define HVM_EXECUTOR_HPP_
 
 #include <cstdint>
+#include <memory>
+#include <mutex>
 #include <vector>
 
 #include "hvm/handle.hpp"
@@ -27,7 +29,48 @@ inline hvm_executor_options View(const ExecutorOptions& options) {
           options.max_run_bytes};
 }
 
+// The C structs of an executor's arguments, kept so that a run need not allocate them.
+struct Views {
+  std::mutex mutex;
+  std::vector<hvm_tensor> inputs;
+  std::vector<hvm_tensor> outputs;
+};
+
+// One call's use of the views.
+class Arguments {
+ public:
+  explicit Arguments(Views& views) : views_(views), lock_(views.mutex, std::try_to_lock) {
+    if (lock_) return;
+    throw Error(HVM_ERROR_INVALID_ARGUMENT,
+                "another thread is using this executor; make one for each thread");
+  }
+
+  const hvm_tensor* Inputs(const std::vector<Tensor>& all) { return View(all, views_.inputs); }
+  const hvm_tensor* Outputs(const std::vector<Tensor>& all) { return View(all, views_.outputs); }
+
+ private:
+  Views& views_;
+  std::unique_lock<std::mutex> lock_;
+};
+
 }  // namespace detail
+
+// Stops one job, from any thread. It stays cancelled.
+class Canceller {
+ public:
+  Canceller() {
+    hvm_canceller* handle = nullptr;
+    detail::Check(hvm_canceller_create(&handle));
+    handle_.reset(handle);
+  }
+
+  hvm_canceller* handle() const { return handle_.get(); }
+
+  void Cancel() const { hvm_canceller_cancel(handle()); }
+
+ private:
+  detail::Handle<hvm_canceller> handle_;
+};
 
 // For one thread at a time.
 class Executor {
@@ -41,36 +84,45 @@ class Executor {
 
   hvm_executor* handle() const { return handle_.get(); }
 
-  // The outputs' names, types and shapes, with no data.
-  Tensors OutputShapes(const std::vector<Tensor>& inputs) {
-    hvm_tensors* outputs = nullptr;
-    detail::Check(hvm_executor_output_shapes(handle(), detail::View(inputs, inputs_), inputs.size(),
-                                             &outputs));
-    return Tensors(outputs);
+  // Later calls heed it, or none if it is null. It may be destroyed at any time.
+  void SetCanceller(const Canceller* canceller) const {
+    detail::Check(hvm_executor_set_canceller(handle(), canceller ? canceller->handle() : nullptr));
   }
 
-  Tensors Run(const std::vector<Tensor>& inputs, hvm_memory memory = HVM_HOST) {
+  // The outputs' names, types and shapes, with no data.
+  Tensors OutputShapes(const std::vector<Tensor>& inputs) const {
+    detail::Arguments call(*views_);
     hvm_tensors* outputs = nullptr;
     detail::Check(
-        hvm_executor_run(handle(), detail::View(inputs, inputs_), inputs.size(), memory, &outputs));
+        hvm_executor_output_shapes(handle(), call.Inputs(inputs), inputs.size(), &outputs));
     return Tensors(outputs);
   }
 
-  void RunInto(const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs) {
-    detail::Check(hvm_executor_run_into(handle(), detail::View(inputs, inputs_), inputs.size(),
-                                        detail::View(outputs, outputs_), outputs.size()));
-  }
-
-  [[nodiscard]] Tensors Enqueue(const std::vector<Tensor>& inputs, hvm_memory memory) {
+  Tensors Run(const std::vector<Tensor>& inputs, hvm_memory memory = HVM_HOST) const {
+    detail::Arguments call(*views_);
     hvm_tensors* outputs = nullptr;
-    detail::Check(hvm_executor_enqueue(handle(), detail::View(inputs, inputs_), inputs.size(),
-                                       memory, &outputs));
+    detail::Check(hvm_executor_run(handle(), call.Inputs(inputs), inputs.size(), memory, &outputs));
     return Tensors(outputs);
   }
 
-  void EnqueueInto(const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs) {
-    detail::Check(hvm_executor_enqueue_into(handle(), detail::View(inputs, inputs_), inputs.size(),
-                                            detail::View(outputs, outputs_), outputs.size()));
+  void RunInto(const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs) const {
+    detail::Arguments call(*views_);
+    detail::Check(hvm_executor_run_into(handle(), call.Inputs(inputs), inputs.size(),
+                                        call.Outputs(outputs), outputs.size()));
+  }
+
+  [[nodiscard]] Tensors Enqueue(const std::vector<Tensor>& inputs, hvm_memory memory) const {
+    detail::Arguments call(*views_);
+    hvm_tensors* outputs = nullptr;
+    detail::Check(
+        hvm_executor_enqueue(handle(), call.Inputs(inputs), inputs.size(), memory, &outputs));
+    return Tensors(outputs);
+  }
+
+  void EnqueueInto(const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs) const {
+    detail::Arguments call(*views_);
+    detail::Check(hvm_executor_enqueue_into(handle(), call.Inputs(inputs), inputs.size(),
+                                            call.Outputs(outputs), outputs.size()));
   }
 
   void Wait() const { detail::Check(hvm_executor_wait(handle())); }
@@ -83,27 +135,26 @@ class Executor {
   }
 
   // The working memory and outputs of a run on inputs like these, whose data is ignored.
-  int64_t NeededBytes(const std::vector<Tensor>& inputs) {
+  int64_t NeededBytes(const std::vector<Tensor>& inputs) const {
+    detail::Arguments call(*views_);
     int64_t bytes = 0;
-    detail::Check(
-        hvm_executor_needed_bytes(handle(), detail::View(inputs, inputs_), inputs.size(), &bytes));
+    detail::Check(hvm_executor_needed_bytes(handle(), call.Inputs(inputs), inputs.size(), &bytes));
     return bytes;
   }
 
   int64_t held_bytes() const { return hvm_executor_held_bytes(handle()); }
 
   // An input with no data is taken as zeros.
-  void WarmUp(const std::vector<Tensor>& inputs, hvm_memory memory = HVM_HOST) {
-    detail::Check(
-        hvm_executor_warm_up(handle(), detail::View(inputs, inputs_), inputs.size(), memory));
+  void WarmUp(const std::vector<Tensor>& inputs, hvm_memory memory = HVM_HOST) const {
+    detail::Arguments call(*views_);
+    detail::Check(hvm_executor_warm_up(handle(), call.Inputs(inputs), inputs.size(), memory));
   }
 
   void Trim() const { detail::Check(hvm_executor_trim(handle())); }
 
  private:
   detail::Handle<hvm_executor> handle_;
-  std::vector<hvm_tensor> inputs_;
-  std::vector<hvm_tensor> outputs_;
+  std::unique_ptr<detail::Views> views_ = std::make_unique<detail::Views>();
 };
 
 }  // namespace v1

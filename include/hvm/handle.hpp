@@ -28,6 +28,7 @@ struct Free {
   void operator()(hvm_error* error) const { hvm_error_free(error); }
   void operator()(hvm_tensors* tensors) const { hvm_tensors_free(tensors); }
   void operator()(hvm_model* model) const { hvm_model_free(model); }
+  void operator()(hvm_canceller* canceller) const { hvm_canceller_free(canceller); }
   void operator()(hvm_executor* executor) const { hvm_executor_free(executor); }
   void operator()(hvm_generator* generator) const { hvm_generator_free(generator); }
   void operator()(hvm_generation* generation) const { hvm_generation_free(generation); }

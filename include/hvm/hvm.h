@@ -9,6 +9,9 @@
 // Handles may be freed in any order, and every hvm_*_free accepts NULL. A function that can fail
 // refuses a NULL handle; any other needs a real one.
 //
+// A forked child may go on using a model on the CPU, and tensors in host memory. Any other handle
+// that it inherits gives HVM_ERROR_INVALID_ARGUMENT, and freeing it does nothing.
+//
 // An .hvm file holds native code: load only files that you would trust as a shared library.
 #ifndef HVM_HVM_H_
 #define HVM_HVM_H_
@@ -36,7 +39,8 @@ enum {
   HVM_ERROR_FILE = 2,              // The file is missing, unreadable, damaged or malformed.
   HVM_ERROR_UNSUPPORTED = 3,       // This machine or library version lacks what is needed.
   HVM_ERROR_OUT_OF_MEMORY = 4,
-  HVM_ERROR_DEVICE = 5,  // The driver or the system failed. A GPU may stay unusable afterwards.
+  HVM_ERROR_DEVICE = 5,     // The driver or the system failed. A GPU may stay unusable afterwards.
+  HVM_ERROR_CANCELLED = 6,  // An hvm_canceller stopped the call.
 };
 
 HVM_API hvm_error_kind hvm_error_get_kind(const hvm_error* error);
@@ -130,7 +134,7 @@ typedef struct hvm_symbol_info {
   int64_t typical;
 } hvm_symbol_info;
 
-// `options` may be NULL. The file must not be overwritten in place while the model lives.
+// `options` may be NULL. Once this returns, the file may be overwritten or deleted.
 HVM_API hvm_error* hvm_model_load(const char* path, const hvm_model_options* options,
                                   hvm_model** model);
 HVM_API void hvm_model_free(hvm_model* model);
@@ -156,10 +160,22 @@ HVM_API hvm_error* hvm_model_copy_tensors(const hvm_model* model, const hvm_tens
 // zero. 32 bytes are enough. Without a driver or such a GPU, the error is HVM_ERROR_UNSUPPORTED.
 HVM_API hvm_error* hvm_gpu_target(int32_t index, char* target, size_t capacity);
 
+// ---- Cancellers
+
+// Stops the runs of the executors and encoders that it is given to. It stays cancelled, so make one
+// for each job: a cancel that comes early then still stops that job, and one that comes late stops
+// no other.
+typedef struct hvm_canceller hvm_canceller;
+
+HVM_API hvm_error* hvm_canceller_create(hvm_canceller** canceller);
+HVM_API void hvm_canceller_free(hvm_canceller* canceller);
+// Returns at once. Any thread may call it at any time, and so may a signal handler.
+HVM_API void hvm_canceller_cancel(const hvm_canceller* canceller);
+
 // ---- Executors
 
-// Runs a model. It owns the working memory and the CUDA graphs or CPU threads of its runs. Use it
-// from one thread at a time, and make one for each thread that runs the model.
+// Runs a model. It owns the working memory and the CUDA graphs or CPU threads of its runs. Make
+// one for each thread that runs the model: a call fails while another thread's is under way.
 typedef struct hvm_executor hvm_executor;
 
 typedef struct hvm_executor_options {
@@ -183,6 +199,12 @@ HVM_API hvm_error* hvm_executor_create(const hvm_model* model, const hvm_executo
                                        hvm_executor** executor);
 // Waits for the executor's runs.
 HVM_API void hvm_executor_free(hvm_executor* executor);
+
+// Later calls heed `canceller`, or none if it is NULL. Once it is cancelled, a call that runs the
+// model or works out its shapes launches nothing more, waits for what it has launched, and fails
+// with HVM_ERROR_CANCELLED; its outputs are meaningless. A run that is wholly launched completes.
+HVM_API hvm_error* hvm_executor_set_canceller(hvm_executor* executor,
+                                              const hvm_canceller* canceller);
 
 // Gives the outputs' names, types and shapes for inputs like these, without running the model. The
 // inputs' `data` is ignored and the outputs' is NULL. Fails if a shape depends on the data itself.
@@ -416,6 +438,9 @@ typedef struct hvm_passage {
 HVM_API hvm_error* hvm_encoder_create(const hvm_model* model, const hvm_executor_options* options,
                                       hvm_encoder** encoder);
 HVM_API void hvm_encoder_free(hvm_encoder* encoder);
+
+// As hvm_executor_set_canceller.
+HVM_API hvm_error* hvm_encoder_set_canceller(hvm_encoder* encoder, const hvm_canceller* canceller);
 
 // Batches the passages, and gives two host tensors: "embedding" or "scores", f32[count, N], and
 // "lengths", i32[count], the tokens of each that were read.

@@ -256,6 +256,11 @@ class Encoder {
 
   hvm_encoder* handle() const { return handle_.get(); }
 
+  // As Executor::SetCanceller.
+  void SetCanceller(const Canceller* canceller) const {
+    detail::Check(hvm_encoder_set_canceller(handle(), canceller ? canceller->handle() : nullptr));
+  }
+
   // "embedding" or "scores", then "lengths".
   Tensors Run(const std::vector<Passage>& passages) {
     std::vector<hvm_passage> raw;

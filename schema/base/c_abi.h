@@ -49,6 +49,8 @@ inline hvm_error_kind KindOf(absl::StatusCode code) {
       return HVM_ERROR_UNSUPPORTED;
     case absl::StatusCode::kResourceExhausted:
       return HVM_ERROR_OUT_OF_MEMORY;
+    case absl::StatusCode::kCancelled:
+      return HVM_ERROR_CANCELLED;
     default:
       return HVM_ERROR_DEVICE;
   }

@@ -234,6 +234,45 @@ TEST_P(DeviceTest, ThreadsShareAModel) {
   }
 }
 
+Tensor Trips(int64_t count) { return {"trips", HVM_U8, {0, count}}; }
+constexpr int64_t kEndless = 1'000'000'000'000;
+
+TEST_P(DeviceTest, AnotherThreadIsRefusedButMayCancel) {
+  const Executor executor = Start(RepeatedAffine());
+  const std::string busy = "1: another thread is using this executor; make one for each thread";
+  for (const int64_t size : {0, 2}) {
+    const Tensor x = Place(HVM_DEVICE, "x", {size}, Ramp(size));
+    const Canceller canceller;
+    executor.SetCanceller(&canceller);
+    std::string outcome = busy;
+    std::thread runner([&] {
+      while (outcome == busy) outcome = ErrorOf([&] { executor.Run({x, Trips(kEndless)}); });
+    });
+    while (ErrorOf([&] { executor.Run({x, Trips(1)}); }) != busy) std::this_thread::yield();
+    canceller.Cancel();
+    runner.join();
+    EXPECT_EQ(outcome, "6: the run was cancelled");
+    executor.SetCanceller(nullptr);
+    EXPECT_EQ(Read(executor.Run({x, Trips(3)})[0]), Ramp(size, 2, 1));
+  }
+}
+
+TEST_P(DeviceTest, ACancelStopsItsOwnJobAndNoOther) {
+  const Executor executor = Start(RepeatedAffine());
+  const Tensor x = Place(HVM_DEVICE, "x", {2}, Ramp(2));
+  const Canceller late;
+  executor.SetCanceller(&late);
+  executor.WarmUp({x, Trips(1)});
+  const Canceller next;
+  executor.SetCanceller(&next);
+  late.Cancel();
+  EXPECT_EQ(Read(executor.Run({x, Trips(1)})[0]), Ramp(2, 2, 1));
+  next.Cancel();
+  EXPECT_EQ(ErrorOf([&] { executor.Run({x, Trips(1)}); }), "6: the run was cancelled");
+  EXPECT_EQ(ErrorOf([&] { executor.OutputShapes({x, Trips(kEndless)}); }),
+            "6: the run was cancelled");
+}
+
 TEST_P(DeviceTest, HandlesMayBeFreedInAnyOrder) {
   Tensors outputs;
   {

@@ -97,6 +97,22 @@ schema::Program PositivePrefix() {
   return std::move(code).ToProgram();
 }
 
+schema::Program RepeatedAffine() {
+  Code code(
+      {{Spec("x", kF32, {"n"}), Spec("trips", kU8, {"none", "trips"})}, {Spec("y", kF32, {"n"})}});
+  const Register count = code.Dim(0, 0);
+  const Register y = code.Output(0, {count});
+  const Register left = code.Dim(1, 1);
+  const schema::Label again = code.NewLabel();
+  const schema::Label done = code.NewLabel();
+  code.Place(again);
+  code.Launch1D(kAffine, count, {y, code.Input(0), code.Weight(0)});
+  code.Move(left, code.Binary(schema::Opcode::kSub, left, code.Const(1)));
+  code.Branch(left, again, done);
+  code.Place(done);
+  return std::move(code).ToProgram();
+}
+
 schema::Program Numbering() {
   const std::vector<const char*> dims = {"depth", "height", "width"};
   Code code({{Spec("like", kU8, dims)}, {Spec("y", kI64, dims)}});

@@ -30,6 +30,9 @@ schema::Program RelatedShapes();
 schema::Program ArenaAndOutput();
 // x: f32[m, 2] -> y: f32[m], the product with the weight, by cuBLASLt.
 schema::Program RowsTimesWeight(const schema::GemmAlgorithm& hint, bool through_arena = true);
+// x: f32[n], trips: u8[0, trips] -> y = 2x + 1, worked out once in each trip. If x is empty, the
+// loop launches nothing.
+schema::Program RepeatedAffine();
 // A decoder whose next token is its sequence's length.
 schema::Program CountingDecoder();
 schema::LanguageModel CountingDecoderDescription();

@@ -3,6 +3,7 @@
 
 #include "schema/base/c_abi.h"
 #include "schema/base/status.h"
+#include "vm/api/exclusive.h"
 #include "vm/api/handles.h"
 #include "vm/errors.h"
 #include "vm/llm/encoder.h"
@@ -12,10 +13,13 @@ namespace llm = hvm::vm::llm;
 using hvm::c_abi::CheckNotNull;
 using hvm::c_abi::Guarded;
 using hvm::c_abi::ReadStruct;
+using vm::Exclusively;
 using vm::ReadArray;
 using vm::ReadString;
 
-struct hvm_encoder {
+struct hvm_encoder : vm::ExclusiveHandle {
+  static constexpr const char* kName = "encoder";
+
   std::unique_ptr<llm::Encoder> encoder;
 };
 
@@ -41,17 +45,25 @@ hvm_error* hvm_encoder_create(const hvm_model* model, const hvm_executor_options
     HVM_RETURN_IF_ERROR(CheckNotNull(encoder, "encoder"));
     HVM_ASSIGN_OR_RETURN(const vm::ExecutorOptions given, vm::ReadExecutorOptions(options));
     HVM_ASSIGN_OR_RETURN(auto created, llm::Encoder::Create(model->model, given));
-    *encoder = new hvm_encoder{std::move(created)};
+    *encoder = new hvm_encoder{{}, std::move(created)};
     return absl::OkStatus();
   });
 }
 
-void hvm_encoder_free(hvm_encoder* encoder) { delete encoder; }
+void hvm_encoder_free(hvm_encoder* encoder) {
+  if (encoder != nullptr && encoder->home.is_current()) delete encoder;
+}
+
+hvm_error* hvm_encoder_set_canceller(hvm_encoder* encoder, const hvm_canceller* canceller) {
+  return Exclusively(encoder, [&] {
+    encoder->encoder->set_cancellation(vm::ReadCanceller(canceller));
+    return absl::OkStatus();
+  });
+}
 
 hvm_error* hvm_encoder_run(hvm_encoder* encoder, const hvm_passage* passages, size_t count,
                            hvm_tensors** outputs) {
-  return Guarded([&]() -> absl::Status {
-    HVM_RETURN_IF_ERROR(CheckNotNull(encoder, "encoder"));
+  return Exclusively(encoder, [&]() -> absl::Status {
     HVM_RETURN_IF_ERROR(CheckNotNull(outputs, "outputs"));
     HVM_RETURN_IF_ERROR(ReadArray(passages, count, "passages").status());
     std::vector<llm::Passage> read;

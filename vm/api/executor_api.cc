@@ -2,6 +2,7 @@
 
 #include "schema/base/c_abi.h"
 #include "schema/base/status.h"
+#include "vm/api/exclusive.h"
 #include "vm/api/handles.h"
 #include "vm/errors.h"
 #include "vm/executor/executor.h"
@@ -9,8 +10,11 @@
 namespace vm = hvm::vm;
 using hvm::c_abi::CheckNotNull;
 using hvm::c_abi::Guarded;
+using vm::Exclusively;
 
-struct hvm_executor {
+struct hvm_executor : vm::ExclusiveHandle {
+  static constexpr const char* kName = "executor";
+
   std::unique_ptr<vm::Executor> executor;
   // Kept so that a run need not allocate them.
   std::vector<vm::TensorView> inputs;
@@ -30,8 +34,7 @@ absl::Status Start(hvm_executor& handle, const vm::Destination& destination, Wai
 
 hvm_error* Run(hvm_executor* handle, const hvm_tensor* inputs, size_t input_count,
                hvm_memory memory, hvm_tensors** outputs, Waiting waiting) {
-  return Guarded([&]() -> absl::Status {
-    HVM_RETURN_IF_ERROR(CheckNotNull(handle, "executor"));
+  return Exclusively(handle, [&]() -> absl::Status {
     HVM_RETURN_IF_ERROR(CheckNotNull(outputs, "outputs"));
     HVM_RETURN_IF_ERROR(vm::ReadTensors(inputs, input_count, handle->inputs));
     HVM_ASSIGN_OR_RETURN(const vm::MemoryKind kind, vm::ReadMemoryKind(memory));
@@ -44,8 +47,7 @@ hvm_error* Run(hvm_executor* handle, const hvm_tensor* inputs, size_t input_coun
 
 hvm_error* RunInto(hvm_executor* handle, const hvm_tensor* inputs, size_t input_count,
                    const hvm_tensor* outputs, size_t output_count, Waiting waiting) {
-  return Guarded([&]() -> absl::Status {
-    HVM_RETURN_IF_ERROR(CheckNotNull(handle, "executor"));
+  return Exclusively(handle, [&]() -> absl::Status {
     HVM_RETURN_IF_ERROR(vm::ReadTensors(inputs, input_count, handle->inputs));
     HVM_RETURN_IF_ERROR(vm::ReadTensors(outputs, output_count, handle->outputs));
     return Start(*handle, {.given = handle->outputs}, waiting);
@@ -71,6 +73,18 @@ absl::StatusOr<vm::ExecutorOptions> vm::ReadExecutorOptions(const hvm_executor_o
       {given.stream, given.threads}, given.disable_graphs == 0, given.max_run_bytes};
 }
 
+hvm_error* hvm_canceller_create(hvm_canceller** canceller) {
+  return Guarded([&]() -> absl::Status {
+    HVM_RETURN_IF_ERROR(CheckNotNull(canceller, "canceller"));
+    *canceller = new hvm_canceller;
+    return absl::OkStatus();
+  });
+}
+
+void hvm_canceller_free(hvm_canceller* canceller) { delete canceller; }
+
+void hvm_canceller_cancel(const hvm_canceller* canceller) { canceller->cancellation.Request(); }
+
 hvm_error* hvm_executor_create(const hvm_model* model, const hvm_executor_options* options,
                                hvm_executor** executor) {
   return Guarded([&]() -> absl::Status {
@@ -84,12 +98,20 @@ hvm_error* hvm_executor_create(const hvm_model* model, const hvm_executor_option
   });
 }
 
-void hvm_executor_free(hvm_executor* executor) { delete executor; }
+void hvm_executor_free(hvm_executor* executor) {
+  if (executor != nullptr && executor->home.is_current()) delete executor;
+}
+
+hvm_error* hvm_executor_set_canceller(hvm_executor* executor, const hvm_canceller* canceller) {
+  return Exclusively(executor, [&] {
+    executor->executor->set_cancellation(vm::ReadCanceller(canceller));
+    return absl::OkStatus();
+  });
+}
 
 hvm_error* hvm_executor_output_shapes(hvm_executor* executor, const hvm_tensor* inputs,
                                       size_t input_count, hvm_tensors** outputs) {
-  return Guarded([&]() -> absl::Status {
-    HVM_RETURN_IF_ERROR(CheckNotNull(executor, "executor"));
+  return Exclusively(executor, [&]() -> absl::Status {
     HVM_RETURN_IF_ERROR(CheckNotNull(outputs, "outputs"));
     HVM_RETURN_IF_ERROR(vm::ReadTensors(inputs, input_count, executor->inputs));
     HVM_ASSIGN_OR_RETURN(std::vector<vm::OwnedTensor> shapes,
@@ -122,15 +144,11 @@ hvm_error* hvm_executor_enqueue_into(hvm_executor* executor, const hvm_tensor* i
 }
 
 hvm_error* hvm_executor_wait(hvm_executor* executor) {
-  return Guarded([&]() -> absl::Status {
-    HVM_RETURN_IF_ERROR(CheckNotNull(executor, "executor"));
-    return executor->executor->Wait();
-  });
+  return Exclusively(executor, [&]() -> absl::Status { return executor->executor->Wait(); });
 }
 
 hvm_error* hvm_executor_poll(hvm_executor* executor, int32_t* done) {
-  return Guarded([&]() -> absl::Status {
-    HVM_RETURN_IF_ERROR(CheckNotNull(executor, "executor"));
+  return Exclusively(executor, [&]() -> absl::Status {
     HVM_RETURN_IF_ERROR(CheckNotNull(done, "done"));
     // A device that has failed has nothing left to wait for.
     *done = 1;
@@ -142,8 +160,7 @@ hvm_error* hvm_executor_poll(hvm_executor* executor, int32_t* done) {
 
 hvm_error* hvm_executor_needed_bytes(hvm_executor* executor, const hvm_tensor* inputs,
                                      size_t input_count, int64_t* bytes) {
-  return Guarded([&]() -> absl::Status {
-    HVM_RETURN_IF_ERROR(CheckNotNull(executor, "executor"));
+  return Exclusively(executor, [&]() -> absl::Status {
     HVM_RETURN_IF_ERROR(CheckNotNull(bytes, "bytes"));
     HVM_RETURN_IF_ERROR(vm::ReadTensors(inputs, input_count, executor->inputs));
     HVM_ASSIGN_OR_RETURN(*bytes, executor->executor->NeededBytes(executor->inputs));
@@ -157,8 +174,7 @@ int64_t hvm_executor_held_bytes(const hvm_executor* executor) {
 
 hvm_error* hvm_executor_warm_up(hvm_executor* executor, const hvm_tensor* inputs,
                                 size_t input_count, hvm_memory memory) {
-  return Guarded([&]() -> absl::Status {
-    HVM_RETURN_IF_ERROR(CheckNotNull(executor, "executor"));
+  return Exclusively(executor, [&]() -> absl::Status {
     HVM_RETURN_IF_ERROR(vm::ReadTensors(inputs, input_count, executor->inputs));
     HVM_ASSIGN_OR_RETURN(const vm::MemoryKind kind, vm::ReadMemoryKind(memory));
     return executor->executor->WarmUp(executor->inputs, kind);
@@ -166,8 +182,5 @@ hvm_error* hvm_executor_warm_up(hvm_executor* executor, const hvm_tensor* inputs
 }
 
 hvm_error* hvm_executor_trim(hvm_executor* executor) {
-  return Guarded([&]() -> absl::Status {
-    HVM_RETURN_IF_ERROR(CheckNotNull(executor, "executor"));
-    return executor->executor->Trim();
-  });
+  return Exclusively(executor, [&]() -> absl::Status { return executor->executor->Trim(); });
 }

@@ -13,12 +13,17 @@
 #include "hvm/hvm.h"
 #include "schema/base/c_abi.h"
 #include "schema/base/status.h"
+#include "vm/cancellation.h"
 #include "vm/loader/model.h"
 #include "vm/tensor.h"
 
 struct hvm_tensors {
   std::vector<hvm::vm::OwnedTensor> owned;
   std::vector<hvm_tensor> views;
+};
+
+struct hvm_canceller {
+  hvm::vm::Cancellation cancellation = hvm::vm::Cancellation::New();
 };
 
 struct hvm_model {
@@ -51,6 +56,10 @@ absl::StatusOr<MemoryKind> ReadMemoryKind(hvm_memory memory);
 absl::Status CheckThreads(int32_t threads);
 absl::StatusOr<ExecutorOptions> ReadExecutorOptions(const hvm_executor_options* options);
 absl::Status ReadTensors(const hvm_tensor* tensors, size_t count, std::vector<TensorView>& views);
+
+inline Cancellation ReadCanceller(const hvm_canceller* canceller) {
+  return canceller == nullptr ? Cancellation() : canceller->cancellation;
+}
 
 inline std::optional<std::string_view> ReadString(const hvm_string& text) {
   if (text.data == nullptr) return std::nullopt;

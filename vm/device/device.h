@@ -13,6 +13,7 @@
 #include "absl/status/statusor.h"
 #include "schema/base/status.h"
 #include "schema/program.h"
+#include "vm/cancellation.h"
 #include "vm/region.h"
 #include "vm/tensor.h"
 
@@ -85,7 +86,10 @@ class Queue {
  public:
   virtual ~Queue() = default;
 
-  virtual absl::Status Run(const Region& region, Bases bases) = 0;
+  absl::Status Run(const Region& region, Bases bases) { return RunUnless({}, region, bases); }
+  // Fails, and starts no more of the region, once `cancellation` is requested.
+  virtual absl::Status RunUnless(const Cancellation& cancellation, const Region& region,
+                                 Bases bases) = 0;
   // Runs nothing. Gives null if this region is better run directly, for now.
   virtual absl::StatusOr<std::unique_ptr<Graph>> Capture(const Region& region, Bases bases) = 0;
   // Either end may be in host or in device memory. Both must last until the copy has been awaited.

@@ -76,6 +76,21 @@ Executor::Executor(std::shared_ptr<const Model> model, const schema::Function& f
 
 Executor::~Executor() { resources_.queue->Synchronize().IgnoreError(); }
 
+absl::StatusOr<Pause> Executor::Resume(RegionNotes* notes) {
+  HVM_RETURN_IF_ERROR(cancellation_.Check());
+  return interpreter_.Resume(notes);
+}
+
+absl::Status Executor::Answer(const Pause& pause) {
+  if (pause.reason == Pause::Reason::kRead) {
+    HVM_ASSIGN_OR_RETURN(const int64_t value, Read(pause));
+    interpreter_.Supply(value);
+    return absl::OkStatus();
+  }
+  // What a GPU has been given cannot be taken back, so a long loop stays within a region of it.
+  return cancellation_.is_possible() ? resources_.queue->Synchronize() : absl::OkStatus();
+}
+
 absl::StatusOr<Executor::Forecast> Executor::Foresee(std::span<const TensorView> inputs) {
   HVM_RETURN_IF_ERROR(bindings_.SetInputs(inputs));
   Forecast forecast;
@@ -84,7 +99,7 @@ absl::StatusOr<Executor::Forecast> Executor::Foresee(std::span<const TensorView>
   const Region& region = interpreter_.region();
   Pause pause;
   do {
-    HVM_ASSIGN_OR_RETURN(pause, interpreter_.Resume());
+    HVM_ASSIGN_OR_RETURN(pause, Resume());
     for (const OutputShape& shape : region.outputs) {
       const std::span<const int64_t> dims = region.DimsOf(shape);
       const schema::TensorSpec& spec = signature().outputs[shape.output];
@@ -170,6 +185,7 @@ absl::Status Executor::Run(std::span<const TensorView> inputs, const Destination
 absl::Status Executor::Enqueue(std::span<const TensorView> inputs, const Destination& destination) {
   HVM_RETURN_IF_ERROR(bindings_.SetInputs(inputs));
   HVM_RETURN_IF_ERROR(bindings_.SetDestination(destination));
+  HVM_RETURN_IF_ERROR(cancellation_.Check());
   run_has_begun_ = false;
   output_bytes_ = 0;
   // The outputs may be freed next. An exception comes this way too.
@@ -217,18 +233,15 @@ absl::Status Executor::SubmitRegions() {
   if (CachedRegion* run = cache_.FindRun(bindings_.input_dims())) return Submit(*run);
 
   interpreter_.Start(bindings_.inputs());
-  HVM_ASSIGN_OR_RETURN(Pause pause, interpreter_.Resume());
+  HVM_ASSIGN_OR_RETURN(Pause pause, Resume());
   if (pause.reason == Pause::Reason::kReturned) {
     return Submit(cache_.AddRun(bindings_.input_dims(), interpreter_.region()));
   }
   while (true) {
     HVM_RETURN_IF_ERROR(Submit(cache_.FindOrAddPart(interpreter_.region())));
     if (pause.reason == Pause::Reason::kReturned) return absl::OkStatus();
-    if (pause.reason == Pause::Reason::kRead) {
-      HVM_ASSIGN_OR_RETURN(const int64_t value, Read(pause));
-      interpreter_.Supply(value);
-    }
-    HVM_ASSIGN_OR_RETURN(pause, interpreter_.Resume());
+    HVM_RETURN_IF_ERROR(Answer(pause));
+    HVM_ASSIGN_OR_RETURN(pause, Resume());
   }
 }
 
@@ -236,16 +249,13 @@ absl::Status Executor::SubmitToWatcher(Watcher& watcher) {
   interpreter_.Start(bindings_.inputs());
   RegionNotes notes;
   for (bool is_first = true;; is_first = false) {
-    HVM_ASSIGN_OR_RETURN(const Pause pause, interpreter_.Resume(&notes));
+    HVM_ASSIGN_OR_RETURN(const Pause pause, Resume(&notes));
     HVM_RETURN_IF_ERROR(Place(interpreter_.region()));
     HVM_RETURN_IF_ERROR(
         watcher.Run({model_->device(), *resources_.queue, function_, bindings_.inputs(),
                      interpreter_.region(), notes, bindings_.bases(), is_first}));
     if (pause.reason == Pause::Reason::kReturned) return absl::OkStatus();
-    if (pause.reason == Pause::Reason::kRead) {
-      HVM_ASSIGN_OR_RETURN(const int64_t value, Read(pause));
-      interpreter_.Supply(value);
-    }
+    HVM_RETURN_IF_ERROR(Answer(pause));
   }
 }
 
@@ -266,7 +276,7 @@ absl::Status Executor::Submit(CachedRegion& cached) {
     HVM_ASSIGN_OR_RETURN(cached.graph, resources_.queue->Capture(region, bindings_.bases()));
   }
   if (cached.graph != nullptr) return cached.graph->Launch(bindings_.bases());
-  HVM_RETURN_IF_ERROR(resources_.queue->Run(region, bindings_.bases()));
+  HVM_RETURN_IF_ERROR(resources_.queue->RunUnless(cancellation_, region, bindings_.bases()));
   cached.has_run = true;
   return absl::OkStatus();
 }

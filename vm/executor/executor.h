@@ -7,10 +7,12 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "vm/cancellation.h"
 #include "vm/device/device.h"
 #include "vm/executor/bindings.h"
 #include "vm/executor/region_cache.h"
@@ -42,6 +44,9 @@ class Executor {
   ~Executor();
 
   const schema::Signature& signature() const { return function_.signature; }
+
+  const Cancellation& cancellation() const { return cancellation_; }
+  void set_cancellation(Cancellation cancellation) { cancellation_ = std::move(cancellation); }
 
   // The tensors have no data.
   absl::StatusOr<std::vector<OwnedTensor>> OutputShapes(std::span<const TensorView> inputs);
@@ -81,6 +86,9 @@ class Executor {
   };
 
   absl::StatusOr<Forecast> Foresee(std::span<const TensorView> inputs);
+  absl::StatusOr<Pause> Resume(RegionNotes* notes = nullptr);
+  // Gives the interpreter what it paused for, once the region before has been submitted.
+  absl::Status Answer(const Pause& pause);
   absl::Status TakeStatusWord();
   absl::Status FreeMemory();
   absl::Status SubmitRegions();
@@ -99,6 +107,7 @@ class Executor {
   Bindings bindings_;
   Interpreter interpreter_;
   RegionCache cache_;
+  Cancellation cancellation_;
   bool run_has_begun_ = false;  // Whether the current call has given the queue any work.
   bool has_unreported_runs_ = false;
   absl::Status unreported_error_;  // Found while a later run failed.

@@ -16,6 +16,8 @@ namespace {
 using schema::Opcode;
 
 constexpr size_t kMaxRegionCommands = 8192;
+// A loop that launches nothing must pause too, or it could not be cancelled.
+constexpr int kMaxRegionInstructions = 1 << 20;
 
 }  // namespace
 
@@ -41,7 +43,8 @@ void Interpreter::Start(std::span<const TensorView> inputs) {
 absl::StatusOr<Pause> Interpreter::Resume(RegionNotes* notes) {
   region_.Clear();
   if (notes != nullptr) *notes = {};
-  while (region_.commands.size() < kMaxRegionCommands) {
+  for (int done = 0; done < kMaxRegionInstructions && region_.commands.size() < kMaxRegionCommands;
+       ++done) {
     ++frames_.back().next;
     const schema::Instruction& instruction = frames_.back().current();
     if (instruction.opcode == Opcode::kReturn && frames_.size() == 1) return Pause{};

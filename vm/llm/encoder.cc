@@ -53,6 +53,7 @@ absl::StatusOr<std::vector<OwnedTensor>> Encoder::Run(std::span<const Passage> p
   HVM_ASSIGN_OR_RETURN(OwnedTensor lengths, NewHostTensor("lengths", DType::kI32, {count}));
   std::vector<text::Encoding> encodings;
   for (int64_t i = 0; i < count; ++i) {
+    HVM_RETURN_IF_ERROR(executor_->cancellation().Check());
     absl::StatusOr<text::Encoding> encoding = Encode(passages[i]);
     if (!encoding.ok() && count == 1) return encoding.status();
     if (!encoding.ok()) return Prefixed(absl::StrCat("passage ", i), encoding.status());

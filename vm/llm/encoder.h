@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -27,6 +28,10 @@ class Encoder {
  public:
   static absl::StatusOr<std::unique_ptr<Encoder>> Create(std::shared_ptr<const Model> model,
                                                          const ExecutorOptions& options);
+
+  void set_cancellation(Cancellation cancellation) {
+    executor_->set_cancellation(std::move(cancellation));
+  }
 
   absl::StatusOr<std::vector<OwnedTensor>> Run(std::span<const Passage> passages);
 

@@ -181,8 +181,12 @@ _RUNTIME: dict[str, tuple[Any, ...]] = {
     "hvm_model_output": (POINTER(TensorInfo), _P, _N),
     "hvm_model_symbol": (POINTER(SymbolInfo), _P, _N),
     "hvm_gpu_target": (_ERROR, c_int32, _P, _N),
+    "hvm_canceller_create": (_ERROR, _P),
+    "hvm_canceller_free": (None, _P),
+    "hvm_canceller_cancel": (None, _P),
     "hvm_executor_create": (_ERROR, _P, _P, _P),
     "hvm_executor_free": (None, _P),
+    "hvm_executor_set_canceller": (_ERROR, _P, _P),
     "hvm_executor_output_shapes": (_ERROR, _P, _P, _N, _P),
     "hvm_executor_run": (_ERROR, _P, _P, _N, c_int32, _P),
     "hvm_executor_enqueue_into": (_ERROR, _P, _P, _N, _P, _N),
@@ -203,6 +207,7 @@ _RUNTIME: dict[str, tuple[Any, ...]] = {
     "hvm_generation_get_prompt": (POINTER(c_int32), _P, _P),
     "hvm_encoder_create": (_ERROR, _P, _P, _P),
     "hvm_encoder_free": (None, _P),
+    "hvm_encoder_set_canceller": (_ERROR, _P, _P),
     "hvm_encoder_run": (_ERROR, _P, _P, _N, _P),
 }
 _COMPILER: dict[str, tuple[Any, ...]] = {"hvm_compile": (_ERROR, _P, _P, _P)}

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-Kind = Literal["invalid_argument", "file", "unsupported", "out_of_memory", "device"]
+Kind = Literal["invalid_argument", "file", "unsupported", "out_of_memory", "device", "cancelled"]
 
 
 class Error(RuntimeError):

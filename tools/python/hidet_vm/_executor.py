@@ -1,11 +1,12 @@
 """hvm_executor, and the lists of tensors that it takes and gives."""
 
+import contextlib
 import ctypes
 import functools
 import os
 import warnings
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from hidet_vm import _abi
@@ -70,6 +71,17 @@ def views_of(tensors: _abi.Handle, device: str = "cpu") -> list[View]:
     ]
 
 
+class Canceller:
+    """Stops the runs that it is given to, from any thread. It stays cancelled."""
+
+    def __init__(self) -> None:
+        library = _abi.runtime()
+        self._handle = _abi.Handle(library.hvm_canceller_create, library.hvm_canceller_free)
+
+    def cancel(self) -> None:
+        _abi.runtime().hvm_canceller_cancel(self._handle)
+
+
 class Executor:
     """For one thread at a time."""
 
@@ -93,6 +105,14 @@ class Executor:
         )
         if stream is not None:
             weakref.finalize(self, _warn_of_last_error, self._handle, os.getpid())
+
+    @contextlib.contextmanager
+    def heeding(self, canceller: Canceller | None) -> Iterator[None]:
+        self._library.hvm_executor_set_canceller(self._handle, canceller and canceller._handle)
+        try:
+            yield
+        finally:
+            self._library.hvm_executor_set_canceller(self._handle, None)
 
     def output_shapes(self, inputs: Tensors) -> list[View] | None:
         """None if they depend on the data, or if the inputs are wrong, which `run` then says."""

@@ -14,7 +14,7 @@ import numpy.typing as npt
 
 from hidet_vm import _abi, _arrays
 from hidet_vm._errors import Error
-from hidet_vm._executor import views_of
+from hidet_vm._executor import Canceller, views_of
 from hidet_vm._model import Model
 
 Json = Mapping[str, Any]
@@ -181,7 +181,11 @@ class Encoder:
         self._lock = threading.Lock()
 
     def encode(
-        self, passages: Sequence[str | tuple[str, str] | Sequence[int]], *, truncate: bool = False
+        self,
+        passages: Sequence[str | tuple[str, str] | Sequence[int]],
+        *,
+        truncate: bool = False,
+        canceller: Canceller | None = None,
     ) -> npt.NDArray[np.float32]:
         """A row for each text, pair of texts or list of token ids: its embedding or its scores."""
         if isinstance(passages, str):
@@ -190,6 +194,7 @@ class Encoder:
         array = (_abi.Passage * len(structs))(*structs)
         library = _abi.runtime()
         with self._lock:
+            library.hvm_encoder_set_canceller(self._handle, canceller and canceller._handle)
             outputs = _abi.Handle(
                 library.hvm_encoder_run, library.hvm_tensors_free, self._handle, array, len(array)
             )

@@ -14,7 +14,7 @@ from hidet_vm import _abi, _arrays, _dlpack
 from hidet_vm._compile import Path
 from hidet_vm._dlpack import Tensor
 from hidet_vm._errors import Error
-from hidet_vm._executor import LEGACY_STREAM, Executor, Tensors, View
+from hidet_vm._executor import LEGACY_STREAM, Canceller, Executor, Tensors, View
 
 Kind = Literal["tensors", "decoder", "encoder"]
 _KINDS: tuple[Kind, ...] = ("tensors", "decoder", "encoder")
@@ -68,7 +68,11 @@ class Model:
         return self.run(inputs | by_name)
 
     def run(
-        self, inputs: Mapping[str, Tensor], out: Mapping[str, Tensor] | None = None
+        self,
+        inputs: Mapping[str, Tensor],
+        out: Mapping[str, Tensor] | None = None,
+        *,
+        canceller: Canceller | None = None,
     ) -> dict[str, Tensor]:
         """Gives new outputs or, with `out`, fills and gives those alone.
 
@@ -90,8 +94,7 @@ class Model:
             sys.modules["torch"].cuda.default_stream(self.device).synchronize()
 
         arguments = Tensors(sources)
-        with self._lock:
-            executor = self._executor(stream)
+        with self._lock, (executor := self._executor(stream)).heeding(canceller):
             if out is None:
                 shapes = executor.output_shapes(arguments)
                 if shapes is None:

@@ -58,7 +58,8 @@ class CpuQueue final : public Queue {
         scratch_bytes_(scratch_bytes),
         pool_(threads) {}
 
-  absl::Status Run(const Region& region, Bases bases) override {
+  absl::Status RunUnless(const Cancellation& cancellation, const Region& region,
+                         Bases bases) override {
     for (const Command& command : region.commands) {
       values_.clear();
       for (const Argument& argument : region.ArgumentsOf(command)) {
@@ -68,8 +69,9 @@ class CpuQueue final : public Queue {
         CopyOnHost({reinterpret_cast<std::byte*>(values_[0]),
                     reinterpret_cast<std::byte*>(values_[1]), values_[2]});
       } else {
-        Launch(kernels_[command.kernel], command.grid);
+        Launch(kernels_[command.kernel], command.grid, cancellation);
       }
+      HVM_RETURN_IF_ERROR(cancellation.Check());
     }
     return absl::OkStatus();
   }
@@ -91,10 +93,11 @@ class CpuQueue final : public Queue {
   absl::StatusOr<bool> IsIdle() override { return true; }
 
  private:
-  void Launch(KernelEntry kernel, const std::array<int64_t, 3>& grid) {
+  void Launch(KernelEntry kernel, const std::array<int64_t, 3>& grid,
+              const Cancellation& cancellation) {
     pool_.ParallelFor(grid[0] * grid[1] * grid[2], [&](int64_t begin, int64_t end, int thread) {
       std::byte* scratch = scratch_.get() + thread * scratch_bytes_;
-      for (int64_t point = begin; point < end; ++point) {
+      for (int64_t point = begin; point < end && !cancellation.is_requested(); ++point) {
         const int64_t row = point / grid[0];
         kernel(values_.data(), point % grid[0], row % grid[1], row / grid[1], scratch);
       }

@@ -51,11 +51,13 @@ class CudaQueue final : public Queue {
     return absl::OkStatus();
   }
 
-  absl::Status Run(const Region& region, Bases bases) override {
+  absl::Status RunUnless(const Cancellation& cancellation, const Region& region,
+                         Bases bases) override {
     HVM_RETURN_IF_ERROR(launcher_.Prepare(region));
     return context_.Enter([&]() -> absl::Status {
       const Command* previous = nullptr;
       for (const Command& command : region.commands) {
+        HVM_RETURN_IF_ERROR(cancellation.Check());
         HVM_RETURN_IF_ERROR(launcher_.Enqueue(region, command, previous, bases, stream_));
         previous = &command;
       }
