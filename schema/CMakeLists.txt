@@ -2,7 +2,9 @@ hvm_library(hvm_base
   SOURCES dtype.cc base/json_extent.cc
   DEPS absl::status absl::statusor absl::strings absl::str_format Threads::Threads)
 
-hvm_library(hvm_json SOURCES base/json.cc base/boost_json.cc DEPS hvm_base Boost::headers)
+hvm_library(hvm_json
+  SOURCES base/boost_json.cc base/json.cc base/json_events.cc
+  DEPS hvm_base Boost::headers)
 # src.hpp must come before any other of its headers.
 set_target_properties(hvm_json PROPERTIES UNITY_BUILD OFF)
 

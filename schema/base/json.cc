@@ -1,122 +1,40 @@
 #include "schema/base/json.h"
 
-#include <algorithm>
-#include <boost/json/basic_parser_impl.hpp>
 #include <boost/json/value_stack.hpp>
-#include <cmath>
-#include <string>
 
-#include "absl/strings/charconv.h"
-#include "absl/strings/str_cat.h"
+#include "schema/base/json_events.h"
+#include "schema/base/status.h"
 
 namespace hvm {
 namespace {
 
-// Builds the tree from the parser's events. Boost's own builder cannot stop at a size, and its
-// doubles may be off in the last digit.
-class TreeBuilder {
+class TreeBuilder final : public JsonEvents {
  public:
-  using Error = boost::system::error_code;
-  using Text = boost::json::string_view;
+  TreeBuilder() { stack_.reset(); }
 
-  explicit TreeBuilder(const JsonLimits& limits) : limits_(limits) { stack_.reset(); }
+  void Null() override { stack_.push_null(); }
+  void Bool(bool truth) override { stack_.push_bool(truth); }
+  void Integer(int64_t integer) override { stack_.push_int64(integer); }
+  void Unsigned(uint64_t integer) override { stack_.push_uint64(integer); }
+  void Number(double nearest, std::string_view) override { stack_.push_double(nearest); }
+  void String(std::string_view text) override { stack_.push_string(text); }
+  void Key(std::string_view text) override { stack_.push_key(text); }
+  void Array(size_t items) override { stack_.push_array(items); }
+  void Object(size_t members) override { stack_.push_object(members); }
 
   boost::json::value Release() { return stack_.release(); }
-  // Why the builder stopped the parser, if it did.
-  const std::string& objection() const { return objection_; }
-
-  // NOLINTBEGIN(readability-identifier-naming)
-  static constexpr size_t max_object_size = boost::json::object::max_size();
-  static constexpr size_t max_array_size = boost::json::array::max_size();
-  static constexpr size_t max_key_size = boost::json::string::max_size();
-  static constexpr size_t max_string_size = boost::json::string::max_size();
-
-  bool on_document_begin(Error&) { return true; }
-  bool on_document_end(Error&) { return true; }
-  bool on_object_begin(Error& e) { return CountPart(e) && CountValue(e); }
-  bool on_object_end(size_t size, Error&) { return stack_.push_object(size), true; }
-  bool on_array_begin(Error& e) { return CountPart(e) && CountValue(e); }
-  bool on_array_end(size_t size, Error&) { return stack_.push_array(size), true; }
-  bool on_key_part(Text part, size_t, Error&) { return stack_.push_chars(part), true; }
-  bool on_key(Text end, size_t, Error& e) { return stack_.push_key(end), CountPart(e); }
-  bool on_string_part(Text part, size_t, Error&) { return stack_.push_chars(part), true; }
-  bool on_string(Text end, size_t, Error& e) {
-    return stack_.push_string(end), CountPart(e) && CountValue(e);
-  }
-  bool on_number_part(Text part, Error&) { return digits_.append(part), true; }
-  bool on_int64(int64_t n, Text, Error& e) { return stack_.push_int64(n), CountValue(e); }
-  bool on_uint64(uint64_t n, Text, Error& e) { return stack_.push_uint64(n), CountValue(e); }
-  bool on_double(double, Text end, Error& e) {
-    digits_.append(end);
-    double number = 0;
-    const absl::from_chars_result read =
-        absl::from_chars(digits_.data(), digits_.data() + digits_.size(), number);
-    if (read.ec == std::errc::result_out_of_range && std::abs(number) > 1) {
-      return Stop(e, "has a JSON number that is too large for a double");
-    }
-    return stack_.push_double(number), CountValue(e);
-  }
-  bool on_bool(bool truth, Error& e) { return stack_.push_bool(truth), CountValue(e); }
-  bool on_null(Error& e) { return stack_.push_null(), CountValue(e); }
-  bool on_comment_part(Text, Error&) { return true; }
-  bool on_comment(Text, Error&) { return true; }
-  // NOLINTEND(readability-identifier-naming)
 
  private:
-  bool CountPart(Error& error) {
-    return ++parts_ <= limits_.parts ||
-           Stop(error,
-                absl::StrCat("has more than ", limits_.parts, " JSON strings, lists and objects"));
-  }
-
-  bool CountValue(Error& error) {
-    digits_.clear();
-    return ++values_ <= limits_.members ||
-           Stop(error, absl::StrCat("has more than ", limits_.members, " JSON values"));
-  }
-
-  bool Stop(Error& error, std::string objection) {
-    objection_ = std::move(objection);
-    error = boost::json::error::input_error;
-    return false;
-  }
-
-  JsonLimits limits_;
   boost::json::value_stack stack_;
-  std::string digits_;
-  size_t parts_ = 0;
-  size_t values_ = 0;
-  std::string objection_;
 };
-
-std::string LineAndColumnAfter(std::string_view read) {
-  return absl::StrCat("line ", std::ranges::count(read, '\n') + 1, ", column ",
-                      read.size() - (read.rfind('\n') + 1) + 1);
-}
 
 }  // namespace
 
 absl::StatusOr<boost::json::value> ParseJsonText(std::string_view text, std::string_view what,
                                                  const JsonLimits& limits) {
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
-
-  boost::json::parse_options options;
-  options.max_depth = limits.depth;
-  boost::json::basic_parser<TreeBuilder> parser(options, limits);
-  boost::system::error_code error;
-  const size_t read = parser.write_some(/*more=*/false, text.data(), text.size(), error);
-  if (!error && read < text.size()) error = boost::json::error::extra_data;
-  if (!error) return parser.handler().Release();
-
-  std::string reason = parser.handler().objection();
-  if (error == boost::json::error::too_deep) {
-    reason = absl::StrCat("is nested too deeply: its JSON has more than ", limits.depth, " levels");
-  } else if (reason.empty()) {
-    reason = absl::StrCat("is not valid JSON: ", error.message(), " at ",
-                          LineAndColumnAfter(text.substr(0, read)));
-  }
-  return absl::InvalidArgumentError(absl::StrCat(std::string(what), " ", reason));
+  TreeBuilder builder;
+  HVM_RETURN_IF_ERROR(ReadJsonEvents(text, what, limits, builder));
+  return builder.Release();
 }
 
 }  // namespace hvm
