@@ -12,7 +12,7 @@ add_subdirectory(frontend)
 
 hvm_library(hvm_pipeline
   SOURCES pipeline.cc
-  DEPS hvm_optimize hvm_schedule_cpu hvm_schedule_cuda hvm_lower hvm_tune)
+  DEPS hvm_optimize hvm_schedule hvm_lower_steps hvm_tune)
 target_compile_definitions(hvm_pipeline PRIVATE HVM_VERSION="${PROJECT_VERSION}")
 
 add_subdirectory(api)

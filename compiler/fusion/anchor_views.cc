@@ -78,11 +78,12 @@ RowView::RowView(const Fused& fused) : dtype(ir::ComputeType(fused.root().result
     y = [=, &fused](const ir::Position& at) { return fused.Epilogue(Under(shape, at[0], {})); };
     return;
   }
-  if (root.op == "normalize") {
+  const Anchor anchor = fused.group().anchor;
+  if (anchor == Anchor::kNormalize) {
     kind = root.attribute<int64_t>("center") != 0 ? Kind::kLayerNorm : Kind::kRmsNorm;
     epsilon = root.attribute<double>("epsilon");
   } else {
-    kind = root.op == "softmax" ? Kind::kSoftmax : Kind::kLogSoftmax;
+    kind = anchor == Anchor::kSoftmax ? Kind::kSoftmax : Kind::kLogSoftmax;
   }
   const ir::Shape leading = ops::Part(root.result()->shape(), 0, -1);
   rows = ir::ElementCount(leading);

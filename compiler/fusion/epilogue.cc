@@ -44,8 +44,7 @@ bool KeepsRows(const ir::Value& value, const ir::Position& position, const ir::P
 // Whether the nodes that wait are the two sides of `value`, and its pairs are those of `root`.
 bool SplitsPairs(const std::map<int, const ir::Node*>& waiting, const ir::Node& root,
                  const ir::Value& value, const Trace& trace) {
-  const bool tiled = root.op == "matmul" && ir::ComputeType(root.result()->dtype()) == DType::kF32;
-  if (!tiled || waiting.size() != 2 || value.rank() == 0) return false;
+  if (waiting.size() != 2 || value.rank() == 0) return false;
   int sides = 0;
   for (const auto& [place, node] : waiting) {
     const std::optional<int> side = SideOfPairs(*node);
@@ -75,11 +74,11 @@ ir::Position PairOf(ir::Position position) {
 }
 
 bool IsView(const ir::Node& node) {
-  return node.compute && node.compute->body->kind == Kind::kLoad && node.op != "copy";
+  return node.compute && node.compute->body->kind == Kind::kLoad && !ir::IsBarrier(node);
 }
 
 std::optional<ir::Position> Follow(const ir::Node& node, const Trace& trace) {
-  if (node.op == "reshape") {
+  if (ir::TraitsOf(node).motion == ir::Motion::kReshape) {
     const ir::Value* from = node.operands.front();
     return ir::Reposition(trace.at(from), from->shape(), node.result()->shape());
   }
@@ -96,9 +95,11 @@ std::optional<ir::Position> Follow(const ir::Node& node, const Trace& trace) {
   return consistent ? position : std::nullopt;
 }
 
-std::vector<const ir::Node*> FindEpilogue(const ir::Node& root, const ir::Users& users,
+std::vector<const ir::Node*> FindEpilogue(const Group& group, const ir::Users& users,
                                           const std::map<const ir::Node*, int>& order,
                                           const std::set<const ir::Node*>& free) {
+  const ir::Node& root = *group.root;
+  const bool holds_pairs = group.anchor == Anchor::kMatmul;
   const ir::Position origin = ir::NewPosition(root.result()->shape());
   Trace trace = {{root.result(), origin}};
   std::map<int, const ir::Node*> sides;
@@ -106,12 +107,12 @@ std::vector<const ir::Node*> FindEpilogue(const ir::Node& root, const ir::Users&
   std::vector<const ir::Node*> run;
   size_t length = 0;
   for (const ir::Node* last = &root; run.size() < kMaxEpilogue;) {
-    if (last->op == "copy" || ir::IsOutput(*last->result())) break;
+    if (ir::IsBarrier(*last) || ir::IsOutput(*last->result())) break;
     if (const auto found = users.find(last->result()); found != users.end()) {
       for (const ir::Node* user : found->second) waiting.emplace(order.at(user), user);
     }
     if (waiting.empty()) break;
-    if (SplitsPairs(waiting, root, *last->result(), trace)) sides = waiting;
+    if (holds_pairs && SplitsPairs(waiting, root, *last->result(), trace)) sides = waiting;
     last = waiting.extract(waiting.begin()).mapped();
     if (!free.contains(last)) break;
     const auto position =

@@ -8,7 +8,7 @@
 #include <set>
 #include <vector>
 
-#include "compiler/ir/graph.h"
+#include "compiler/fusion/fuse.h"
 
 namespace hvm::fusion {
 
@@ -24,8 +24,8 @@ std::optional<int> SideOfPairs(const ir::Node& node);
 // Where the pair that the element at `position` belongs to is in either side.
 ir::Position PairOf(ir::Position position);
 
-// The longest run of `free` nodes after `root` from which only the last result escapes.
-std::vector<const ir::Node*> FindEpilogue(const ir::Node& root, const ir::Users& users,
+// The longest run of `free` nodes after the group's root from which only the last result escapes.
+std::vector<const ir::Node*> FindEpilogue(const Group& group, const ir::Users& users,
                                           const std::map<const ir::Node*, int>& order,
                                           const std::set<const ir::Node*>& free);
 

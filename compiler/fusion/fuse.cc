@@ -8,7 +8,6 @@
 
 #include "compiler/fusion/epilogue.h"
 #include "compiler/fusion/norms.h"
-#include "compiler/ops/custom.h"
 
 namespace hvm::fusion {
 namespace {
@@ -23,9 +22,7 @@ constexpr int64_t kLongReduction = 64;
 
 bool IsRowReduction(const ir::Node& node) {
   const ir::Expr& body = node.compute->body;
-  if (node.op != "reduce" || body->kind != Kind::kReduce || body->dtype == DType::kBool) {
-    return false;
-  }
+  if (body->kind != Kind::kReduce || body->dtype == DType::kBool) return false;
   const int64_t length = ir::Typical(body->dim.atom()->a);
   bool adjacent = false;
   ir::ForEachPart(body, [&](const ir::Expr& part) {
@@ -37,24 +34,19 @@ bool IsRowReduction(const ir::Node& node) {
   return length >= kLongReduction && (adjacent || length >= results);
 }
 
-// The kind of group that `node` is the root of, or nothing if it may be part of another.
+// The kind of group that `node` is the root of, or nothing if it may be part of another. An anchor
+// that has a definition falls back on it where its templates do not suit.
 std::optional<Anchor> AnchorOf(const ir::Node& node) {
-  if (node.op == "attention") return Anchor::kAttention;
-  if (node.op == "paged_attention") return Anchor::kPagedAttention;
-  if (node.op == "sample") return Anchor::kSample;
-  if (node.op == "softmax" || node.op == "log_softmax" || node.op == "normalize") {
-    return Anchor::kRow;
-  }
-  if (ops::IsCustom(node)) return Anchor::kCustom;
-  if (!node.compute) return Anchor::kOpaque;
+  const Anchor anchor = ir::TraitsOf(node).anchor;
+  if (!node.compute) return anchor;
   if (!ir::Contains(node.compute->body, Kind::kReduce)) return std::nullopt;
-  if (node.op == "matmul" && ir::ComputeType(node.result()->dtype()) == DType::kF32) {
-    return Anchor::kMatmul;
-  }
-  return IsRowReduction(node) ? Anchor::kRow : Anchor::kNone;
+  const bool suits = anchor == Anchor::kReduce
+                         ? IsRowReduction(node)
+                         : ir::ComputeType(node.result()->dtype()) == DType::kF32;
+  return suits ? anchor : Anchor::kNone;
 }
 
-// Whether each element is one of an operand's, or zero, so that it can be copied without a look.
+// Whether each element is one of an operand's, or zero, so that cp.async or TMA can copy it.
 bool IsAddressable(const ir::Expr& body) {
   if (body->kind != Kind::kIf) return body->kind == Kind::kLoad;
   return !ir::Contains(body->args[0], Kind::kLoad) && ir::AsNumber(body->args[2]) == 0.0 &&
@@ -107,8 +99,8 @@ class Fusion {
       const std::optional<Anchor> anchor = AnchorOf(*node);
       if (!anchor) continue;
       Group group{.anchor = *anchor, .root = node.get()};
-      if (anchor != Anchor::kOpaque && node->results.size() == 1) {
-        group.epilogue = FindEpilogue(*node, users, order_, free_);
+      if (ir::TraitsOf(*node).takes_epilogue && node->results.size() == 1) {
+        group.epilogue = FindEpilogue(group, users, order_, free_);
       }
       for (const ir::Node* taken : group.epilogue) free_.erase(taken);
       Open(std::move(group));
@@ -126,17 +118,14 @@ class Fusion {
   void Open(Group group) {
     const int index = static_cast<int>(groups_.size());
     const ir::Node& root = *group.root;
-    if (group.anchor == Anchor::kOpaque || group.anchor == Anchor::kSample) {
-      stored_.insert(root.operands.begin(), root.operands.end());
-    } else if (group.anchor == Anchor::kCustom) {
-      // Nothing says how often its kernel reads each element.
-      for (const ir::Value* x : root.operands) uses_[x].insert({index, ++paths_, false, true});
-    } else if (root.compute && group.anchor != Anchor::kMatmul) {
+    if (group.anchor == Anchor::kNone || group.anchor == Anchor::kReduce) {
       NoteUses(root, {index});
     } else {
       for (size_t i = 0; i < root.operands.size(); ++i) {
-        const bool reused = group.anchor != Anchor::kRow && group.anchor != Anchor::kPagedAttention;
-        uses_[root.operands[i]].insert({index, ++paths_, reused && i < 3, reused});
+        const ir::Access access = ir::RoleOf(root, i).access;
+        if (access == ir::Access::kStored) stored_.insert(root.operands[i]);
+        uses_[root.operands[i]].insert(
+            {index, ++paths_, access == ir::Access::kCopied, access != ir::Access::kOnce});
       }
     }
     for (const ir::Node* node : group.epilogue) NoteUses(*node, {index});
@@ -155,7 +144,7 @@ class Fusion {
   }
 
   bool ShouldInline(const ir::Node& node, const std::set<Use>& uses) const {
-    if (node.op == "copy" || stored_.contains(node.result()) || ir::IsOutput(*node.result())) {
+    if (ir::IsBarrier(node) || stored_.contains(node.result()) || ir::IsOutput(*node.result())) {
       return false;
     }
     if (IsView(node)) return true;
@@ -211,6 +200,13 @@ class Fusion {
   int paths_ = 0;
 };
 
+void AddGroups(const ir::Graph& graph, std::vector<Group>& groups) {
+  for (const Group& group : Fuse(graph)) {
+    groups.push_back(group);
+    for (const std::shared_ptr<ir::Graph>& region : group.root->regions) AddGroups(*region, groups);
+  }
+}
+
 }  // namespace
 
 std::vector<const ir::Node*> Group::nodes() const {
@@ -221,5 +217,11 @@ std::vector<const ir::Node*> Group::nodes() const {
 }
 
 std::vector<Group> Fuse(const ir::Graph& graph) { return Fusion(graph).Run(); }
+
+std::vector<Group> FuseAll(const ir::Module& module) {
+  std::vector<Group> groups;
+  for (const std::unique_ptr<ir::Graph>& function : module.functions) AddGroups(*function, groups);
+  return groups;
+}
 
 }  // namespace hvm::fusion

@@ -3,24 +3,15 @@
 // each element of its result to where it is stored.
 #pragma once
 
-#include <cstdint>
 #include <memory>
 #include <vector>
 
 #include "compiler/ir/graph.h"
+#include "compiler/ir/traits.h"
 
 namespace hvm::fusion {
 
-enum class Anchor : uint8_t {
-  kNone,  // Each element of the root is computed by its definition, reductions and all.
-  kMatmul,
-  kAttention,
-  kPagedAttention,
-  kSample,  // It reads its operands many times and has two results, so it has no neighbours.
-  kRow,     // A softmax, a normalize, or a long reduction of adjacent elements.
-  kCustom,  // A user's kernel: see compiler/ops/custom.h.
-  kOpaque,  // No definition and no neighbours: control flow, for one.
-};
+using ir::Anchor;
 
 struct Group {
   Anchor anchor = Anchor::kNone;
@@ -29,7 +20,7 @@ struct Group {
   std::vector<const ir::Node*> epilogue;  // In graph order. The last one's result is stored.
   std::vector<const ir::Value*> inputs;   // The stored values and constants that it reads.
   std::vector<const ir::Value*> outputs;
-  // The group that normalises an operand for this one alone. See fuse_norms.h.
+  // The group that normalises an operand for this one alone. See norms.h.
   std::shared_ptr<const Group> norm;
 
   // Prologue, root and epilogue.
@@ -39,5 +30,7 @@ struct Group {
 // The groups, in an order that can be run. Every output of the graph must be the result of a node,
 // and no two the same.
 std::vector<Group> Fuse(const ir::Graph& graph);
+// Those of every function, and of the regions within them.
+std::vector<Group> FuseAll(const ir::Module& module);
 
 }  // namespace hvm::fusion

@@ -32,7 +32,7 @@ bool Weighs(const ir::Node& node, const Group& norm, bool alike) {
 }
 
 bool CanBeAbsorbed(const Group& norm, bool alike) {
-  return !ir::IsOutput(*norm.outputs.front()) && norm.nodes().back()->op != "copy" &&
+  return !ir::IsOutput(*norm.outputs.front()) && !ir::IsBarrier(*norm.nodes().back()) &&
          ir::ComputeType(norm.root->result()->dtype()) == DType::kF32 &&
          std::ranges::all_of(norm.epilogue,
                              [&](const ir::Node* node) { return Weighs(*node, norm, alike); });
@@ -64,7 +64,7 @@ const Group* NormOfHeads(const Group& attention, const Norms& norms,
 void OfferNorms(std::vector<Group>& groups, const ir::Users& users) {
   Norms norms;
   for (Group& group : groups) {
-    if (group.root->op == "normalize") norms[group.outputs.front()] = &group;
+    if (group.anchor == Anchor::kNormalize) norms[group.outputs.front()] = &group;
     const Group* norm = nullptr;
     if (group.anchor == Anchor::kMatmul) norm = NormOfOperand(group, norms, users);
     if (group.anchor == Anchor::kPagedAttention) norm = NormOfHeads(group, norms, groups);

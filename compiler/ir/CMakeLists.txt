@@ -19,5 +19,6 @@ hvm_library(hvm_ir
     printer.cc
     rewrite.cc
     shape.cc
+    traits.cc
     validate.cc
   DEPS hvm_base)

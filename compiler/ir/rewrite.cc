@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "compiler/ir/fold.h"
+#include "compiler/ir/traits.h"
 
 namespace hvm::ir {
 
@@ -29,7 +30,7 @@ std::vector<Value*> Rewriter::Clone(const Node& node) {
 }
 
 std::vector<Value*> Rewriter::Clone(const Node& node, std::vector<Value*> operands) {
-  if (node.compute && !operands.empty() && node.op != "copy") {
+  if (node.compute && !operands.empty() && !IsBarrier(node)) {
     if (Value* folded = Fold(graph_, node.result()->type, *node.compute, operands)) return {folded};
   }
   std::vector<TensorType> types;

@@ -4,3 +4,4 @@ hvm_library(hvm_lower
   DEPS hvm_details hvm_fusion hvm_schema hvm_toolchain)
 
 hvm_library(hvm_lower_trace SOURCES trace.cc DEPS hvm_schema)
+hvm_library(hvm_lower_steps SOURCES steps.cc DEPS hvm_lower hvm_schedule)

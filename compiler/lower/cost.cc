@@ -4,7 +4,6 @@
 
 #include "compiler/lower/emitter.h"
 #include "compiler/ops/paged_attention.h"
-#include "compiler/ops/sample.h"
 
 namespace hvm::lower {
 namespace {
@@ -26,8 +25,10 @@ ir::Dim CacheBytesRead(const ir::Node& attention) {
 }
 
 bool IsStateOf(const ir::Node& node, const ir::Value& value) {
-  return (node.op == "paged_attention" && node.operands[ops::kPagedCache] == &value) ||
-         (node.op == "sample" && node.operands[ops::kSampleCounts] == &value);
+  for (size_t i = 0; i < node.operands.size(); ++i) {
+    if (node.operands[i] == &value && RoleOf(node, i).is_state) return true;
+  }
+  return false;
 }
 
 // Scales `bytes`, which hold all of `value`, down to the elements that the group looks up in it.
@@ -64,7 +65,7 @@ ir::Dim Flops(const fusion::Group& group) {
     }
     return q.dim(0) * q.dim(1) * twice_pairs * (q.dim(3) + v.dim(3));
   }
-  if (root.op != "matmul" && root.op != "conv" && root.op != "conv_transpose") return 0;
+  if (!root.compute || RoleOf(root, 0).precision != ir::Precision::kNarrow) return 0;
   ir::Dim flops = 2 * results;
   ir::ForEachPart(root.compute->body, [&](const ir::Expr& part) {
     if (part->kind == ir::ExprNode::Kind::kReduce) flops = flops * part->dim.atom()->a;

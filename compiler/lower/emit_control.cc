@@ -161,15 +161,11 @@ std::vector<Tensor> EmitLoop(Emitter& out, const Step& step, const std::vector<T
 
 }  // namespace
 
-bool IsControl(const ir::Node& node) {
-  return node.op == "read" || node.op == "if" || node.op == "loop";
-}
-
 std::vector<Tensor> EmitControl(Emitter& out, const Step& step,
                                 const std::vector<Tensor>& operands) {
   const ir::Node& node = *step.group.root;
-  if (node.op == "if") return EmitIf(out, step, operands);
-  if (node.op == "loop") return EmitLoop(out, step, operands);
+  if (step.group.anchor == ir::Anchor::kIf) return EmitIf(out, step, operands);
+  if (step.group.anchor == ir::Anchor::kLoop) return EmitLoop(out, step, operands);
   EmitRead(out, node, operands.front());
   return {};
 }

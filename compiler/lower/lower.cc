@@ -39,4 +39,12 @@ Lowered Lower(const std::vector<ScheduledGraph>& functions) {
   return lowered;
 }
 
+void DeclareNeeds(const schedule::Target& target, const toolchain::Toolchain& toolchain,
+                  schema::Program& program) {
+  program.target = target.name;
+  program.features = target.features;
+  if (HasGemm(program)) program.features.emplace_back(schema::kGemmFeature);
+  program.min_driver = toolchain.min_driver();
+}
+
 }  // namespace hvm::lower

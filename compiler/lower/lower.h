@@ -9,6 +9,7 @@
 #include "compiler/fusion/fuse.h"
 #include "compiler/ir/constant.h"
 #include "compiler/ir/graph.h"
+#include "compiler/schedule/schedule.h"
 #include "compiler/toolchain/toolchain.h"
 #include "schema/details.h"
 #include "schema/program.h"
@@ -22,15 +23,12 @@ struct ScheduledGraph {
   std::vector<Step> steps;
 };
 
-// A group and its kernels or, if IsControl, the regions of its one node.
+// A group and its kernels or, if ir::IsControl, the regions of its one node.
 struct Step {
   fusion::Group group;
   codegen::Schedule schedule;
   std::vector<ScheduledGraph> regions;
 };
-
-// Whether the node is one of compiler/ops/control.h, which become bytecode and need no schedule.
-bool IsControl(const ir::Node& node);
 
 // A program that has no segments yet, and what they are to be made from.
 struct Lowered {
@@ -42,5 +40,9 @@ struct Lowered {
 
 // Each graph becomes an entry function. Throws GraphError.
 Lowered Lower(const std::vector<ScheduledGraph>& functions);
+
+// Says in `program` what it needs of the machine that runs it.
+void DeclareNeeds(const schedule::Target& target, const toolchain::Toolchain& toolchain,
+                  schema::Program& program);
 
 }  // namespace hvm::lower

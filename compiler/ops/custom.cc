@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "compiler/ir/traits.h"
 #include "compiler/ops/views.h"
 
 namespace hvm::ops {
@@ -100,7 +101,7 @@ std::vector<ir::Value*> Custom(const CustomOperator& op, std::vector<ir::Value*>
   ShapeRule rule(op, graph);
   for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = rule.Admit(op.inputs[i], inputs[i]);
 
-  attributes.insert({{kCustomFile, op.file}, {kCustomSource, op.source}});
+  attributes.insert({{kCustomFile, op.file}, {ir::kCustomSource, op.source}});
   ir::Node node{.op = op.name, .attributes = std::move(attributes), .operands = std::move(inputs)};
   const NamedSizes sizes = SizesIn(op, node);
   rule.Guard(node, sizes);
@@ -114,7 +115,7 @@ std::vector<ir::Value*> Custom(const CustomOperator& op, std::vector<ir::Value*>
 
 CustomOperator OperatorOf(const ir::Node& node) {
   return ParseCustomOperator(node.attribute<std::string>(kCustomFile),
-                             node.attribute<std::string>(kCustomSource));
+                             node.attribute<std::string>(ir::kCustomSource));
 }
 
 NamedSizes SizesIn(const CustomOperator& op, const ir::Node& node) {

@@ -10,11 +10,9 @@
 
 namespace hvm::ops {
 
-// The attributes of such a node beside the operator's own, which cannot start so.
+// With ir::kCustomSource, an attribute of such a node beside the operator's own, which cannot
+// start so.
 inline constexpr char kCustomFile[] = "@file";
-inline constexpr char kCustomSource[] = "@source";
-
-inline bool IsCustom(const ir::Node& node) { return node.attributes.contains(kCustomSource); }
 
 // Applies the shape rule, and guards what it cannot prove of the inputs. `attributes` has an
 // int64_t or a double for each of the operator's. The node's tensors have their declared ranks:

@@ -1,5 +1,6 @@
 #include "compiler/passes/boundary.h"
 
+#include <algorithm>
 #include <map>
 #include <vector>
 
@@ -17,15 +18,17 @@ class Stager {
   Stager(const ir::Graph& graph, DType dtype) : boundary_(BoundaryValues(graph)), dtype_(dtype) {}
 
   Value* operator()(const ir::Node& node, ir::Rewriter& rewriter) {
-    if (node.op != "matmul" && node.op != "attention") return nullptr;
+    if (std::ranges::count(TraitsOf(node).roles, ir::Access::kCopied, &ir::Role::access) == 0) {
+      return nullptr;
+    }
     if (node.result()->dtype() == dtype_ ||
         ir::ComputeType(node.result()->dtype()) != DType::kF32) {
       return nullptr;
     }
     std::vector<Value*> operands;
     for (const Value* operand : node.operands) {
-      const bool is_bias = operands.size() == 3;
-      operands.push_back(is_bias ? rewriter(operand) : Staged(operand, rewriter));
+      const bool is_copied = RoleOf(node, operands.size()).access == ir::Access::kCopied;
+      operands.push_back(is_copied ? Staged(operand, rewriter) : rewriter(operand));
     }
     return rewriter.Clone(node, operands).front();
   }

@@ -4,6 +4,7 @@
 #include <ranges>
 #include <set>
 
+#include "compiler/ir/traits.h"
 #include "compiler/weights/quantize.h"
 
 namespace hvm::passes {
@@ -18,6 +19,13 @@ bool HasLargeWeight(const ir::Node& matmul) {
          weight.dim(0).offset() >= ir::kGroupSize && weight.dim(1).offset() >= kFewestChannels;
 }
 
+bool Encodes(const ir::Graph& graph) {
+  return std::ranges::any_of(graph.nodes(), [](const auto& node) {
+    return ir::EncodingOf(*node) ||
+           std::ranges::any_of(node->regions, [](const auto& inner) { return Encodes(*inner); });
+  });
+}
+
 }  // namespace
 
 void ChooseEncodings(ir::Graph& graph, ir::Encoding encoding) {
@@ -25,7 +33,7 @@ void ChooseEncodings(ir::Graph& graph, ir::Encoding encoding) {
   for (const auto& node : std::views::reverse(graph.nodes())) {
     const bool is_inner = std::ranges::any_of(
         node->results, [&](const ir::Value* result) { return feeds_matmul.contains(result); });
-    const bool is_matmul = node->op == "matmul";
+    const bool is_matmul = TraitsOf(*node).anchor == ir::Anchor::kMatmul;
     if (is_matmul && HasLargeWeight(*node)) {
       ir::SetEncoding(*node, is_inner ? encoding : ir::Encoding::kInt8);
     }
@@ -33,12 +41,8 @@ void ChooseEncodings(ir::Graph& graph, ir::Encoding encoding) {
   }
 }
 
-bool HasEncodings(const ir::Graph& graph) {
-  return std::ranges::any_of(graph.nodes(), [](const auto& node) {
-    return ir::EncodingOf(*node) || std::ranges::any_of(node->regions, [](const auto& inner) {
-             return HasEncodings(*inner);
-           });
-  });
+bool HasEncodings(const ir::Module& module) {
+  return std::ranges::any_of(module.functions, [](const auto& graph) { return Encodes(*graph); });
 }
 
 }  // namespace hvm::passes

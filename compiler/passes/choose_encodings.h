@@ -10,7 +10,10 @@ namespace hvm::passes {
 
 void ChooseEncodings(ir::Graph& graph, ir::Encoding encoding);
 
-// Whether any matmul of `graph`, or of its regions, has an encoding.
-bool HasEncodings(const ir::Graph& graph);
+// Whether any matmul, in a region or not, has an encoding.
+bool HasEncodings(const ir::Module& module);
+// What to tell a user who asked for an encoding, if it has none.
+inline constexpr char kNothingQuantized[] =
+    "nothing was quantised: no matmul has a constant matrix of 64 x 16 or more on its right";
 
 }  // namespace hvm::passes

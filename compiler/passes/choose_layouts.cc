@@ -26,14 +26,6 @@ std::vector<ir::Expr> Loads(const Node& node) {
   return loads;
 }
 
-// How many of its first operands `node` reads along their last axis.
-int OperandsReadInRows(const Node& node) {
-  if (node.op == "attention" || node.op == "paged_attention") return 3;
-  const bool rows = node.op == "matmul" || node.op == "softmax" || node.op == "log_softmax" ||
-                    node.op == "normalize";
-  return rows ? 1 : 0;
-}
-
 // The axis of a view's operand that the first step along `axis` of its result moves on.
 std::optional<int> SourceAxis(const Node& view, int axis) {
   const std::vector<ir::Expr> loads = Loads(view);
@@ -52,9 +44,11 @@ std::optional<int> SourceAxis(const Node& view, int axis) {
 std::map<const Value*, int> FindReadAxes(const ir::Graph& graph) {
   std::map<const Value*, int> axes;
   for (const auto& node : std::views::reverse(graph.nodes())) {
-    for (int i = 0; i < OperandsReadInRows(*node); ++i) {
+    for (size_t i = 0; i < node->operands.size(); ++i) {
       const Value* operand = node->operands[i];
-      if (operand->dim(-1) != 1) axes.emplace(operand, operand->rank() - 1);
+      if (RoleOf(*node, i).in_rows && operand->dim(-1) != 1) {
+        axes.emplace(operand, operand->rank() - 1);
+      }
     }
     if (!node->compute || !axes.contains(node->result()) || !IsPaddedView(node->result())) continue;
     if (const auto axis = SourceAxis(*node, axes.at(node->result()))) {
@@ -116,7 +110,9 @@ void ChooseLayouts(ir::Graph& graph) {
   std::map<const Value*, int> times;
   for (const auto& node : graph.nodes()) {
     for (const Value* result : node->results) times.emplace(result, times.size() + 1);
-    if (!node->compute || node->op == "matmul" || boundary.contains(node->result())) continue;
+    if (!node->compute || TraitsOf(*node).writes_rows || boundary.contains(node->result())) {
+      continue;
+    }
     Value& value = *node->result();
     Order order = FollowOperand(*node, times);
     if (const auto read = read_axes.find(&value); read != read_axes.end()) {

@@ -24,28 +24,12 @@ constexpr int64_t kMinTableElements = 1 << 12;
 
 bool IsSingleOrHalf(const Value* value) { return ir::ComputeType(value->dtype()) == DType::kF32; }
 
-// How many of its first operands `node` multiplies and sums.
-size_t FactorCount(const Node& node) {
-  if (node.op == "attention" || node.op == "paged_attention") return 3;
-  return node.op == "matmul" || node.op == "conv" || node.op == "conv_transpose" ? 2 : 0;
-}
-
-bool IsSoftmax(const Node& node) {
-  return node.op == "softmax" || node.op == "log_softmax" || node.op == "sample";
-}
-bool IsSum(const Node& node) {
-  return node.op == "reduce" || node.op == "accumulate" || node.op == "block_totals";
-}
-
-// Whether the range of the result owes little to that of the operands.
-bool Rescales(const Node& node) {
-  return FactorCount(node) > 0 || IsSoftmax(node) || node.op == "normalize";
-}
+bool Rescales(const Node& node) { return TraitsOf(node).range == ir::Range::kRescaled; }
 
 // Whether an ordinary operand can give a result beyond f16's range.
 bool Magnifies(const Node& node) {
   const bool squares = node.op == "mul" && node.operands[0] == node.operands[1];
-  return squares || node.op == "pow" || node.op == "exp";
+  return squares || TraitsOf(node).range == ir::Range::kUnbounded;
 }
 
 // Whether `x` is finite, and f16 would round it to infinity.
@@ -92,7 +76,9 @@ ir::ConstantPtr CheckedForF16(const Value& weight) {
 Values FindFactors(const ir::Graph& graph) {
   Values factors;
   for (const auto& node : graph.nodes()) {
-    for (const Value* factor : node->operands | std::views::take(FactorCount(*node))) {
+    for (size_t i = 0; i < node->operands.size(); ++i) {
+      if (RoleOf(*node, i).precision != ir::Precision::kNarrow) continue;
+      const Value* factor = node->operands[i];
       for (; IsPaddedView(factor); factor = factor->producer->operands[0]) factors.insert(factor);
       factors.insert(factor);
     }
@@ -108,9 +94,10 @@ Values FindWideByUse(const ir::Graph& graph, const Values& factors) {
   for (const auto& node : std::views::reverse(graph.nodes())) {
     const bool passes_on = node->compute && !Rescales(*node) && wide.contains(node->result()) &&
                            !used_otherwise.contains(node->result());
-    const bool needs = IsSoftmax(*node) || IsSum(*node) || node->op == "exp" ||
-                       node->op == "attention" || passes_on;
-    (needs ? wide : used_otherwise).insert(node->operands.begin(), node->operands.end());
+    for (size_t i = 0; i < node->operands.size(); ++i) {
+      const bool needs = passes_on || RoleOf(*node, i).precision == ir::Precision::kWide;
+      (needs ? wide : used_otherwise).insert(node->operands[i]);
+    }
   }
   std::erase_if(wide, [&](const Value* value) { return used_otherwise.contains(value); });
   return wide;
@@ -142,15 +129,15 @@ Values FindNarrow(const ir::Graph& graph) {
     if (IsSingleOrHalf(value) && !wide.contains(value)) narrow.insert(value);
   };
   for (const auto& node : graph.nodes()) {
-    if (node->op == "gather") {
-      const Value* table = node->operands[0];
-      if (table->constant && table->rank() > 1 && table->constant->count() >= kMinTableElements) {
+    for (size_t i = 0; i < node->operands.size(); ++i) {
+      const Value* table = node->operands[i];
+      if (RoleOf(*node, i).is_table && table->constant && table->rank() > 1 &&
+          table->constant->count() >= kMinTableElements) {
         add(table);
       }
     }
     const auto is_narrow = [&](const Value* value) { return narrow.contains(value); };
-    const bool stays_wide = IsSum(*node) || Magnifies(*node) || node->op == "sample";
-    if (stays_wide || std::ranges::none_of(node->operands, is_narrow)) continue;
+    if (Magnifies(*node) || std::ranges::none_of(node->operands, is_narrow)) continue;
     std::ranges::for_each(node->results, add);
   }
   return narrow;

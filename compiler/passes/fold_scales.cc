@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "compiler/ir/rewrite.h"
+#include "compiler/ops/axes.h"
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/views.h"
 #include "compiler/passes/match.h"
@@ -22,21 +23,26 @@ constexpr double kMaxScale = 1024;
 // anchor * scale + shift. The last two are constants in the compute type, and may be null.
 struct Affine {
   const Node* anchor;
+  ir::Channels channels;
   Value* scale = nullptr;
   Value* shift = nullptr;
 };
 
-bool IsConv(const Node& anchor) { return anchor.op == "conv"; }
-
-bool HasWeight(const Node& node) {
-  const bool linear = IsConv(node) || (node.op == "matmul" && node.operands[1]->rank() == 2);
-  return linear && node.operands[1]->constant && IsFloat(node.result()->dtype());
+// Where the output channels are, if `node` is a linear layer of floats with a constant weight. A
+// batch of matrices is not one.
+std::optional<ir::Channels> ChannelsOf(const Node& node) {
+  const ir::Traits& traits = TraitsOf(node);
+  if (!traits.channels || !node.operands[1]->constant || !IsFloat(node.result()->dtype()) ||
+      (traits.anchor == ir::Anchor::kMatmul && node.operands[1]->rank() != 2)) {
+    return std::nullopt;
+  }
+  return traits.channels;
 }
 
 // Whether `value` is a constant that varies along the channels of the anchor's result, and no more.
-bool IsPerChannel(const Value* value, const Node& anchor) {
-  const Value* result = anchor.result();
-  const int axis = IsConv(anchor) ? 1 - result->rank() : -1;
+bool IsPerChannel(const Value* value, const Affine& affine) {
+  const Value* result = affine.anchor->result();
+  const int axis = ops::ResolveAxis(affine.channels.result, result->rank()) - result->rank();
   return value->constant && value->rank() >= -axis && value->rank() <= result->rank() &&
          value->dim(axis) == result->dim(axis) && ElementCount(value->shape()) == value->dim(axis);
 }
@@ -55,7 +61,9 @@ class Folder {
   explicit Folder(const ir::Graph& graph) : users_(FindUsers(graph)) {}
 
   Value* operator()(const Node& node, ir::Rewriter& rewriter) {
-    if (HasWeight(node)) chains_.emplace(node.result(), Affine{&node});
+    if (const auto channels = ChannelsOf(node)) {
+      chains_.emplace(node.result(), Affine{&node, *channels});
+    }
     const std::optional<Affine> affine = Extend(node, rewriter);
     if (!affine) return nullptr;
     chains_.emplace(node.result(), *affine);
@@ -64,14 +72,15 @@ class Folder {
 
  private:
   std::optional<Affine> Extend(const Node& node, ir::Rewriter& rewriter) const {
-    const bool commutes = node.op == "add" || node.op == "mul";
-    if (!commutes && node.op != "sub" && node.op != "div") return std::nullopt;
-    const int side = commutes && node.operands[0]->constant ? 1 : 0;
+    if (node.op != "add" && node.op != "sub" && node.op != "mul" && node.op != "div") {
+      return std::nullopt;
+    }
+    const int side = TraitsOf(node).commutes && node.operands[0]->constant ? 1 : 0;
     const auto chain = chains_.find(node.operands[side]);
     if (chain == chains_.end() || SoleUser(users_, chain->first) != &node) return std::nullopt;
     Affine affine = chain->second;
     const Value* operand = node.operands[1 - side];
-    if (!IsPerChannel(operand, *affine.anchor)) return std::nullopt;
+    if (!IsPerChannel(operand, affine)) return std::nullopt;
 
     Value* c = ops::Cast(rewriter(operand), ir::ComputeType(operand->dtype()));
     if (node.op == "sub") c = ops::Neg(c);
@@ -92,7 +101,8 @@ class Folder {
     if (affine.scale != nullptr) {
       Value* weight = rewriter(affine.anchor->operands[1]);
       ir::Shape shape(weight->rank(), 1);
-      shape[IsConv(*affine.anchor) ? 0 : 1] = ElementCount(affine.scale->shape());
+      shape[ops::ResolveAxis(affine.channels.weight, weight->rank())] =
+          ElementCount(affine.scale->shape());
       Value* scaled = ops::Map("mul", {weight, ops::Reshape(affine.scale, shape)}, weight->dtype(),
                                [](const std::vector<ir::Expr>& x) { return x[0] * x[1]; });
       scaled->name = weight->name;

@@ -17,16 +17,15 @@ const ir::Node* SoleUser(const ir::Users& users, const ir::Value* value) {
 
 bool IsView(const ir::Value* value) {
   const ir::Node* node = value->producer;
-  return node != nullptr && node->compute && node->op != "copy" && node->operands.size() == 1 &&
+  return node != nullptr && node->compute && !IsBarrier(*node) && node->operands.size() == 1 &&
          node->compute->body->kind == ir::ExprNode::Kind::kLoad &&
          node->operands[0]->dtype() == value->dtype();
 }
 
 bool IsPaddedView(const ir::Value* value) {
-  return IsView(value) || ProducedBy(value, "im2col") != nullptr;
+  return IsView(value) || (value->producer != nullptr &&
+                           TraitsOf(*value->producer).motion == ir::Motion::kPaddedView);
 }
-
-bool IsControl(const ir::Node& node) { return !node.regions.empty() || !node.defines.empty(); }
 
 ir::Value* WithOperand(const ir::Value* value, int index, ir::Value* operand) {
   std::vector<ir::Value*> operands = value->producer->operands;
@@ -48,7 +47,7 @@ ir::Value* ForceFold(ir::Value* value) {
 std::optional<WithNumber> MatchWithNumber(const ir::Value* value, std::string_view op) {
   const ir::Node* node = ProducedBy(value, op);
   if (node == nullptr || node->operands.size() != 2) return std::nullopt;
-  const int sides = op == "add" || op == "mul" ? 2 : 1;
+  const int sides = TraitsOf(*node).commutes ? 2 : 1;
   for (int side = 0; side < sides; ++side) {
     ir::Value* operand = node->operands[side];
     const std::optional<double> number = ops::AsScalar(node->operands[1 - side]);

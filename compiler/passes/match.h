@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "compiler/ir/graph.h"
+#include "compiler/ir/traits.h"
 
 namespace hvm::passes {
 
@@ -13,12 +14,10 @@ const ir::Node* ProducedBy(const ir::Value* value, std::string_view op);
 // The one node that reads `value`, or null if there are more or none, or it is an output.
 const ir::Node* SoleUser(const ir::Users& users, const ir::Value* value);
 
-// Whether each element of `value` is an element of its producer's one operand. A "copy" is not.
+// Whether each element of `value` is an element of its producer's one operand. A barrier is not.
 bool IsView(const ir::Value* value);
-// A view, or an "im2col", which is one but for the zeros of its padding.
+// A view, or what is one but for the zeros of its padding, as an "im2col" is.
 bool IsPaddedView(const ir::Value* value);
-// Whether `node` has regions or defines symbols, and so becomes bytecode rather than a kernel.
-bool IsControl(const ir::Node& node);
 
 // `value` with one operand of its producer replaced by another of the same type.
 ir::Value* WithOperand(const ir::Value* value, int index, ir::Value* operand);

@@ -58,4 +58,13 @@ std::unique_ptr<ir::Graph> Optimize(const ir::Graph& graph, const Options& optio
   return result;
 }
 
+ir::Module Optimize(const ir::Module& module, const Options& options, const Debugging& debugging) {
+  ir::Module optimized;
+  for (const std::unique_ptr<ir::Graph>& function : module.functions) {
+    if (debugging.after_pass) debugging.after_pass("import", *function);
+    optimized.functions.push_back(Optimize(*function, options, debugging));
+  }
+  return optimized;
+}
+
 }  // namespace hvm::passes

@@ -20,5 +20,7 @@ struct Debugging {
 // row-major in their own types. Throws ir::GraphError, perhaps only when a constant is read.
 std::unique_ptr<ir::Graph> Optimize(const ir::Graph& graph, const Options& options,
                                     const Debugging& debugging = {});
+// Likewise each function, which `after_pass` first sees as it came, after "import".
+ir::Module Optimize(const ir::Module& module, const Options& options, const Debugging& debugging);
 
 }  // namespace hvm::passes

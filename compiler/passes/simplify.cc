@@ -102,11 +102,11 @@ Value* ExpandLast(const Value* value, const ir::Expr& body) {
 
 Value* SimplifyValue(Value* value, Formulas& formulas) {
   const ir::Node& node = *value->producer;
-  if (node.op == "matmul" && node.operands[0]->dim(-1) == 1) {
+  if (ProducedBy(value, "matmul") && node.operands[0]->dim(-1) == 1) {
     Value* product = ops::Mul(node.operands[0], node.operands[1]);
     return product->type == value->type ? product : nullptr;
   }
-  if (!node.compute || node.op == "copy" || value->elements ||
+  if (!node.compute || IsBarrier(node) || value->elements ||
       Contains(node.compute->body, Kind::kReduce)) {
     return nullptr;
   }

@@ -2,14 +2,19 @@
 
 #include <map>
 
+#include "compiler/ir/traits.h"
+
 namespace hvm::passes {
 namespace {
 
 constexpr const char* kTie = "tie";
 
+bool IsMatmul(const ir::Node& node) { return TraitsOf(node).anchor == ir::Anchor::kMatmul; }
+bool IsLookup(const ir::Node& node) { return RoleOf(node, 0).is_table; }
+
 // The matrix whose transpose `node` multiplies by, or null.
 const ir::Constant* TransposedFactor(const ir::Node& node) {
-  if (node.op != "matmul" || node.operands[1]->rank() != 2) return nullptr;
+  if (!IsMatmul(node) || node.operands[1]->rank() != 2) return nullptr;
   const ir::ConstantPtr& weight = node.operands[1]->constant;
   if (!weight || !weight->permutation()) return nullptr;
   const auto& [axes, load] = weight->permutation()->compute;
@@ -36,7 +41,7 @@ void MarkTiedWeights(ir::Graph& graph) {
   }
   int64_t ties = 0;
   for (const auto& node : graph.nodes()) {
-    if (node->op != "gather") continue;
+    if (!IsLookup(*node)) continue;
     const auto tied = matmuls.find(node->operands[0]->constant.get());
     if (tied == matmuls.end()) continue;
     node->attributes[kTie] = tied->second->attributes.try_emplace(kTie, ties++).first->second;
@@ -45,10 +50,10 @@ void MarkTiedWeights(ir::Graph& graph) {
 
 void GatherFromPackedWeights(ir::Graph& graph, const FindPacking& find) {
   for (const auto& matmul : graph.nodes()) {
-    if (matmul->op != "matmul" || !matmul->attributes.contains(kTie)) continue;
+    if (!IsMatmul(*matmul) || !matmul->attributes.contains(kTie)) continue;
     const std::optional<PackedWeight> packed = find(*matmul);
     for (const auto& node : graph.nodes()) {
-      if (packed && node->op == "gather" && node->attributes.contains(kTie) &&
+      if (packed && IsLookup(*node) && node->attributes.contains(kTie) &&
           node->attributes.at(kTie) == matmul->attributes.at(kTie)) {
         ReadPacked(*node, *packed);
       }

@@ -12,9 +12,9 @@ add_custom_command(OUTPUT ${embedded}
   DEPENDS ${headers} embed_headers.cmake VERBATIM)
 
 hvm_library(hvm_toolchain
-  SOURCES build.cc files.cc headers.cc host_compiler.cc kernel_cache.cc process.cc targets.cc
-    ${embedded}
-  DEPS hvm_schema ${CMAKE_DL_LIBS})
+  SOURCES build.cc files.cc graph_dump.cc headers.cc host_compiler.cc kernel_cache.cc process.cc
+    targets.cc ${embedded}
+  DEPS hvm_ir hvm_schema ${CMAKE_DL_LIBS})
 if(HVM_CUDA)
   target_sources(hvm_toolchain PRIVATE nvrtc.cc)
   target_include_directories(hvm_toolchain SYSTEM PRIVATE ${HVM_CUDA_INCLUDE_DIR})

@@ -14,7 +14,7 @@ hvm_test(passes_test
     passes/recognition_test.cc
   DEPS hvm_optimize hvm_reference)
 hvm_test(ir_test
-  SOURCES ir/dim_test.cc ir/expr_test.cc schedule/index_width_test.cc
+  SOURCES ir/dim_test.cc ir/expr_test.cc ir/traits_test.cc schedule/index_width_test.cc
     schedule/gemv_test.cc fusion/fuse_test.cc
   DEPS hvm_schedule_cuda hvm_ops)
 if(HVM_CUDA)

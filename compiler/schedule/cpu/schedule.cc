@@ -10,7 +10,10 @@ Schedule ScheduleGroup(const fusion::Group& group, const Target& target) {
       return ScheduleElementwise(fusion::Fused(group));
     case fusion::Anchor::kCustom:
       return ScheduleCustom(fusion::Fused(group));
-    case fusion::Anchor::kRow:
+    case fusion::Anchor::kSoftmax:
+    case fusion::Anchor::kLogSoftmax:
+    case fusion::Anchor::kNormalize:
+    case fusion::Anchor::kReduce:
       return ScheduleRows(fusion::Fused(group));
     case fusion::Anchor::kMatmul:
       return ScheduleMatmul(fusion::Fused(group), Registers(target));
@@ -20,12 +23,14 @@ Schedule ScheduleGroup(const fusion::Group& group, const Target& target) {
       return SchedulePagedAttention(fusion::Fused(group), Registers(target));
     case fusion::Anchor::kSample:
       return ScheduleSample(fusion::Fused(group));
-    case fusion::Anchor::kOpaque:
-      if (group.root->op == "arg_sort") return ScheduleArgSort(fusion::Fused(group));
-      if (group.root->op == "last_update") return ScheduleLastUpdate(fusion::Fused(group));
-      break;
+    case fusion::Anchor::kArgSort:
+      return ScheduleArgSort(fusion::Fused(group));
+    case fusion::Anchor::kLastUpdate:
+      return ScheduleLastUpdate(fusion::Fused(group));
+    default:
+      throw ir::GraphError("the cpu target has no kernel for the operator '" + group.root->op +
+                           "'");
   }
-  throw ir::GraphError("the cpu target has no kernel for the operator '" + group.root->op + "'");
 }
 
 }  // namespace hvm::schedule::cpu

@@ -26,12 +26,23 @@ Schedule ScheduleGroup(const fusion::Group& group, const Target& target) {
     if (std::optional<Schedule> gemm = ScheduleGemm(*space, fused, target)) return *std::move(gemm);
     return Choose(*space, fused, target);
   }
-  if (group.anchor == fusion::Anchor::kRow) return ScheduleRows(fused, Gpu(target));
-  if (group.anchor == fusion::Anchor::kNone) return ScheduleElementwise(fused, Gpu(target));
-  if (group.anchor == fusion::Anchor::kSample) return ScheduleSample(fused, Gpu(target));
-  if (group.root->op == "arg_sort") return ScheduleArgSort(fused, Gpu(target));
-  if (group.root->op == "last_update") return ScheduleLastUpdate(fused, Gpu(target));
-  throw ir::GraphError("there is no GPU kernel for the operator '" + group.root->op + "'");
+  switch (group.anchor) {
+    case fusion::Anchor::kNone:
+      return ScheduleElementwise(fused, Gpu(target));
+    case fusion::Anchor::kSoftmax:
+    case fusion::Anchor::kLogSoftmax:
+    case fusion::Anchor::kNormalize:
+    case fusion::Anchor::kReduce:
+      return ScheduleRows(fused, Gpu(target));
+    case fusion::Anchor::kSample:
+      return ScheduleSample(fused, Gpu(target));
+    case fusion::Anchor::kArgSort:
+      return ScheduleArgSort(fused, Gpu(target));
+    case fusion::Anchor::kLastUpdate:
+      return ScheduleLastUpdate(fused, Gpu(target));
+    default:
+      throw ir::GraphError("there is no GPU kernel for the operator '" + group.root->op + "'");
+  }
 }
 
 }  // namespace hvm::schedule::cuda

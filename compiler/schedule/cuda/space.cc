@@ -85,7 +85,7 @@ std::string Key(const fusion::Fused& fused, const Target& target, const Point& p
   }
   if (const auto encoding = ir::EncodingOf(fused.root())) words.emplace_back(ir::Name(*encoding));
   // A user who lists other values to tune expects a new search.
-  if (ops::IsCustom(fused.root())) {
+  if (fused.group().anchor == fusion::Anchor::kCustom) {
     for (const auto& [name, values] : ops::OperatorOf(fused.root()).tunables) {
       words.push_back(absl::StrCat(name, "=", absl::StrJoin(values, ",")));
     }

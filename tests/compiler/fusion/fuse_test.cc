@@ -10,7 +10,7 @@
 #include "compiler/ops/reduce.h"
 #include "compiler/ops/views.h"
 
-namespace hvm::passes {
+namespace hvm::fusion {
 namespace {
 
 struct FuseTest : testing::Test {
@@ -132,4 +132,4 @@ TEST_F(FuseTest, AChainOfStencilsDoesNotExplode) {
 }
 
 }  // namespace
-}  // namespace hvm::passes
+}  // namespace hvm::fusion

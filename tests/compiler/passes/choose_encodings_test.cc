@@ -25,7 +25,7 @@ TEST_F(ChooseEncodingsTest, LeavesWhatIsNoLargeMatrixOfFloats) {
   Return(ops::Matmul(Input("d", {s_, 64}), Input("e", {64, 64})));
   Return(ops::Matmul(Input("f", {s_, 64}, DType::kF64), Weight("wide", {64, 64}, DType::kF64)));
   ChooseEncodings(graph_, ir::Encoding::kInt8);
-  EXPECT_FALSE(HasEncodings(graph_));
+  for (const auto& node : graph_.nodes()) EXPECT_FALSE(ir::EncodingOf(*node));
 }
 
 }  // namespace
