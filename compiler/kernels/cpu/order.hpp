@@ -1,8 +1,8 @@
 // Sorting and the inverse of a list of indices, each in time that is linear in the elements.
 #pragma once
 
-#include "compiler/kernels/common/ranked.hpp"
 #include "compiler/kernels/cpu/prelude.hpp"
+#include "compiler/kernels/common/ranked.hpp"
 
 namespace hvm::kernel {
 

@@ -2,9 +2,9 @@
 // task takes one QueryTile through the keys that it sees.
 #pragma once
 
-#include "compiler/kernels/common/pages.hpp"
 #include "compiler/kernels/cpu/flash.hpp"
 #include "compiler/kernels/cpu/run.hpp"
+#include "compiler/kernels/common/pages.hpp"
 
 namespace hvm::kernel {
 

@@ -5,8 +5,8 @@
 // the others, a word has the column's next eight codes, so that unpacking needs no shuffle.
 #pragma once
 
-#include "compiler/kernels/common/encoding.hpp"
 #include "compiler/kernels/cpu/prelude.hpp"
+#include "compiler/kernels/common/encoding.hpp"
 
 namespace hvm::kernel {
 

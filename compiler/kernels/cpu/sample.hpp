@@ -1,8 +1,8 @@
 // Sampling, with a task for each sequence.
 #pragma once
 
-#include "compiler/kernels/common/sampler.hpp"
 #include "compiler/kernels/cpu/prelude.hpp"
+#include "compiler/kernels/common/sampler.hpp"
 
 namespace hvm::kernel {
 

@@ -5,8 +5,8 @@
 // a long row costs little more than the first launch.
 #pragma once
 
-#include "compiler/kernels/common/ranked.hpp"
 #include "compiler/kernels/cuda/intrinsics.cuh"
+#include "compiler/kernels/common/ranked.hpp"
 
 namespace hvm::kernel {
 

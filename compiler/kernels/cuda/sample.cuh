@@ -1,8 +1,8 @@
 // Sampling, with a cluster of kBlocks blocks for each sequence.
 #pragma once
 
-#include "compiler/kernels/common/sampler.hpp"
 #include "compiler/kernels/cuda/task_mapping.cuh"
+#include "compiler/kernels/common/sampler.hpp"
 
 namespace hvm::kernel {
 

@@ -12,9 +12,9 @@
 // ReadK give a norm's operand, and FinishQ and FinishK a function of the scale that makes the rest.
 #pragma once
 
-#include "compiler/kernels/common/pages.hpp"
 #include "compiler/kernels/cuda/attention/flash.cuh"
 #include "compiler/kernels/cuda/rows/statistics.cuh"
+#include "compiler/kernels/common/pages.hpp"
 
 namespace hvm::kernel {
 

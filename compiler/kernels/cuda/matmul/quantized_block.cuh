@@ -11,8 +11,8 @@
 // The two codes of a pair are at the same place in the two halves of a word.
 #pragma once
 
-#include "compiler/kernels/common/encoding.hpp"
 #include "compiler/kernels/cuda/task_mapping.cuh"
+#include "compiler/kernels/common/encoding.hpp"
 
 namespace hvm::kernel {
 
