@@ -5,21 +5,34 @@ hvm_library(hvm_mapped_file SOURCES mapped_file.cc DEPS hvm_ir hvm_schema)
 
 add_subdirectory(onnx)
 
+# Each file of models/ registers itself by being there: see family.h.
+file(GLOB models CONFIGURE_DEPENDS models/*.cc)
+list(TRANSFORM models REPLACE "^.*/(.*)\\.cc$" "HVM_MODEL(\\1)" OUTPUT_VARIABLE lines)
+list(JOIN lines "\n" lines)
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/compiler/frontend/models.inc
+  CONTENT "${lines}\n")
+
 hvm_library(hvm_hf
   SOURCES
-    decoder/decoder.cc
-    models/decoder_families.cc
-    models/encoder.cc
     checkpoint/http.cc
     checkpoint/hub.cc
     checkpoint/hub_client.cc
     checkpoint/import.cc
     checkpoint/json.cc
     checkpoint/tokenizer.cc
-    layers/layers.cc
-    layers/pooling.cc
-    layers/rotary.cc
     checkpoint/weights.cc
+    decoder/decoder.cc
+    encoder/encoder.cc
+    encoder/pooling.cc
+    family.cc
+    layers/activation.cc
+    layers/attention.cc
+    layers/linear.cc
+    layers/mlp.cc
+    layers/module.cc
+    layers/norm.cc
+    layers/rope.cc
+    ${models}
   DEPS hvm_mapped_file hvm_ops hvm_schema nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 # Only the headers: the library is loaded when a download needs it.
 target_include_directories(hvm_hf SYSTEM PRIVATE ${CURL_INCLUDE_DIRS})

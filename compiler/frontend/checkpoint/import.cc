@@ -4,13 +4,12 @@
 #include <array>
 #include <filesystem>
 
-#include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "compiler/frontend/checkpoint/hub.h"
 #include "compiler/frontend/checkpoint/tokenizer.h"
 #include "compiler/frontend/decoder/decoder.h"
+#include "compiler/frontend/encoder/encoder.h"
+#include "compiler/frontend/family.h"
 #include "compiler/frontend/mapped_file.h"
-#include "compiler/frontend/models/encoder.h"
 #include "schema/language_model.h"
 
 namespace hvm::hf {
@@ -50,15 +49,15 @@ void WarnOfSearchSettings(const Json& generation, const Reporter& reporter) {
   }
 }
 
-void AddGeneration(const std::string& folder, const Json& config, const DecoderSpec& spec,
+void AddGeneration(const std::string& folder, const Json& config, const Json& settings,
                    const Reporter& reporter, schema::LanguageModel& model) {
   const std::string path = folder + "/generation_config.json";
   const Json generation = std::filesystem::exists(path) ? Json::Read(path) : config;
   WarnOfSearchSettings(generation, reporter);
   const Json ends =
-      generation["eos_token_id"].Or(config["eos_token_id"]).Or(spec.config["eos_token_id"]);
+      generation["eos_token_id"].Or(config["eos_token_id"]).Or(settings["eos_token_id"]);
   for (const Json& end : ends.is_array() || !ends ? ends.Items() : std::vector{ends}) {
-    if (end.Integer() >= 0 && end.Integer() < spec.vocabulary)
+    if (end.Integer() >= 0 && end.Integer() < model.vocabulary)
       model.end_tokens.push_back(static_cast<int32_t>(end.Integer()));
   }
   const auto real = [&](const char* key, double otherwise) {
@@ -72,55 +71,35 @@ void AddGeneration(const std::string& folder, const Json& config, const DecoderS
   model.sampling.min_p = real("min_p", 0);
 }
 
-void CheckIsCausalModel(const Json& config) {
-  if (const Json causal = config["is_causal"]; causal && !causal.Flag()) causal.Refuse();
-  for (const Json& architecture : config["architectures"].Items()) {
-    const std::string name = architecture.Text();
-    if (!name.ends_with("ForCausalLM") && !name.ends_with("ForConditionalGeneration") &&
-        !name.ends_with("Model")) {
-      architecture.Refuse();
-    }
-  }
-}
-
 Checkpoint Import(const std::string& folder, const ImportOptions& options) {
   const Json config = Json::Read(folder + "/config.json");
   if (config["quantization_config"]) config["quantization_config"].Refuse();
-  const std::string model_type = config["model_type"].Text();
-  const std::optional<DecoderSpec> decoder = FindDecoder(model_type, config);
-  if (!decoder && std::ranges::count(EncoderTypes(), model_type) == 0) {
-    config["model_type"].Fail(absl::StrCat(
-        "which is not supported. The decoders are ", absl::StrJoin(DecoderTypes(), ", "),
-        "; the encoders are ", absl::StrJoin(EncoderTypes(), ", ")));
-  }
+  const auto [family, settings] = Identify(config);
   const Weights weights = options.random_weights
                               ? Weights::Random(options.dtype.value_or(DeclaredType(config)))
                               : Weights::Open(folder);
   const DType stored = options.dtype.value_or(weights.dtype());
   // A change of type goes by way of f32, where the rewrites can see what must stay wide or
   // overflows.
-  Layers layers(weights, stored == weights.dtype() ? stored : DType::kF32);
+  const DType built = stored == weights.dtype() ? stored : DType::kF32;
+  Parameters parameters(weights, built, stored);
+  const Module root(settings, parameters);
 
   Checkpoint checkpoint;
-  if (stored != layers.dtype()) checkpoint.dtype = stored;
+  if (stored != built) checkpoint.dtype = stored;
   schema::LanguageModel model;
-  if (decoder) {
-    CheckIsCausalModel(config);
-    checkpoint.module = BuildDecoder(*decoder, layers, stored);
-    checkpoint.state = {schema::decoder::kKvCache, schema::decoder::kTokenCounts};
-    model.context_length = static_cast<int32_t>(decoder->context);
-    model.vocabulary = static_cast<int32_t>(decoder->vocabulary);
-    model.page_size = kPageSize;
-    const auto [least, most] =
-        std::ranges::minmax(decoder->layers, {}, &DecoderSpec::Layer::window);
-    model.window = static_cast<int32_t>(least.window > 0 ? most.window : 0);
-    AddGeneration(folder, config, *decoder, options.reporter, model);
+  if (const auto logits = family.decoder) {
+    if (const Json causal = settings["is_causal"]; causal && !causal.Flag()) causal.Refuse();
+    Decoder decoder = BuildDecoder([&](Step& step) { return logits(root, step); },
+                                   settings["max_position_embeddings"].Size(), stored);
+    checkpoint.module = std::move(decoder.module);
+    checkpoint.state = std::move(decoder.state);
+    model = std::move(decoder.model);
+    AddGeneration(folder, config, settings, options.reporter, model);
   } else {
-    Encoder encoder = BuildEncoder(folder, config, layers);
+    Encoder encoder = BuildEncoder(folder, family.encoder, root);
     checkpoint.module = std::move(encoder.module);
-    model.kind = schema::LanguageModel::Kind::kEncoder;
-    model.context_length = static_cast<int32_t>(encoder.context);
-    model.vocabulary = static_cast<int32_t>(encoder.vocabulary);
+    model = std::move(encoder.model);
   }
   AddTokenizer(folder, model, checkpoint.assets);
   if (!options.random_weights && !checkpoint.assets.contains(schema::kTokenizerAsset)) {

@@ -34,16 +34,25 @@ Json Json::operator[](const std::string& key) const {
   static const SortedJson kNull;
   if (*this && !value_->is_object()) Fail("not an object");
   const auto found = value_->find(key);
+  if (found == value_->end() && aliases_.contains(key)) return (*this)[aliases_.at(key)];
   return {{value_, found == value_->end() ? &kNull : &*found},
           file_,
           key_.empty() ? key : absl::StrCat(key_, ".", key)};
 }
 
 Json Json::WithDefaults(const Json& defaults) const {
+  if (!*this) return defaults;
   if (!value_->is_object()) Fail("not an object");
+  if (!defaults) return *this;
   auto merged = std::make_shared<SortedJson>(*defaults.value_);
   merged->update(*value_);
   return {std::move(merged), file_, key_};
+}
+
+Json Json::WithAliases(std::map<std::string, std::string> aliases) const {
+  Json json = *this;
+  json.aliases_ = std::move(aliases);
+  return json;
 }
 
 Json::operator bool() const { return !value_->is_null(); }

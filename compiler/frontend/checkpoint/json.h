@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <nlohmann/json_fwd.hpp>
 #include <string>
@@ -29,6 +30,8 @@ class Json {
   Json operator[](const std::string& key) const;
   // This object, and those of `defaults`' keys that it leaves out. A key that is null stays so.
   Json WithDefaults(const Json& defaults) const;
+  // This object, in which each of the map's keys stands for its value where it is missing itself.
+  Json WithAliases(std::map<std::string, std::string> aliases) const;
   // Whether it is anything but null.
   explicit operator bool() const;
   Json Or(const Json& other) const { return *this ? *this : other; }
@@ -54,6 +57,7 @@ class Json {
   std::shared_ptr<const SortedJson> value_;
   std::string file_;
   std::string key_;
+  std::map<std::string, std::string> aliases_;
 };
 
 }  // namespace hvm::hf

@@ -1,14 +1,24 @@
-// Builds a decoder's two functions, as schema/language_model.h lays them down.
+// The shell of every decoder. It declares a step's inputs and state as schema/language_model.h lays
+// them down, picks the rows that want logits, and samples.
 #pragma once
 
-#include "compiler/frontend/models/decoder_families.h"
+#include <cstdint>
+#include <set>
+#include <string>
+
+#include "compiler/frontend/layers/step.h"
 #include "compiler/ir/graph.h"
+#include "schema/language_model.h"
 
 namespace hvm::hf {
 
-inline constexpr int kPageSize = 16;
+struct Decoder {
+  ir::Module module;
+  std::set<std::string> state;  // The inputs that are written in place.
+  schema::LanguageModel model;  // All but what the tokenizer and generation_config.json say.
+};
 
 // `stored` is the type that the model will be stored in, and so the KV cache's.
-ir::Module BuildDecoder(const DecoderSpec& spec, Layers& layers, DType stored);
+Decoder BuildDecoder(const Body& body, int64_t context, DType stored);
 
 }  // namespace hvm::hf

@@ -1,4 +1,4 @@
-#include "compiler/frontend/layers/pooling.h"
+#include "compiler/frontend/encoder/pooling.h"
 
 #include <array>
 #include <filesystem>

@@ -1,8 +1,10 @@
-#include "compiler/frontend/layers/rotary.h"
+#include "compiler/frontend/layers/rope.h"
 
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+
+#include "compiler/frontend/layers/attention.h"
 
 namespace hvm::hf {
 namespace {
@@ -49,10 +51,13 @@ double YarnAmplitude(const Json& scaling, double factor) {
                                                                      : growth(1));
 }
 
-}  // namespace
+struct Rope {
+  std::vector<float> frequencies;  // In radians a position, for each pair of features.
+  double amplitude = 1;
+};
 
-Rotary Rotary::FromConfig(const Json& config, const Json& scaling, const Json& base,
-                          int64_t head_size) {
+Rope ReadRope(const Json& config, const Json& scaling, const Json& base) {
+  const int64_t head_size = Heads::FromConfig(config).size;
   const Json partial = scaling["partial_rotary_factor"].Or(config["partial_rotary_factor"]);
   if (partial.RealOr(1) != 1) partial.Refuse();
   const double theta = scaling["rope_theta"].Or(base).Real();
@@ -63,7 +68,7 @@ Rotary Rotary::FromConfig(const Json& config, const Json& scaling, const Json& b
   const Json type = scaling["rope_type"].Or(scaling["type"]);
   const std::string kind = type ? type.Text() : "default";
 
-  Rotary rotary;
+  Rope rope;
   double factor = 1;
   Ramp ramp = [](int64_t, double) { return 1.0; };
   if (kind == "linear" || kind == "llama3") {
@@ -72,7 +77,7 @@ Rotary Rotary::FromConfig(const Json& config, const Json& scaling, const Json& b
   } else if (kind == "yarn") {
     factor = scaling["factor"].RealOr(longest / original);
     ramp = YarnRamp(scaling, original, theta, static_cast<double>(head_size));
-    rotary.amplitude = YarnAmplitude(scaling, factor);
+    rope.amplitude = YarnAmplitude(scaling, factor);
   } else if (kind != "default") {
     type.Refuse();
   }
@@ -80,33 +85,46 @@ Rotary Rotary::FromConfig(const Json& config, const Json& scaling, const Json& b
   for (int64_t pair = 0; pair < head_size / 2; ++pair) {
     const double frequency =
         std::pow(theta, -2 * static_cast<double>(pair) / static_cast<double>(head_size));
-    rotary.frequencies.push_back(
+    rope.frequencies.push_back(
         static_cast<float>(std::lerp(frequency, frequency / factor, ramp(pair, frequency))));
   }
-  return rotary;
+  return rope;
 }
 
-ir::Value* Rotary::Turns(ir::Value* positions) const {
+}  // namespace
+
+ir::Value* RopeAngles(const Json& config, const Json& parameters, const Json& base,
+                      ir::Value* positions) {
+  const Rope rope = ReadRope(config, parameters, base);
   ir::Graph& graph = *positions->graph;
-  const int64_t half = std::ssize(frequencies);
+  const int64_t half = std::ssize(rope.frequencies);
   std::vector<ir::Expr> elements;
-  for (const float frequency : frequencies) elements.push_back(ir::Float(frequency));
+  for (const float frequency : rope.frequencies) elements.push_back(ir::Float(frequency));
   ir::Value* table = graph.AddElements({DType::kF32, {half}}, elements);
   return graph.Define(
-      "rotary_turns", {positions, table}, {DType::kF32, {positions->dim(0), 2, 2 * half}},
+      "rope_angles", {positions, table}, {DType::kF32, {positions->dim(0), 2, 2 * half}},
       [&](const auto& in, const ir::Position& at) {
         const ir::Expr angle = ir::Cast(in[0]({at[0]}), DType::kF32) * in[1]({at[2] % half});
         const ir::Expr sine = ir::Call(ir::Fn::kSin, {angle});
         const ir::Expr signed_sine = ir::Select(ir::InRange(at[2], half), -sine, sine);
         return ir::Select(ir::InRange(at[1], 1), ir::Call(ir::Fn::kCos, {angle}), signed_sine) *
-               ir::Float(amplitude);
+               ir::Float(rope.amplitude);
       });
 }
 
-ir::Value* Rotate(ir::Value* x, ir::Value* turns) {
+ir::Value* RopeAngles(const Json& config, ir::Value* positions) {
+  const Json parameters =
+      config[config["rope_scaling"].Keys().empty() ? "rope_parameters" : "rope_scaling"];
+  for (const char* layer_type : {"full_attention", "sliding_attention"}) {
+    if (parameters[layer_type]) parameters.Fail("but this family has one RoPE for all layers");
+  }
+  return RopeAngles(config, parameters, config["rope_theta"], positions);
+}
+
+ir::Value* Rotate(ir::Value* x, ir::Value* angles) {
   const ir::Dim size = x->dim(2);
   return x->graph->Define(
-      "rotate", {x, turns}, x->type, [&](const auto& in, const ir::Position& at) {
+      "rotate", {x, angles}, x->type, [&](const auto& in, const ir::Position& at) {
         const ir::Expr partner = in[0]({at[0], at[1], (at[2] + size / 2) % size});
         return in[0](at) * in[1]({at[0], 0, at[2]}) + partner * in[1]({at[0], 1, at[2]});
       });

@@ -1,0 +1,101 @@
+#include "compiler/frontend/layers/attention.h"
+
+#include <cmath>
+
+#include "absl/strings/str_cat.h"
+#include "compiler/frontend/layers/linear.h"
+#include "compiler/frontend/layers/rope.h"
+#include "compiler/ops/anchors.h"
+#include "compiler/ops/heads.h"
+#include "compiler/ops/views.h"
+
+namespace hvm::hf {
+
+using ir::Value;
+
+Heads Heads::FromConfig(const Json& config) {
+  constexpr int64_t kMaxHeads = 1024;
+  const Json queries = config["num_attention_heads"];
+  const Json keys = config["num_key_value_heads"].Or(queries);
+  const int64_t size = config["head_dim"] ? config["head_dim"].Size()
+                                          : config["hidden_size"].Size() / queries.Size();
+  if (queries.Size() > kMaxHeads) {
+    throw ir::GraphError(absl::StrCat("there are ", queries.Size(),
+                                      " attention heads, but the limit is ", kMaxHeads));
+  }
+  if (queries.Size() % keys.Size() != 0) keys.Fail("which does not divide the number of heads");
+  if (size == 0 || size % 8 != 0 || size > ops::kMaxHeadSize) {
+    throw ir::GraphError(absl::StrCat("the head size is ", size, "; only multiples of 8 up to ",
+                                      ops::kMaxHeadSize, " are supported"));
+  }
+  return {queries.Size(), keys.Size(), size};
+}
+
+Value* SelfAttention(const Module& self, Value* x, Step& step, const AttentionOptions& options) {
+  const Heads heads = Heads::FromConfig(self.config());
+  Value* qkv = MergedLinear({{self["q_proj"], heads.queries * heads.size},
+                             {self["k_proj"], heads.keys * heads.size},
+                             {self["v_proj"], heads.keys * heads.size}},
+                            x, options.qkv_bias);
+  return Linear(self["o_proj"], AttendHeads(self, qkv, step, options), x->dim(-1).offset(),
+                options.output_bias);
+}
+
+Value* AttendHeads(const Module& self, Value* qkv, Step& step, const AttentionOptions& options) {
+  const Heads heads = Heads::FromConfig(self.config());
+  self.Enter(*qkv->graph);
+  const auto split = [&](int64_t first, int64_t count) {
+    return ops::Reshape(ops::Slice(qkv, 1, first * heads.size, count * heads.size),
+                        {qkv->dim(0), count, heads.size});
+  };
+  // Queries and keys stay together, so that one kernel normalises both.
+  Value* qk = split(0, heads.queries + heads.keys);
+  if (options.head_norms) {
+    qk = RmsNormOfHeads({{self["q_norm"], heads.queries}, {self["k_norm"], heads.keys}}, qk,
+                        *options.head_norms);
+  }
+  self.Enter(*qkv->graph);
+  const auto rotated = [&](int64_t first, int64_t count) {
+    Value* part = ops::Slice(qk, 1, first, count);
+    return options.rope != nullptr ? Rotate(part, options.rope) : part;
+  };
+  Value* q = rotated(0, heads.queries);
+  Value* k = rotated(heads.queries, heads.keys);
+  Value* v = split(heads.queries + heads.keys, heads.keys);
+  Value* y = step.Attend(q, k, v,
+                         {.scale = options.scale.value_or(1 / std::sqrt(heads.size)),
+                          .window = options.window,
+                          .soft_cap = options.soft_cap});
+  return ops::Reshape(y, {qkv->dim(0), heads.queries * heads.size});
+}
+
+Value* BidirectionalAttention(const Module& query, const Module& key, const Module& value, Value* x,
+                              Value* bias) {
+  const int64_t hidden = x->dim(-1).offset();
+  const Json heads = query.config()["num_attention_heads"];
+  if (hidden % heads.Size() != 0) heads.Fail("which does not divide the hidden size");
+  const int64_t head_size = hidden / heads.Size();
+  Value* qkv = MergedLinear({{query, hidden}, {key, hidden}, {value, hidden}}, x, true);
+  const auto part = [&](int64_t i) {
+    return ops::SplitHeads(ops::Slice(qkv, 2, i * hidden, hidden), heads.Size());
+  };
+  Value* q = part(0);
+  Value* k = part(1);
+  Value* v = part(2);
+  return ops::MergeHeads(ops::Attend(q, k, v, bias, 1 / std::sqrt(head_size), /*causal=*/false));
+}
+
+int64_t Window(const Module& layer, bool slides) {
+  const Json& config = layer.config();
+  if (const Json types = config["layer_types"]) {
+    const std::vector<Json> items = types.Items();
+    if (std::ssize(items) != config["num_hidden_layers"].Size())
+      types.Fail("not one for each layer");
+    const Json& type = items[layer.layer()];
+    slides = type.Text() == "sliding_attention";
+    if (!slides && type.Text() != "full_attention") type.Refuse();
+  }
+  return slides ? config["sliding_window"].Size() : 0;
+}
+
+}  // namespace hvm::hf

@@ -1,0 +1,17 @@
+// The gated MLP: SwiGLU, GeGLU and their kin.
+#pragma once
+
+#include "compiler/frontend/layers/activation.h"
+#include "compiler/frontend/layers/module.h"
+
+namespace hvm::hf {
+
+struct MlpOptions {
+  bool bias = false;
+  Activation activation = nullptr;  // By default, hidden_act.
+};
+
+// down_proj(activation(gate_proj(x)) * up_proj(x)), which is intermediate_size wide.
+ir::Value* GatedMlp(const Module& self, ir::Value* x, const MlpOptions& options = {});
+
+}  // namespace hvm::hf

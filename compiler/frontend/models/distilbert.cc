@@ -1,0 +1,58 @@
+// DistilBERT: BERT with no token types, under other names.
+#include "compiler/frontend/models/prelude.h"
+#include "compiler/ops/constants.h"
+
+namespace hvm::hf::distilbert {
+namespace {
+
+Value* Norm(const Module& self, Value* x) { return LayerNorm(self, x, 1e-12); }
+
+Value* Dense(const Module& self, Value* x, const char* size = "hidden_size") {
+  return Linear(self, x, self.config()[size].Size(), true);
+}
+
+Value* Embeddings(const Module& model, Value* ids) {
+  const Module self = model["embeddings"];
+  Value* x = EmbedTokens(self["word_embeddings"], ids);
+  Value* zero = ops::ScalarLike(ids, 0);
+  Value* positions = ops::Range(zero, ops::ScalarLike(ids, 1), ids->dim(1));
+  x = Add(x, Embed(self["position_embeddings"], positions,
+                   model.config()["max_position_embeddings"].Size()));
+  return Norm(self["LayerNorm"], x);
+}
+
+Value* Encode(const Module& model, Value* x, Value* bias) {
+  const Activation activation = FindActivation(model.config()["activation"]);
+  for (const Module& layer : model.Layers("transformer.layer")) {
+    const Module self = layer["attention"];
+    Value* y = BidirectionalAttention(self["q_lin"], self["k_lin"], self["v_lin"], x, bias);
+    x = Norm(layer["sa_layer_norm"], Add(x, Dense(self["out_lin"], y)));
+    y = activation(Dense(layer["ffn.lin1"], x, "hidden_dim"));
+    x = Norm(layer["output_layer_norm"], Add(x, Dense(layer["ffn.lin2"], y)));
+  }
+  return x;
+}
+
+Value* Head(const Module& model, Value* first, int64_t labels) {
+  return Linear(model["classifier"], ops::Relu(Dense(model["pre_classifier"], first)), labels,
+                true);
+}
+
+constexpr const char* kDefaults = R"({
+  "vocab_size": 30522, "dim": 768, "n_layers": 6, "n_heads": 12, "hidden_dim": 3072,
+  "activation": "gelu", "max_position_embeddings": 512})";
+
+}  // namespace
+
+std::vector<Family> Families() {
+  return {{.model_type = "distilbert",
+           .classes = {"DistilBertModel", "DistilBertForMaskedLM",
+                       "DistilBertForSequenceClassification"},
+           .defaults = {kDefaults},
+           .aliases = {{"hidden_size", "dim"},
+                       {"num_attention_heads", "n_heads"},
+                       {"num_hidden_layers", "n_layers"}},
+           .encoder = {Embeddings, Encode, Head}}};
+}
+
+}  // namespace hvm::hf::distilbert

@@ -1,0 +1,18 @@
+// What a family's file is written with.
+#pragma once
+
+#include "compiler/frontend/family.h"
+#include "compiler/frontend/layers/activation.h"
+#include "compiler/frontend/layers/attention.h"
+#include "compiler/frontend/layers/linear.h"
+#include "compiler/frontend/layers/mlp.h"
+#include "compiler/frontend/layers/norm.h"
+#include "compiler/frontend/layers/rope.h"
+#include "compiler/ops/elementwise.h"
+
+namespace hvm::hf {
+
+using ir::Value;
+using ops::Add;
+
+}  // namespace hvm::hf
