@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "schema/sampling.h"
 
 namespace hvm::schema {
 
@@ -16,18 +17,6 @@ namespace hvm::schema {
 inline constexpr const char* kLanguageModelAsset = "language_model";  // From Encode, below.
 inline constexpr const char* kTokenizerAsset = "tokenizer.json";
 inline constexpr const char* kChatTemplateAsset = "chat_template.jinja";
-
-struct Sampling {
-  float temperature = 0;  // 0 takes the most likely token.
-  int32_t top_k = 0;      // 0 keeps every token.
-  float top_p = 1;
-  float min_p = 0;
-  float repetition_penalty = 1;
-  float presence_penalty = 0;
-  float frequency_penalty = 0;
-
-  bool operator==(const Sampling&) const = default;
-};
 
 struct LanguageModel {
   enum class Kind : uint8_t { kDecoder, kEncoder };
@@ -44,6 +33,11 @@ struct LanguageModel {
   int32_t window = 0;
   std::vector<int32_t> end_tokens;
   Sampling sampling;  // For what a request leaves unset.
+  // These hold for every request, and mean what they do in transformers' GenerationConfig.
+  std::vector<int32_t> suppress_tokens;             // Never chosen.
+  std::vector<int32_t> begin_suppress_tokens;       // Never chosen as an answer's first token.
+  std::vector<std::vector<int32_t>> bad_words_ids;  // The last of each never follows the others.
+  std::vector<std::string> stop_strings;
 
   bool operator==(const LanguageModel&) const = default;
 };

@@ -293,9 +293,41 @@ typedef struct hvm_sampling {
   float frequency_penalty;
 } hvm_sampling;
 
+// A row of the library's table of sampling options: the fields of hvm_sampling, and others.
+typedef struct hvm_sampling_option {
+  size_t struct_size;
+  const char* name;  // As in "top_p".
+  const char* help;
+  int32_t is_integer;
+  double min;  // Both ends are included.
+  double max;
+} hvm_sampling_option;
+
+// NULL if `index` is out of range.
+HVM_API const hvm_sampling_option* hvm_sampling_option_get(size_t index);
+
+// A value for the sampling option of this name.
+typedef struct hvm_setting {
+  const char* name;
+  double value;
+} hvm_setting;
+
+// Added to a token's logit before anything else is done to it. -INFINITY bans the token.
+typedef struct hvm_logit_bias {
+  int32_t token;
+  float bias;
+} hvm_logit_bias;
+
+typedef int32_t hvm_echo;
+enum {
+  HVM_ECHO_NONE = 0,
+  HVM_ECHO_PROMPT = 1,       // The prompt's tokens come before the answer's.
+  HVM_ECHO_PROMPT_ONLY = 2,  // Likewise, and there is no answer.
+};
+
 typedef struct hvm_generator_stats {
   size_t struct_size;
-  int64_t context_length;  // The most tokens in a prompt and its answer.
+  int64_t context_length;  // The most tokens in a prompt and its answer, given the KV cache.
   int64_t vocabulary;      // Token ids are below this.
   int64_t pages;
   int64_t free_pages;  // Those that no request holds. They may keep a prefix for reuse.
@@ -342,6 +374,23 @@ typedef struct hvm_request {
   // sampled, and each comes with its log-probability. An end token among them does not end it.
   const int32_t* answer;
   size_t answer_count;
+
+  const hvm_setting* settings;  // These override `sampling`.
+  size_t setting_count;
+  const hvm_logit_bias* logit_biases;
+  size_t logit_bias_count;
+  const int32_t* stop_tokens;  // Further end tokens, which `ignore_end_tokens` leaves in force.
+  size_t stop_token_count;
+  // An echoed token comes as any other does, with its text, log-probability and alternatives. The
+  // first follows nothing, so its log-probability is NaN and it has no alternatives or logits.
+  hvm_echo echo;
+
+  // Any bytes. Requests share cached prefixes only if their scopes are equal.
+  hvm_string scope;
+  // If not 0, the requests of this scope and this number are one client's one request, such as its
+  // `n` choices. They get one request's share of the generator between them, and they share their
+  // prompt even where prefixes are not reused. Use each number once.
+  uint64_t group;
 } hvm_request;
 
 typedef struct hvm_token {
@@ -400,8 +449,9 @@ HVM_API hvm_error* hvm_generator_encode(const hvm_generator* generator, const hv
                                         int32_t* tokens, size_t capacity, size_t* count);
 
 // Checks and tokenizes the request on the calling thread, and queues it. Nothing of `request` need
-// outlive the call. Once accepted, a request fails only if the device does, or if it cannot be run
-// even alone, as when working memory has run out. The latter disturbs no other request.
+// outlive the call. Once accepted, a request fails only if the device does, if it cannot be run
+// even alone, as when working memory has run out, or if its logits are not finite (HVM_ERROR_FILE).
+// The last two disturb no other request.
 HVM_API hvm_error* hvm_generator_submit(hvm_generator* generator, const hvm_request* request,
                                         hvm_generation** generation);
 // Cancels it. Its `notify` is not called after this returns.

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -38,7 +39,14 @@ struct Sampling {
   std::optional<float> repetition_penalty;
   std::optional<float> presence_penalty;
   std::optional<float> frequency_penalty;
+  std::map<std::string, double> settings;  // Any of SamplingOptions(), as in {"min_tokens", 8}.
 };
+
+inline std::vector<hvm_sampling_option> SamplingOptions() {
+  std::vector<hvm_sampling_option> options;
+  while (const auto* option = hvm_sampling_option_get(options.size())) options.push_back(*option);
+  return options;
+}
 
 // Set one of `text`, `messages` and `tokens`.
 struct Request {
@@ -57,6 +65,11 @@ struct Request {
   bool logits = false;
   std::function<void()> notify;  // It must not throw.
   std::vector<int32_t> answer;
+  std::map<int32_t, float> logit_bias;
+  std::vector<int32_t> stop_tokens;
+  hvm_echo echo = HVM_ECHO_NONE;
+  std::string scope;
+  uint64_t group = 0;
 };
 
 struct Token {
@@ -176,6 +189,11 @@ class Generator {
     std::vector<hvm_string> stops;
     for (const std::string& stop : request.stop_strings)
       stops.push_back({stop.data(), stop.size()});
+    std::vector<hvm_setting> settings;
+    for (const auto& [name, value] : request.sampling.settings)
+      settings.push_back({name.c_str(), value});
+    std::vector<hvm_logit_bias> biases;
+    for (const auto& [token, bias] : request.logit_bias) biases.push_back({token, bias});
     auto state = std::make_unique<Generation::State>();
     state->notify = request.notify;
 
@@ -191,6 +209,15 @@ class Generator {
     raw.logits = request.logits ? 1 : 0;
     raw.answer = request.answer.data();
     raw.answer_count = request.answer.size();
+    raw.settings = settings.data();
+    raw.setting_count = settings.size();
+    raw.logit_biases = biases.data();
+    raw.logit_bias_count = biases.size();
+    raw.stop_tokens = request.stop_tokens.data();
+    raw.stop_token_count = request.stop_tokens.size();
+    raw.echo = request.echo;
+    raw.scope = {request.scope.data(), request.scope.size()};
+    raw.group = request.group;
     if (state->notify) {
       raw.notify = [](void* context) { static_cast<Generation::State*>(context)->notify(); };
       raw.notify_context = state.get();

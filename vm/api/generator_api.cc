@@ -1,5 +1,6 @@
 // Generators and their generations.
 #include <algorithm>
+#include <array>
 #include <optional>
 #include <string_view>
 #include <system_error>
@@ -12,6 +13,7 @@
 #include "vm/errors.h"
 #include "vm/llm/generator.h"
 #include "vm/llm/step/device_runner.h"
+#include "vm/process.h"
 
 namespace vm = hvm::vm;
 namespace llm = hvm::vm::llm;
@@ -19,17 +21,21 @@ using hvm::c_abi::CheckNotNull;
 using hvm::c_abi::Guarded;
 using hvm::c_abi::ReadStruct;
 using hvm::c_abi::WriteStruct;
+using hvm::schema::kSamplingOptions;
+using hvm::schema::SamplingOption;
 using vm::ReadArray;
 using vm::ReadString;
 
 struct hvm_generator {
   std::unique_ptr<llm::Generator> generator;
+  vm::HomeProcess home;
 };
 
 struct hvm_generation {
   std::shared_ptr<llm::Generation> generation;
   llm::Token token;  // The last that was read.
   hvm_token view = {};
+  vm::HomeProcess home;
 };
 
 namespace {
@@ -74,6 +80,36 @@ absl::StatusOr<std::vector<int32_t>> ReadPrompt(const hvm_request& request,
   return std::move(encoding.ids);
 }
 
+absl::Status Apply(const hvm_setting& setting, hvm::schema::Sampling& sampling) {
+  HVM_RETURN_IF_ERROR(CheckNotNull(setting.name, "name"));
+  const std::string_view name = setting.name;
+  const auto* option = std::ranges::find(kSamplingOptions, name, &SamplingOption::name);
+  if (option == kSamplingOptions.end()) {
+    return vm::Invalid("there is no sampling option `", setting.name, "`");
+  }
+  HVM_RETURN_IF_ERROR(llm::CheckSampling(*option, setting.value));
+  option->Set(sampling, setting.value);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<hvm::schema::Sampling> ReadSampling(const hvm_request& given,
+                                                   hvm::schema::Sampling sampling) {
+  if (given.sampling != nullptr) {
+    HVM_ASSIGN_OR_RETURN(const hvm_sampling fields, ReadStruct(given.sampling, "hvm_sampling"));
+    sampling.temperature = fields.temperature;
+    sampling.top_k = fields.top_k;
+    sampling.top_p = fields.top_p;
+    sampling.min_p = fields.min_p;
+    sampling.repetition_penalty = fields.repetition_penalty;
+    sampling.presence_penalty = fields.presence_penalty;
+    sampling.frequency_penalty = fields.frequency_penalty;
+  }
+  HVM_ASSIGN_OR_RETURN(const auto settings,
+                       ReadArray(given.settings, given.setting_count, "settings"));
+  for (const hvm_setting& setting : settings) HVM_RETURN_IF_ERROR(Apply(setting, sampling));
+  return sampling;
+}
+
 absl::StatusOr<llm::Request> ReadRequest(const hvm_request& given, const llm::Language& language) {
   llm::Request request = {.is_chat = given.messages.data != nullptr,
                           .max_tokens = given.max_tokens,
@@ -82,16 +118,8 @@ absl::StatusOr<llm::Request> ReadRequest(const hvm_request& given, const llm::La
                           .ignores_end = given.ignore_end_tokens != 0,
                           .keeps_special_tokens = given.keep_special_tokens != 0};
   HVM_ASSIGN_OR_RETURN(request.prompt, ReadPrompt(given, language, /*must_fit=*/true));
-  if (given.sampling != nullptr) {
-    HVM_ASSIGN_OR_RETURN(const hvm_sampling sampling, ReadStruct(given.sampling, "hvm_sampling"));
-    request.decoding.sampling = {sampling.temperature,
-                                 sampling.top_k,
-                                 sampling.top_p,
-                                 sampling.min_p,
-                                 sampling.repetition_penalty,
-                                 sampling.presence_penalty,
-                                 sampling.frequency_penalty};
-  }
+  HVM_ASSIGN_OR_RETURN(request.decoding.sampling,
+                       ReadSampling(given, language.description.sampling));
   HVM_ASSIGN_OR_RETURN(const auto stops,
                        ReadArray(given.stop_strings, given.stop_string_count, "stop_strings"));
   for (const hvm_string& stop : stops) {
@@ -131,7 +159,21 @@ hvm_error* hvm_generator_create(const hvm_model* model, const hvm_generator_opti
   });
 }
 
-void hvm_generator_free(hvm_generator* generator) { delete generator; }
+void hvm_generator_free(hvm_generator* generator) {
+  if (generator != nullptr && generator->home.is_current()) delete generator;
+}
+
+const hvm_sampling_option* hvm_sampling_option_get(size_t index) {
+  static constexpr auto kRows = [] {
+    std::array<hvm_sampling_option, kSamplingOptions.size()> rows = {};
+    std::ranges::transform(kSamplingOptions, rows.begin(), [](const SamplingOption& option) {
+      return hvm_sampling_option{sizeof(hvm_sampling_option), option.name,      option.help,
+                                 option.is_integer() ? 1 : 0, option.range.min, option.range.max};
+    });
+    return rows;
+  }();
+  return index < kRows.size() ? &kRows[index] : nullptr;
+}
 
 hvm_error* hvm_generator_get_sampling(const hvm_generator* generator, hvm_sampling* sampling) {
   return Guarded([&]() -> absl::Status {
@@ -146,6 +188,7 @@ hvm_error* hvm_generator_get_sampling(const hvm_generator* generator, hvm_sampli
 hvm_error* hvm_generator_get_stats(const hvm_generator* generator, hvm_generator_stats* stats) {
   return Guarded([&]() -> absl::Status {
     HVM_RETURN_IF_ERROR(CheckNotNull(generator, "generator"));
+    HVM_RETURN_IF_ERROR(generator->home.Check("generator"));
     HVM_RETURN_IF_ERROR(generator->generator->health());
     const hvm::schema::LanguageModel& model = generator->generator->language().description;
     const llm::Stats now = generator->generator->stats();
@@ -198,6 +241,7 @@ hvm_error* hvm_generator_submit(hvm_generator* generator, const hvm_request* req
     HVM_RETURN_IF_ERROR(CheckNotNull(generator, "generator"));
     HVM_RETURN_IF_ERROR(CheckNotNull(request, "request"));
     HVM_RETURN_IF_ERROR(CheckNotNull(generation, "generation"));
+    HVM_RETURN_IF_ERROR(generator->home.Check("generator"));
     HVM_ASSIGN_OR_RETURN(const hvm_request given, ReadStruct(request, "hvm_request"));
     HVM_ASSIGN_OR_RETURN(const llm::Request read,
                          ReadRequest(given, generator->generator->language()));
@@ -209,20 +253,21 @@ hvm_error* hvm_generator_submit(hvm_generator* generator, const hvm_request* req
 }
 
 void hvm_generation_free(hvm_generation* generation) {
-  if (generation == nullptr) return;
+  if (generation == nullptr || !generation->home.is_current()) return;
   generation->generation->Cancel();
   generation->generation->Silence();
   delete generation;
 }
 
 void hvm_generation_cancel(hvm_generation* generation) {
-  if (generation != nullptr) generation->generation->Cancel();
+  if (generation != nullptr && generation->home.is_current()) generation->generation->Cancel();
 }
 
 hvm_error* hvm_generation_next(hvm_generation* generation, int32_t wait, const hvm_token** token) {
   return Guarded([&]() -> absl::Status {
     HVM_RETURN_IF_ERROR(CheckNotNull(generation, "generation"));
     HVM_RETURN_IF_ERROR(CheckNotNull(token, "token"));
+    HVM_RETURN_IF_ERROR(generation->home.Check("generation"));
     HVM_ASSIGN_OR_RETURN(std::optional<llm::Token> next, generation->generation->Next(wait != 0));
     *token = nullptr;
     if (!next) return absl::OkStatus();
@@ -242,6 +287,7 @@ hvm_error* hvm_generation_next(hvm_generation* generation, int32_t wait, const h
 }
 
 hvm_finish hvm_generation_get_finish(const hvm_generation* generation) {
+  if (!generation->home.is_current()) return HVM_FINISH_FAILED;
   return static_cast<hvm_finish>(generation->generation->finish());
 }
 

@@ -16,30 +16,11 @@ namespace hvm::vm::llm {
 namespace {
 
 absl::Status CheckDecoding(const Decoding& decoding, int32_t vocabulary) {
-  struct Rule {
-    const char* name;
-    double value;
-    bool holds;
-    const char* expected;
-  };
-  const auto& [temperature, top_k, top_p, min_p, repetition, presence, frequency] =
-      decoding.sampling;
-  const int32_t alternatives = decoding.alternatives;
-  for (const Rule& rule : {
-           Rule{"temperature", temperature, temperature >= 0, "0 or more"},
-           Rule{"top_k", static_cast<double>(top_k), top_k >= 0, "1 or more, or 0 for no limit"},
-           Rule{"top_p", top_p, top_p >= 0 && top_p <= 1, "0 to 1"},
-           Rule{"min_p", min_p, min_p >= 0 && min_p <= 1, "0 to 1"},
-           Rule{"repetition_penalty", repetition, repetition > 0, "more than 0, or 1 for none"},
-           Rule{"presence_penalty", presence, true, "a finite number"},
-           Rule{"frequency_penalty", frequency, true, "a finite number"},
-           Rule{"alternatives", static_cast<double>(alternatives),
-                alternatives >= 0 && alternatives <= vocabulary, "0 to the vocabulary's size"},
-       }) {
-    if (rule.holds && std::isfinite(rule.value)) continue;
-    return Invalid("`", rule.name, "` is ", rule.value, "; give ", rule.expected);
+  for (const schema::SamplingOption& option : schema::kSamplingOptions) {
+    HVM_RETURN_IF_ERROR(CheckSampling(option, option.Get(decoding.sampling)));
   }
-  return absl::OkStatus();
+  if (decoding.alternatives >= 0 && decoding.alternatives <= vocabulary) return absl::OkStatus();
+  return Invalid("`alternatives` is ", decoding.alternatives, "; give 0 to the vocabulary's size");
 }
 
 absl::Status CheckStopStrings(const std::vector<std::string>& stops, const Language& language) {
@@ -78,6 +59,14 @@ void NotifyAll(const std::vector<std::shared_ptr<Sequence>>& sequences) {
 }
 
 }  // namespace
+
+absl::Status CheckSampling(const schema::SamplingOption& option, double value) {
+  if (!(value >= option.range.min && value <= option.range.max)) {
+    return Invalid("`", option.name, "` is ", value, "; give ", option.range.text);
+  }
+  if (!option.is_integer() || value == std::floor(value)) return absl::OkStatus();
+  return Invalid("`", option.name, "` is ", value, "; give a whole number");
+}
 
 Generator::Generator(Language language, std::unique_ptr<Runner> runner, bool reuses_prefixes)
     : language_(std::move(language)),

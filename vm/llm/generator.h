@@ -17,6 +17,8 @@
 
 namespace hvm::vm::llm {
 
+absl::Status CheckSampling(const schema::SamplingOption& option, double value);
+
 class Generator {
  public:
   Generator(Language language, std::unique_ptr<Runner> runner, bool reuses_prefixes);
