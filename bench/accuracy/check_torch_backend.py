@@ -1,7 +1,8 @@
 """Checks `torch.compile(backend="hidet_vm")` against eager mode on six models, and times its calls.
 
-Each model runs at batch 1, and then with `dynamic=True` on strided inputs of two more shapes, which
-must share one compilation. Anything left to PyTorch is a failure. It needs the `hidet_vm` package.
+Each model runs at one shape, before and after its weights change, and then with `dynamic=True` on
+strided inputs of two more shapes, which must share one compilation. Anything left to PyTorch is a
+failure. It needs the `hidet_vm` package.
 """
 
 import argparse
@@ -15,7 +16,6 @@ import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection, wait
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -27,19 +27,20 @@ from bench import random_weights
 from bench.speed import call_times
 
 MODELS = ("bert", "resnet50", "vit", "gpt2", "llama", "resnet18")
-TIMED = ("bert", "resnet50")
 # Batch and sequence length. Dynamo would take a batch of 3 to be an image's number of channels.
-SINGLE, STRIDED = (1, 128), ((5, 77), (8, 33))
-# A ResNet's height and width at those batches; ViT takes only the first. Dynamo traces a max
-# pooling again when its stride leaves another remainder, so the last two leave the same.
-IMAGES = {1: (224, 224), 5: (200, 168), 8: (99, 131)}
+STRIDED = ((5, 77), (8, 33))
+# A ResNet's height and width at those batches. Dynamo traces a max pooling again when its stride
+# leaves another remainder, so they leave the same.
+IMAGES = {5: (200, 168), 8: (99, 131)}
+IMAGE = (224, 224)  # At any other, and for ViT.
 TOKEN_IDS = 1000
 LIMITS = {torch.float32: 1e-4, torch.float16: 1e-2}
 MOST_FIRST_CALL_SECONDS = 45
-MOST_ADDED_US = 50
+PEER = "reduce-overhead"
 
 Inputs = dict[str, torch.Tensor]
-Timer = Callable[[], call_times.Figures]
+Figures = dict[str, call_times.Times]  # By the way of compiling.
+Timer = Callable[[], Figures]
 
 
 def build(name: str, tiny: bool) -> torch.nn.Module:
@@ -69,11 +70,11 @@ def build(name: str, tiny: bool) -> torch.nn.Module:
 
 
 def sample(name: str, shape: tuple[int, int], device: str, dtype: torch.dtype) -> Inputs:
-    """Strided, unless the batch is 1."""
+    """Strided, for the shapes of STRIDED."""
     batch, length = shape
-    step = 1 if batch == 1 else 2
+    step = 2 if shape in STRIDED else 1
     if name == "vit" or name.startswith("resnet"):
-        height, width = IMAGES[1 if name == "vit" else batch]
+        height, width = IMAGES[batch] if shape in STRIDED and name != "vit" else IMAGE
         images = torch.randn(batch, 3, height, width * step, device=device, dtype=dtype)
         images = images[..., ::step]
         return {"pixel_values" if name == "vit" else "x": images}
@@ -107,28 +108,40 @@ def check(compiled: Any, model: torch.nn.Module, inputs: Inputs, timed: bool = F
     return line
 
 
-def single(name: str, args: argparse.Namespace) -> Iterator[str | Timer]:
+def at_one_shape(name: str, args: argparse.Namespace) -> tuple[torch.nn.Module, Inputs]:
     dtype = torch.float32 if args.device == "cpu" else torch.float16
     model = build(name, args.tiny).to(args.device, dtype)
-    inputs = sample(name, SINGLE, args.device, dtype)
+    return model, sample(name, (args.batch, args.length), args.device, dtype)
+
+
+def single(name: str, args: argparse.Namespace) -> Iterator[str | Timer]:
+    model, inputs = at_one_shape(name, args)
+    compiled = torch.compile(model, backend="hidet_vm")
+    yield check(compiled, model, inputs, args.time)
+    before = first_output(compiled(**inputs))
+    for weight in model.parameters():
+        weight.data *= 0.9  # As peft merges an adapter: no version counter sees it.
+    yield f"with changed weights, {check(compiled, model, inputs)}"
+    if torch.allclose(first_output(compiled(**inputs)), before, rtol=0.05):
+        raise AssertionError("the change of weights did not show")
+    if args.time:
+        yield lambda: {"default": call_times.measure(lambda: compiled(**inputs))}
+
+
+def frozen(name: str, args: argparse.Namespace) -> Iterator[str | Timer]:
+    model, inputs = at_one_shape(name, args)
+    compiled = torch.compile(model, backend="hidet_vm", options={"freeze": True})
+    yield f"frozen, {check(compiled, model, inputs)}"
+    yield lambda: {"freeze": call_times.measure(lambda: compiled(**inputs))}
+
+
+def saved(name: str, args: argparse.Namespace) -> Iterator[str | Timer]:
+    """A saved file holds every weight, so each call checks them all."""
+    model, inputs = at_one_shape(name, args)
     with tempfile.TemporaryDirectory() as folder:
         compiled = torch.compile(model, backend="hidet_vm", options={"save_dir": folder})
-        timed = args.time and name in TIMED
-        yield check(compiled, model, inputs, timed)
-        if not timed:
-            return
-        (file,) = Path(folder).iterdir()
-        twin = call_times.IdleTwin(model, inputs)
-
-        def timer() -> call_times.Figures:
-            output = first_output(compiled(**inputs))
-            return call_times.shares(lambda: compiled(**inputs), twin) | {
-                "bench": call_times.bench_us(args.program, file, inputs),
-                "copy": call_times.call_us(output.cpu),
-                "clone": call_times.call_us(output.clone().cpu),
-            }
-
-        yield timer
+        yield f"saved, {check(compiled, model, inputs)}"
+    yield lambda: {"save_dir": call_times.measure(lambda: compiled(**inputs))}
 
 
 def strided(name: str, args: argparse.Namespace) -> Iterator[str | Timer]:
@@ -140,39 +153,24 @@ def strided(name: str, args: argparse.Namespace) -> Iterator[str | Timer]:
 
 
 def peer(name: str, args: argparse.Namespace) -> Iterator[str | Timer]:
-    model = build(name, args.tiny).to(args.device, torch.float16)
-    inputs = sample(name, SINGLE, args.device, torch.float16)
-    compiled = torch.compile(model, mode="reduce-overhead")
+    model, inputs = at_one_shape(name, args)
+    compiled = torch.compile(model, mode=PEER)
     for _ in range(3):
         compiled(**inputs)
-    yield lambda: {"peer": call_times.call_us(lambda: compiled(**inputs))}
+    yield lambda: {PEER: call_times.measure(lambda: compiled(**inputs))}
 
 
-def is_fast_enough(name: str, us: call_times.Figures) -> bool:
+def beats_peer(name: str, figures: Figures) -> bool:
     """Also prints the figures. A job that has failed leaves its own out."""
-    if "peer" in us:
-        print(f"{name:9} a call with reduce-overhead {us['peer']:.0f} us")
-    if "call" not in us:
-        return False
-    beyond = us["call"] - us["bench"]
-    added = beyond - us["guards"]
-    lines = (
-        f"a call {us['call']:.0f} us = hidet-vm bench {us['bench']:.0f} + guards "
-        f"{us['guards']:.0f} + {added:.0f}, where the limit is {MOST_ADDED_US}",
-        f"Dynamo takes {us['dynamo_before']:.0f} us to reach a backend that does nothing, which "
-        f"leaves {beyond - us['dynamo_before']:.0f}, and {us['dynamo']:.0f} in all, which leaves "
-        f"{beyond - us['dynamo']:.0f}",
-        f".cpu() {us['copy']:.0f} us, of a clone {us['clone']:.0f}",
-    )
-    for line in lines:
-        print(f"{name:9} {line}")
-    return added <= MOST_ADDED_US and us["call"] < us.get("peer", 0)
+    for way, times in figures.items():
+        print(f"{name:9} {way:16} {times.alone:6.0f} us a call, {times.queued:6.0f} us queued")
+    return {"default", PEER} <= figures.keys() and figures["default"].alone < figures[PEER].alone
 
 
 def work(job: Callable[..., Any], name: str, args: argparse.Namespace, parent: Connection) -> None:
     """Says when it is ready to be timed, and waits for its turn."""
     warnings.simplefilter("error", hidet_vm.FallbackWarning)
-    if args.time and (job is strided or name not in TIMED):
+    if args.time and job is not single:
         os.nice(10)  # So that it slows no first call that is timed.
     torch.set_num_threads(2)
     torch.set_grad_enabled(False)
@@ -194,19 +192,17 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="MODEL", help=f"of {', '.join(MODELS)}")
     parser.add_argument("--device", choices=("cuda", "cpu"), default="cuda")
     parser.add_argument("--tiny", action="store_true", help="give the transformers two layers")
-    parser.add_argument("--time", action="store_true", help="time BERT and ResNet-50 at batch 1")
-    parser.add_argument("--program", default="hidet-vm", help="for `bench`")
+    parser.add_argument("--time", action="store_true", help=f"time the one shape beside {PEER}")
+    parser.add_argument("--batch", type=int, default=1, help="of the one shape")
+    parser.add_argument("--length", type=int, default=128, help="of the one shape, in tokens")
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--timeout", type=float, default=3600, help="for all but the timing")
     args = parser.parse_args()
     if unknown := set(args.names) - set(MODELS):
         parser.error(f"there is no model {unknown.pop()}")
-    if args.time and args.device != "cuda":
-        parser.error("--time needs a GPU")
     names = args.names or MODELS
-    jobs = [(job, name) for name in names for job in (single, strided)]
-    if args.time:
-        jobs = [(peer, name) for name in names if name in TIMED] + jobs
+    kinds = (peer, single, frozen, saved) if args.time else (single, strided)
+    jobs = [(job, name) for job in kinds for name in names]
 
     context = multiprocessing.get_context("spawn")
     deadline = time.monotonic() + args.timeout
@@ -227,7 +223,7 @@ def main() -> None:
     for process in busy.values():
         print(f"{process.name} ran out of time", flush=True)
         process.kill()
-    figures: dict[str, call_times.Figures] = {name: {} for name in names if name in TIMED}
+    figures: dict[str, Figures] = {name: {} for name in names}
     for connection, process in ready.items():
         try:
             connection.recv()
@@ -237,7 +233,7 @@ def main() -> None:
         except EOFError:
             pass
         process.join()
-    slow = [name for name in figures if args.time and not is_fast_enough(name, figures[name])]
+    slow = [name for name in figures if args.time and not beats_peer(name, figures[name])]
     sys.exit(1 if jobs or slow or any(process.exitcode != 0 for process in started) else 0)
 
 

@@ -8,7 +8,7 @@ import torch
 import hidet_vm
 from all_skipped import pytest_sessionfinish  # noqa: F401
 from command_line import CommandLine
-from hidet_vm._torch import report
+from hidet_vm._torch import checksums, report
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -34,12 +34,13 @@ def device(request):
 
 @pytest.fixture
 def builds(monkeypatch):
-    """Gains a member each time that the compiler is called."""
+    """Gains a member each time that a model is compiled."""
     calls = []
     real = hidet_vm._compile.compile
 
     def counted(*args, **options):
-        calls.append(options)
+        if options.get("operators") != checksums.SOURCE:
+            calls.append(options)
         real(*args, **options)
 
     monkeypatch.setattr(hidet_vm._compile, "compile", counted)

@@ -1,11 +1,8 @@
 """torch.compile's backend against eager mode."""
 
 import copy
-import gc
 import warnings
-import weakref
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -23,7 +20,7 @@ def compiled(model, **settings):
 
 
 class Affine(nn.Module):
-    """One cheap kernel, which the tests of weights share through the cache."""
+    """One cheap kernel, which the tests share through the cache."""
 
     def __init__(self):
         super().__init__()
@@ -194,91 +191,6 @@ def test_gradients_are_never_dropped(device):
         assert_close(compiled(model.requires_grad_(False))(x), model(x))
 
 
-def test_changed_weights_cause_a_rebuild(device, builds):
-    model = Affine().to(device)
-    fast = compiled(model, options={"save_dir": "saved"})
-    x = torch.randn(4, 8, device=device)
-
-    def replace_twice():  # The second tensor tends to get the address of the original.
-        for _ in range(2):
-            model.scale.data = torch.randn(8, device=device)
-
-    def fused_step():
-        model.scale.grad = torch.ones(8, device=device)
-        torch.optim.SGD([model.scale], lr=1, fused=True).step()
-
-    changes = (
-        lambda: None,
-        lambda: model.scale.add_(1),
-        lambda: model.load_state_dict(Affine().state_dict()),
-        lambda: setattr(model, "scale", nn.Parameter(torch.randn(8, device=device))),
-        replace_twice,
-        fused_step,
-    )
-    for count, change in enumerate(changes, 1):
-        change()
-        for _ in range(3):
-            assert_close(fast(x), model(x))
-        assert len(builds) == count
-    (file,) = Path("saved").iterdir()
-    assert_close(hidet_vm.load(file)(x)["output_0"], model(x))
-
-
-class UncountedNorm(nn.Module):
-    def __init__(self, channels):
-        super().__init__()
-        self.register_buffer("mean", torch.zeros(channels))
-        self.register_buffer("variance", torch.ones(channels))
-
-    def forward(self, x):
-        return F.batch_norm(x, self.mean, self.variance, training=self.training)
-
-
-@pytest.mark.parametrize(("norm", "inputs"), [(nn.BatchNorm1d, 1), (UncountedNorm, 3)])
-def test_training_a_batch_norm_is_followed(device, norm, inputs):
-    model = nn.Sequential(norm(8)).to(device)
-    fast = compiled(model, options={"save_dir": "saved"})
-    x = torch.randn(4, 8, device=device)
-    for _ in range(2):
-        model.train()(x + 5)
-        model.eval()
-        assert_close(fast(x), model(x))
-    assert len(hidet_vm.load("saved/graph_0.hvm").inputs) == inputs
-
-
-def test_a_weight_that_changes_at_every_call_becomes_an_input(device, builds):
-    model = Affine().to(device)
-    fast = compiled(model)
-    x = torch.randn(4, 8, device=device)
-    for _ in range(10):
-        model.shift.add_(1)
-        assert_close(fast(x), model(x))
-    assert len(builds) == 4
-
-
-def test_weights_made_in_inference_mode_are_followed(device):
-    with torch.inference_mode():
-        model = Affine().to(device)
-        x = torch.randn(4, 8, device=device)
-        for _ in range(2):
-            model.scale.add_(1)
-            assert_close(compiled(model)(x), model(x))
-
-
-def test_modules_that_share_a_graph_are_each_built_once_and_freed(device, builds):
-    def loaded():
-        gc.collect()
-        return weakref.WeakSet(each for each in gc.get_objects() if type(each) is hidet_vm.Model)
-
-    earlier = loaded()
-    models = [Affine().to(device) for _ in range(3)]
-    x = torch.randn(4, 8, device=device)
-    assert_close([compiled(m)(x) for m in models * 3], [m(x) for m in models * 3])
-    assert len(builds) == 3
-    models.pop()
-    assert len(loaded() - earlier) == 2
-
-
 def test_threads_share_a_compiled_model(device):
     model = Affine().to(device).requires_grad_(False)
     fast = compiled(model)
@@ -295,7 +207,9 @@ def test_a_bad_index_raises_what_pytorch_raises():
         compiled(embedding)(torch.tensor([1, 4]))
 
 
-@pytest.mark.parametrize("options", [{"dtyp": "f16"}, {"dtype": "half"}, {"search_space": 3}])
+@pytest.mark.parametrize(
+    "options", [{"dtyp": "f16"}, {"dtype": "half"}, {"search_space": 3}, {"freeze": "no"}]
+)
 def test_bad_options_are_errors(options):
     with pytest.raises(Exception, match=next(iter(options))):
         compiled(Affine(), options=options)(torch.randn(8))

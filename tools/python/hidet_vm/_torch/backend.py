@@ -7,16 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch._dynamo.backends.common import aot_autograd
-from torch._dynamo.exc import TensorifyScalarRestartAnalysis, TorchDynamoException
-from torch._dynamo.symbolic_convert import TensorifyState
-from torch._functorch.aot_autograd import make_boxed_func
 from torch.fx import GraphModule
-from torch.utils import _pytree as pytree
 
 from hidet_vm import _abi, _compile
 from hidet_vm._errors import Error, FallbackWarning
-from hidet_vm._torch import nodes, part, partition, report, translation
+from hidet_vm._torch import nodes, part, partition, private, report, translation
 from hidet_vm._torch.builder import Options
 
 _NEEDS_GRADIENTS = "it needs gradients; for inference, call it under torch.no_grad()"
@@ -44,8 +39,10 @@ def compile_graph(
         report.graph(module, _NEEDS_GRADIENTS)
         return forward
     _specialize_float_attributes(module)
+    # Or Dynamo would miss a new type, shape or layout that a weight gets by `weight.data = ...`.
+    private.dynamo_config.skip_tensor_guards_with_matching_dict_tags = False
 
-    is_plain = not torch.is_grad_enabled() and not torch._C._is_any_autocast_enabled()
+    is_plain = not torch.is_grad_enabled() and not private.is_any_autocast_enabled()
     is_plain &= all(type(each) in (torch.Tensor, torch.nn.Parameter) for each in example_inputs)
     shortcut = None
 
@@ -54,20 +51,20 @@ def compile_graph(
         _mark_placeholders(aten_module, module)
         function = part.compile_graph(aten_module, chosen)
         shortcut = function if is_plain and _needs_no_wrapper(aten_module, module) else None
-        return make_boxed_func(function)
+        return private.make_boxed_func(function)
 
     def for_training(aten_module: GraphModule, _: object) -> Any:
         report.graph(module, _NEEDS_GRADIENTS)
-        return make_boxed_func(aten_module.forward)
+        return private.make_boxed_func(aten_module.forward)
 
     try:
         with translation.tracing() as decompositions:
-            forward = aot_autograd(
+            forward = private.aot_autograd(
                 inference_compiler=for_inference,
                 fw_compiler=for_training,
                 decompositions=decompositions,
             )(module, example_inputs)
-    except (TorchDynamoException, FallbackWarning):
+    except (private.DynamoException, FallbackWarning):
         raise
     except Exception as error:
         cause = str(error).partition("\n")[0]
@@ -84,6 +81,8 @@ def _read_options(given: Mapping[str, Any], mode: str | None) -> Options:
         raise Error(f"hidet_vm has no mode {mode!r}")
     options = Options(**{"search_space": _SEARCH_SPACES[mode], **given})
     _compile.check_options(options.dtype, options.quantize, options.search_space)
+    if not isinstance(options.freeze, bool):
+        raise Error(f"`freeze` is {options.freeze!r}; use True or False")
     if options.save_dir is None:
         return options
     Path(options.save_dir).mkdir(parents=True, exist_ok=True)
@@ -94,7 +93,9 @@ def _needs_gradients(module: GraphModule) -> bool:
     values = [n.meta.get("example_value") for n in module.graph.nodes if n.op != "placeholder"]
     inputs = [n.meta.get("example_value") for n in module.graph.find_nodes(op="placeholder")]
     made = (
-        each for each in pytree.tree_leaves(values) if not any(each is given for given in inputs)
+        each
+        for each in private.pytree.tree_leaves(values)
+        if not any(each is given for given in inputs)
     )
     return any(getattr(each, "grad_fn", None) is not None for each in made)
 
@@ -108,7 +109,7 @@ def _source_name(placeholder: torch.fx.Node) -> str:
 def _specialize_float_attributes(module: GraphModule) -> None:
     """With `dynamic=True`, Dynamo makes an input of every float, even a norm's epsilon. This has it
     trace again with attributes as constants, which the compiler needs to recognise layers."""
-    if torch._dynamo.config.assume_static_by_default:
+    if private.dynamo_config.assume_static_by_default:
         return
     symbols = [
         str(number.node.expr)
@@ -117,15 +118,17 @@ def _specialize_float_attributes(module: GraphModule) -> None:
         if isinstance(number := user.meta.get("example_value"), torch.SymFloat)
         and re.search(r"\.\w+$", _source_name(node))
     ]
-    if fresh := [symbol for symbol in symbols if not TensorifyState.should_specialize(symbol)]:
+    if fresh := [
+        symbol for symbol in symbols if not private.TensorifyState.should_specialize(symbol)
+    ]:
         for symbol in fresh:
-            TensorifyState.specialize(symbol)
-        raise TensorifyScalarRestartAnalysis
+            private.TensorifyState.specialize(symbol)
+        raise private.RestartWithConstants
 
 
 def _needs_no_wrapper(aten_module: GraphModule, source: GraphModule) -> bool:
     """Whether AOTAutograd's wrappers would only pass the call on, at tens of microseconds."""
-    metadata = torch._guards.TracingContext.get().fw_metadata
+    metadata = private.TracingContext.get().fw_metadata
     sizes = {
         (len(graph.find_nodes(op="placeholder")), len(graph.output_node().args[0]))
         for graph in (aten_module.graph, source.graph)
@@ -139,7 +142,7 @@ def _needs_no_wrapper(aten_module: GraphModule, source: GraphModule) -> bool:
 
 
 def _mark_placeholders(aten_module: GraphModule, source: GraphModule) -> None:
-    metadata = torch._guards.TracingContext.get().fw_metadata
+    metadata = private.TracingContext.get().fw_metadata
     placeholders = aten_module.graph.find_nodes(op="placeholder")
     originals = source.graph.find_nodes(op="placeholder")
     # They differ for tensor subclasses and for inputs that alias, which then go without names.

@@ -24,6 +24,7 @@ class Options:
     search_space: int = 0
     tuning: _compile.Path | None = None
     save_dir: _compile.Path | None = None
+    freeze: bool = False
 
 
 class Builder:

@@ -11,11 +11,11 @@ import torch
 from torch.export import ExportedProgram
 from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
 from torch.fx import Node
-from torch.utils import _pytree as pytree
 
 from hidet_vm import _compile
 from hidet_vm._errors import Error
-from hidet_vm._torch import export_dims, nodes, onnx_file, translation
+from hidet_vm._torch import export_dims, nodes, onnx_file, private, translation
+from hidet_vm._torch.private import pytree
 
 
 def export(
@@ -36,7 +36,7 @@ def export(
     specs: export_dims.Specs = {}
     examples = []
     if isinstance(model, torch.nn.Module):
-        module = model._orig_mod if isinstance(model, torch._dynamo.OptimizedModule) else model
+        module = private.uncompiled(model)
         args, kwargs = _arguments(example_inputs)
         shapes = export_dims.without_names(dynamic_shapes)
         with torch.no_grad():
@@ -98,7 +98,7 @@ def _check_operators(program: ExportedProgram) -> None:
         f"{node.target}{nodes.source_line(node)}: {obstacle}": None
         for module in program.graph_module.modules()
         for node in module.graph.nodes
-        if isinstance(node.target, torch._ops.OpOverload)
+        if isinstance(node.target, private.OpOverload)
         and nodes.tensors(node)
         and (obstacle := translation.obstacle(node))
     }

@@ -11,9 +11,9 @@ from typing import Any
 import onnx
 import torch
 from torch.export import Dim
-from torch.utils import _pytree as pytree
 
 from hidet_vm._torch import onnx_file, translation
+from hidet_vm._torch.private import pytree
 
 # What the user wrote for an axis of an example: a name, a Dim, a hint or None.
 Specs = dict[tuple[int, int], Any]  # By the example's id and the axis.

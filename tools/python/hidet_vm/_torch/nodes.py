@@ -6,7 +6,8 @@ from typing import Any
 
 import torch
 from torch.fx import Node
-from torch.utils import _pytree as pytree
+
+from hidet_vm._torch import private
 
 SCALARS = (torch.SymInt, torch.SymFloat, torch.SymBool, int, float)
 _UNKNOWN_SIZE = 128  # Stands for a size that depends on data.
@@ -17,7 +18,7 @@ def value(node: Node) -> Any:
 
 
 def tensors(node: Node) -> list[torch.Tensor]:
-    return [leaf for leaf in pytree.tree_leaves(value(node)) if isinstance(leaf, torch.Tensor)]
+    return list(filter(torch.is_tensor, private.pytree.tree_leaves(value(node))))
 
 
 def traced_size(size: int | torch.SymInt) -> int:
@@ -48,7 +49,7 @@ def may_overlap(tensor: torch.Tensor) -> bool:
 def is_view(node: Node) -> bool:
     if node.target is operator.getitem:
         return is_view(node.args[0])
-    return isinstance(node.target, torch._ops.OpOverload) and bool(node.target.is_view)
+    return isinstance(node.target, private.OpOverload) and bool(node.target.is_view)
 
 
 def base(node: Node) -> Node:
@@ -66,7 +67,7 @@ def is_size_arithmetic(node: Node) -> bool:
 
 def arguments(node: Node) -> dict[str, Any]:
     """By name, with the defaults filled in."""
-    schema = getattr(getattr(node.target, "_schema", None), "arguments", ())
+    schema = getattr(private.schema(node.target), "arguments", ())
     named = {argument.name: argument.default_value for argument in schema}
     return {**named, **dict(zip(named, node.args, strict=False)), **node.kwargs}
 

@@ -12,23 +12,23 @@ from typing import Any
 import onnx
 import onnx_ir as ir
 import onnxscript
-from torch._ops import OpOverload
 
 from hidet_vm._errors import Error
+from hidet_vm._torch import private
 
 _SCALARS = {"int": int, "bool": int, "float": float}
 
-_sources: dict[OpOverload, Path] = {}
+_sources: dict[Any, Path] = {}
 
 
 def register(operator: object, source: str | os.PathLike[str]) -> None:
-    overload = getattr(operator, "_opoverload", None) or getattr(operator, "default", operator)
-    if not isinstance(overload, OpOverload) or overload._schema.overload_name:
+    overload = private.overload_of(operator) or getattr(operator, "default", operator)
+    schema = private.schema(overload)
+    if schema is None or schema.overload_name:
         raise Error(
             f"{operator!r} is no torch.library operator, or not its default overload; "
             "give what `custom_op` returns, or torch.ops.NAMESPACE.NAME"
         )
-    schema = overload._schema
     if any(each.alias_info for each in (*schema.arguments, *schema.returns)):
         raise Error(f"{schema} changes or returns an argument, which a custom operator cannot")
     if not schema.returns or any(str(each.type) != "Tensor" for each in schema.returns):
@@ -53,11 +53,13 @@ def sources_for(model: onnx.ModelProto) -> list[Path]:
         node = nodes.pop()
         called.add(f"{node.domain}::{node.op_type}")
         nodes.extend(itertools.chain.from_iterable(each.g.node for each in node.attribute))
-    return [source for overload, source in _sources.items() if overload._schema.name in called]
+    return [
+        source for overload, source in _sources.items() if private.schema(overload).name in called
+    ]
 
 
-def _translation(overload: OpOverload) -> Callable[..., Any]:
-    schema = overload._schema
+def _translation(overload: Any) -> Callable[..., Any]:
+    schema = private.schema(overload)
 
     def translate(*arguments: Any, **keywords: Any) -> Any:
         given = dict(zip((each.name for each in schema.arguments), arguments, strict=False))

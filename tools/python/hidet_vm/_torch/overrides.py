@@ -14,6 +14,8 @@ import onnxscript
 import torch
 from onnxscript import opset23 as op
 
+from hidet_vm._torch import private
+
 aten = torch.ops.aten
 Value = Any  # An ONNX value, which the operators of `op` record as they are called.
 
@@ -73,8 +75,7 @@ def _einsum(equation: str, operands: Sequence[torch.Tensor], **path: Any) -> Any
     """Of one operand, the result may be a view."""
     if len(operands) > 1:
         return NotImplemented
-    composite = torch._C.DispatchKey.CompositeImplicitAutograd
-    return aten.einsum.default._op_dk(composite, equation, operands, **path)
+    return private.decompose(aten.einsum.default, equation, operands, **path)
 
 
 def _may_exceed_f16(number: Any) -> bool:

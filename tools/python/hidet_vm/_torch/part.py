@@ -5,24 +5,26 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Sequence
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch.fx import GraphModule, Node
+from torch.fx import GraphModule
 
 from hidet_vm._errors import Error
 from hidet_vm._executor import LEGACY_STREAM, EarlierRunError
-from hidet_vm._torch import nodes, partition, report, translation
+from hidet_vm._torch import folding, nodes, partition, private, report, translation
 from hidet_vm._torch.builder import Builder, Options
+from hidet_vm._torch.folding import Role
 from hidet_vm._torch.program import Program
-from hidet_vm._torch.weights import Snapshot, batch_counters
+from hidet_vm._torch.weights import Snapshot, Tensors
 
 # A weight that has cut this many builds short, after one call each, becomes an input.
 _MOST_WASTED_BUILDS = 3
 _NUMBER_TYPES = {int: torch.int64, float: torch.float32, bool: torch.bool}
 
-Tensors = Sequence[torch.Tensor]
+_address = torch.Tensor.data_ptr
 
 
 def compile_graph(module: GraphModule, options: Options) -> Callable[..., Any]:
@@ -30,28 +32,42 @@ def compile_graph(module: GraphModule, options: Options) -> Callable[..., Any]:
 
 
 class _Build:
-    """A program for one set of weights, of which those at `fed` are inputs."""
+    """A program for one set of folded weights."""
 
-    def __init__(self, weights: Tensors, fed: list[int], witnesses: Tensors) -> None:
+    def __init__(self, folded: Tensors, frozen: bool) -> None:
         self.program: Program | None = None
         self.file: Path | None = None
-        self.calls = 0
-        self.fed = fed
-        self.stored = [index for index in range(len(weights)) if index not in fed]
+        self.reuses = 0
         myself = weakref.ref(self)
 
         def release() -> None:
             if build := myself():
                 build.program = None
 
-        self.snapshot = Snapshot(self.stored_of(weights), witnesses, release)
+        self.snapshot = Snapshot(folded, frozen, release)
 
-    def stored_of(self, weights: Tensors) -> Tensors:
-        return [weights[index] for index in self.stored] if self.fed else weights
+
+class _Plan:
+    """The role of each weight, and the builds that have been made with those roles."""
+
+    def __init__(self, roles: list[Role], traced: Tensors) -> None:
+        self.roles = roles
+        self.is_folded = [role is Role.FOLDED for role in roles]
+        self.builds: dict[tuple[int, ...], _Build] = {}  # By the folded weights' addresses.
+        self._is_input = [role is Role.INPUT for role in roles]
+        self._are_dense = all(each.is_contiguous() for each in compress(traced, self._is_input))
+
+    def key(self, weights: Tensors) -> tuple[int, ...]:
+        return tuple(map(_address, compress(weights, self.is_folded)))
+
+    def inputs_among(self, weights: Tensors) -> Tensors:
+        chosen = compress(weights, self._is_input)
+        return list(chosen if self._are_dense else map(torch.Tensor.contiguous, chosen))
 
 
 class Part:
-    """Dynamo calls one graph for all modules of one structure, so each has a build of its own."""
+    """Dynamo calls one graph for all modules of one structure. They share a build, unless it folds
+    their weights."""
 
     def __init__(self, module: GraphModule, device: torch.device, options: Options) -> None:
         self._module = module
@@ -60,8 +76,8 @@ class Part:
         self._gpu = device.index if device.type == "cuda" else None
 
         placeholders = module.graph.find_nodes(op="placeholder")
-        weights = [node for node in placeholders if partition.is_weight(node)]
-        self._statistics = [index for index, node in enumerate(weights) if _is_statistic(node)]
+        self._traced = [nodes.value(node) for node in placeholders if partition.is_weight(node)]
+        self._first_weight = len(placeholders) - len(self._traced)
         self._takes_numbers = not all(torch.is_tensor(nodes.value(node)) for node in placeholders)
         orders = (
             nodes.axis_order(nodes.value(node)) for node in module.graph.output_node().args[0]
@@ -69,8 +85,7 @@ class Part:
         self._orders = {index: order for index, order in enumerate(orders) if order}
 
         self._lock = threading.Lock()
-        self._builds: list[_Build] = []
-        self._likely: dict[int, _Build] = {}  # By the address of the first weight.
+        self._plan = _Plan(folding.roles(module, device, options), self._traced)
         self._wasted_builds: collections.Counter[int] = collections.Counter()
         self._fallback: Callable[..., Any] | None = None
 
@@ -78,41 +93,42 @@ class Part:
         if self._fallback is not None:
             return self._fallback(*inputs, *weights)
         gpu = self._gpu
-        queue = os.getpid() if gpu is None else torch._C._cuda_getCurrentRawStream(gpu)
+        queue = os.getpid() if gpu is None else private.current_raw_stream(gpu)
         if not queue:
             queue = LEGACY_STREAM  # Which cannot be captured.
         elif gpu is not None and torch.cuda.is_current_stream_capturing():
             report.graph(self._module, "the stream is being captured into a CUDA graph")
             return self._module.forward(*inputs, *weights)
 
-        key = weights[0].data_ptr() if weights else 0
-        build = self._likely.get(key)
+        plan = self._plan
+        build = plan.builds.get(plan.key(weights))
+        changed: list[int] = []
         if build is not None and (program := build.program) is not None:
-            # A run changes nothing but its new outputs, so the GPU can start on it while the host
-            # checks the weights.
-            outputs = None if gpu is None else self._launch(program, build, inputs, weights, queue)
-            if build.snapshot.matches(build.stored_of(weights)):
-                build.calls += 1
-                return outputs or self._launch(program, build, inputs, weights, queue)
+            # A run changes nothing but its new outputs, so the GPU can start on it while the
+            # weights are checked.
+            build.snapshot.contents.begin()
+            outputs = None if gpu is None else self._launch(program, plan, inputs, weights, queue)
+            folded = list(compress(weights, plan.is_folded))
+            if not (changed := build.snapshot.contents.changed(folded)):
+                build.reuses += 1
+                return outputs or self._launch(program, plan, inputs, weights, queue)
 
         with self._lock:
             try:
-                build, program = self._find(weights) or self._build(len(inputs), weights)
+                program = self._rebuild(plan, build, changed, weights)
             except Error as error:
-                self._fallback = self._work_around(error)
-                return self._fallback(*inputs, *weights)
-            self._likely[key] = build
-        build.calls += 1
-        return self._launch(program, build, inputs, weights, queue)
+                self._fallback, program = self._work_around(error), None
+            plan = self._plan
+        if program is None:
+            return self.run(inputs, weights)
+        return self._launch(program, plan, inputs, weights, queue)
 
     def _launch(
-        self, program: Program, build: _Build, inputs: Sequence[Any], weights: Tensors, queue: int
+        self, program: Program, plan: _Plan, inputs: Sequence[Any], weights: Tensors, queue: int
     ) -> Any:
         tensors = [_as_tensor(each) for each in inputs] if self._takes_numbers else inputs
-        if build.fed:
-            tensors = [*tensors, *[weights[index] for index in build.fed]]
         try:
-            outputs = program.run(tensors, queue)
+            outputs = program.run(tensors, plan.inputs_among(weights), queue)
         except EarlierRunError:
             raise
         except Error as error:
@@ -130,56 +146,48 @@ class Part:
             outputs[index] = like_eager.copy_(dense)
         return outputs
 
-    def _find(self, weights: Tensors) -> tuple[_Build, Program] | None:
-        for build in self._builds:
-            program = build.program
-            if program is not None and build.snapshot.matches(build.stored_of(weights)):
-                return build, program
-        return None
-
-    def _build(self, first_weight: int, weights: Tensors) -> tuple[_Build, Program]:
-        outdated_file = self._drop_outdated(weights)
-        found = batch_counters([weights[index] for index in self._statistics])
-        counters = dict(zip(self._statistics, found, strict=True))
-        # Nothing shows a change of a tensor made in inference mode, or of an uncounted statistic.
-        fed = [
-            index
-            for index, weight in enumerate(weights)
-            if self._wasted_builds[index] >= _MOST_WASTED_BUILDS
-            or weight.is_inference()
-            or (index in counters and counters[index] is None)
+    def _rebuild(
+        self, plan: _Plan, stale: _Build | None, changed: list[int], weights: Tensors
+    ) -> Program | None:
+        """None if another thread has got here first."""
+        if plan is not self._plan or plan.builds.get(plan.key(weights)) is not stale:
+            return None
+        outdated_file = self._drop_outdated(stale, changed, weights)
+        roles = [
+            Role.INPUT if self._wasted_builds[index] >= _MOST_WASTED_BUILDS else role
+            for index, role in enumerate(plan.roles)
         ]
-        witnesses = {
-            id(counter): counter
-            for index, counter in counters.items()
-            if counter is not None and index not in fed
-        }
-        build = _Build(weights, fed, list(witnesses.values()))
+        if roles != plan.roles:
+            self._plan = plan = _Plan(roles, self._traced)
+
+        build = _Build(list(compress(weights, plan.is_folded)), self._options.freeze)
         build.file = outdated_file or self._builder.claim_file()
+        stored = {
+            self._first_weight + index: weights[index]
+            for index, role in enumerate(roles)
+            if role is not Role.INPUT
+        }
         try:
-            stored = {first_weight + index: weights[index] for index in build.stored}
             build.program = program = self._builder.build(stored, build.file)
         except BaseException:
             if build.file is not None and outdated_file is None:
                 build.file.unlink()
             raise
-        self._builds.append(build)
-        return build, program
+        plan.builds[plan.key(weights)] = build
+        return program
 
-    def _drop_outdated(self, weights: Tensors) -> Path | None:
+    def _drop_outdated(
+        self, stale: _Build | None, changed: list[int], weights: Tensors
+    ) -> Path | None:
         """Returns the saved file of an earlier build of this module, which the next replaces."""
-        file = None
-        for build in list(self._builds):
-            lost = [build.stored[index] for index in build.snapshot.lost(build.stored_of(weights))]
-            if build.snapshot.was_trained():
-                lost += self._statistics
-            if lost:
-                self._wasted_builds.update(lost if build.calls <= 1 else ())
-                self._builds.remove(build)
-                build.program = None
-                if build.snapshot.overlaps(build.stored_of(weights)):
+        plan, file = self._plan, None
+        places = list(compress(range(len(weights)), plan.is_folded))
+        for key, build in list(plan.builds.items()):
+            if lost := build.snapshot.lost() or (changed if build is stale else []):
+                self._wasted_builds.update(() if build.reuses else (places[each] for each in lost))
+                del plan.builds[key]
+                if build.snapshot.overlaps([weights[place] for place in places]):
                     file = build.file
-        self._likely = {key: build for key, build in self._likely.items() if build.program}
         return file
 
     def _work_around(self, error: Error) -> Callable[..., Any]:
@@ -195,14 +203,6 @@ class Part:
         for node in culprits:
             node.meta[partition.REFUSAL] = str(error)
         return compile_graph(self._module, self._options)
-
-
-def _is_statistic(weight: Node) -> bool:
-    return any(
-        "batch_norm" in str(user.target) and nodes.arguments(user).get(name) is weight
-        for user in weight.users
-        for name in ("running_mean", "running_var")
-    )
 
 
 def _as_tensor(value: Any) -> torch.Tensor:

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch.fx import Graph, GraphModule, Node
 
-from hidet_vm._torch import nodes, report, translation
+from hidet_vm._torch import nodes, private, report, translation
 
 # Keys of a node's `meta`.
 WEIGHT = "hidet_vm_weight"  # The placeholder seldom changes from call to call.
@@ -23,7 +23,7 @@ REFUSAL = "hidet_vm_refusal"  # Why the node failed to compile.
 aten = torch.ops.aten
 _CPU = torch.device("cpu")
 _SIZE_CHECKS = (
-    aten._assert_scalar.default,
+    private.SIZE_ASSERTION,
     aten.sym_constrain_range.default,
     aten.sym_constrain_range_for_size.default,
 )
@@ -36,7 +36,7 @@ MakePart = Callable[[GraphModule, torch.device], Callable[..., Any]]
 def partition(module: GraphModule, make_part: MakePart) -> Callable[..., Any]:
     """A function that does what `module` does."""
     graph = module.graph
-    for node in graph.find_nodes(op="call_function", target=aten._assert_tensor_metadata.default):
+    for node in graph.find_nodes(op="call_function", target=private.METADATA_ASSERTION):
         graph.erase_node(node)  # Dynamo's guards have settled it.
     calls = [node for node in graph.nodes if node.op == "call_function"]
     device = _main_device(calls)
@@ -110,7 +110,7 @@ def _reasons(calls: list[Node], device: torch.device) -> dict[Node, str]:
 def _reason(node: Node, device: torch.device) -> str | None:
     if nodes.is_size_arithmetic(node):
         return None
-    if isinstance(node.target, torch._ops.HigherOrderOperator):
+    if isinstance(node.target, private.HigherOrderOperator):
         return "it is control flow, or changes its arguments"
     if node.meta.get("unbacked_bindings") or isinstance(nodes.value(node), nodes.SCALARS):
         return "it gives a size or a number that depends on the data"

@@ -6,16 +6,15 @@ from itertools import starmap
 from typing import Any, NamedTuple
 
 import torch
-from torch._prims_common import make_contiguous_strides_for
 
 from hidet_vm import _arrays
 from hidet_vm._executor import Executor, Tensors, View
 from hidet_vm._model import Model
+from hidet_vm._torch import private
 
 _MOST_LAUNCHES = 1024
 
-# Inductor's allocator, which skips the dispatcher and so serves only the current GPU.
-_empty_on_current_gpu = torch._C._dynamo.guards._empty_strided_cuda
+_address = torch.Tensor.data_ptr
 _contiguous = torch.Tensor.contiguous
 _size = torch.Tensor.size
 
@@ -26,7 +25,8 @@ class _Launch(NamedTuple):
     executor: Executor
     inputs: Tensors
     outputs: Tensors
-    slots: list[Any]
+    slots: list[Any]  # Of the inputs that are no weights, and of the outputs.
+    bound: list[int]  # The addresses in the weights' slots.
     layouts: list[tuple[tuple[int, ...], tuple[int, ...], torch.dtype]]  # The outputs'.
 
 
@@ -39,11 +39,14 @@ class Program:
         self._on_gpu = self._device.type == "cuda"
         self._empty: Callable[..., torch.Tensor] = functools.partial(_empty, self._device)
         if self._on_gpu and torch.cuda.device_count() == 1:
-            self._empty = _empty_on_current_gpu
+            self._empty = private.empty_on_current_gpu
         self._launches: dict[object, _Launch | None] = {}
 
-    def run(self, inputs: Sequence[torch.Tensor], queue: int) -> list[torch.Tensor]:
-        """`queue` is a stream or, on the CPU, the process's id.
+    def run(
+        self, inputs: Sequence[torch.Tensor], weights: Sequence[torch.Tensor], queue: int
+    ) -> list[torch.Tensor]:
+        """`weights` are the file's last inputs, which are dense, keep their shapes and seldom move.
+        `queue` is a stream or, on the CPU, the process's id.
 
         An idle GPU waits for all that comes before `enqueue`.
         """
@@ -52,9 +55,15 @@ class Program:
         with self._model._lock:
             launch = self._launches.get(key)
             if launch is None and key not in self._launches:
-                launch = self._prepare(key, inputs, queue)
+                launch = self._prepare(key, inputs, weights, queue)
             if launch is not None:
-                executor, arguments, results, slots, layouts = launch
+                executor, arguments, results, slots, bound, layouts = launch
+                if (addresses := list(map(_address, weights))) != bound:
+                    for slot, address in zip(
+                        arguments.slots[len(inputs) :], addresses, strict=True
+                    ):
+                        slot.data = address
+                    bound[:] = addresses
                 outputs = list(starmap(self._empty, layouts))
                 for index, tensor in enumerate(inputs + outputs):
                     slots[index].data = tensor.data_ptr()
@@ -63,7 +72,7 @@ class Program:
                     executor.wait()
                 return outputs
             executor = self._model._executor(queue)
-            made = executor.run(self._describe(inputs), self._model.device)
+            made = executor.run(self._describe([*inputs, *weights]), self._model.device)
         return [_arrays.adopt(view, self._model.device) for view in made]
 
     def _describe(self, inputs: Sequence[torch.Tensor]) -> Tensors:
@@ -74,20 +83,27 @@ class Program:
             ]
         )
 
-    def _prepare(self, key: object, inputs: Sequence[torch.Tensor], queue: int) -> _Launch | None:
+    def _prepare(
+        self,
+        key: object,
+        inputs: Sequence[torch.Tensor],
+        weights: Sequence[torch.Tensor],
+        queue: int,
+    ) -> _Launch | None:
         """None if the outputs' shapes are not known before the run."""
         if len(self._launches) >= _MOST_LAUNCHES:
             self._launches.clear()
         executor = self._model._executor(queue)
-        arguments = self._describe(inputs)
+        arguments = self._describe([*inputs, *weights])
         launch = None
         if (shapes := executor.output_shapes(arguments)) is not None:
             results = Tensors([view._replace(device=self._model.device) for view in shapes])
             layouts = [
-                (view.shape, make_contiguous_strides_for(view.shape), getattr(torch, view.dtype))
+                (view.shape, private.contiguous_strides(view.shape), getattr(torch, view.dtype))
                 for view in shapes
             ]
-            launch = _Launch(executor, arguments, results, arguments.slots + results.slots, layouts)
+            slots = arguments.slots[: len(inputs)] + results.slots
+            launch = _Launch(executor, arguments, results, slots, [], layouts)
         self._launches[key] = launch
         return launch
 

@@ -8,7 +8,7 @@ import warnings
 from torch.fx import GraphModule, Node
 
 from hidet_vm._errors import FallbackWarning
-from hidet_vm._torch import nodes
+from hidet_vm._torch import nodes, private
 
 
 def operators(reasons: dict[Node, str]) -> None:
@@ -17,7 +17,7 @@ def operators(reasons: dict[Node, str]) -> None:
         if node.target is not operator.getitem:
             alike[node.target, reason].append(node)
     for (target, reason), (first, *_) in alike.items():
-        name = getattr(target, "_name", target)
+        name = private.display_name(target)
         once(f"{name}{nodes.source_line(first)} runs in PyTorch: {reason}")
 
 

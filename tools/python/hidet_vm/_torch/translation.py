@@ -1,7 +1,7 @@
 """PyTorch's translation of ATen graphs into ONNX.
 
 `torch.onnx.export` would trace a graph twice more, and lose the symbols that Dynamo guards, so this
-calls its stages one by one. They are private to PyTorch, and no other file uses them.
+calls its stages one by one.
 """
 
 import contextlib
@@ -17,14 +17,11 @@ import onnx
 import onnx_ir as ir
 import torch
 from onnx_ir.passes import common as onnx_passes
-from torch._export.utils import _is_preservable_cia_op, _special_op_to_preserve_cia
-from torch.export.exported_program import _override_composite_implicit_decomp
 from torch.fx import GraphModule, Node
-from torch.onnx._internal.exporter import _core, _decomp, _fx_passes, _ir_passes, _registration
 
 from hidet_vm import _abi
 from hidet_vm._errors import Error
-from hidet_vm._torch import nodes, operators, overrides
+from hidet_vm._torch import nodes, operators, overrides, private
 
 _OPSET = 23
 _IR_VERSION = 10
@@ -35,7 +32,7 @@ Table = dict[Any, Callable[..., Any]]
 
 @functools.cache
 def _aten_registry() -> Any:
-    registry = _registration.ONNXRegistry.from_torchlib(_OPSET)
+    registry = private.OnnxRegistry.from_torchlib(_OPSET)
     for target in overrides.UNTRANSLATED:
         registry.functions.pop(target.name(), None)
     for target, function in overrides.TRANSLATIONS.items():
@@ -53,19 +50,19 @@ def _registry() -> Any:
 
 @functools.cache
 def _translated_operators() -> frozenset[Any]:
-    return frozenset(_decomp.get_onnx_implemented_overloads(_aten_registry()))
+    return frozenset(private.translated_overloads(_aten_registry()))
 
 
 @functools.cache
 def decompositions() -> Table:
     """Rewrites operators that have no translation into some that do."""
-    table = _decomp.create_onnx_friendly_decomposition_table(_translated_operators())
+    table = private.decomposition_table(_translated_operators())
     # PyTorch runs random operators, and must draw as it does in eager mode.
     seeded = torch.Tag.nondeterministic_seeded
     kept = {
         op: rule
         for op, rule in table.items()
-        if seeded not in op.tags or _is_preservable_cia_op(op)
+        if seeded not in op.tags or private.is_preservable_composite(op)
     }
     del kept[torch.ops.aten.lift_fresh.default]  # It marks a constant, which tracing must see.
     return kept | overrides.DECOMPOSITIONS
@@ -76,12 +73,16 @@ def tracing() -> Iterator[Table]:
     """Gives AOTAutograd's decompositions, and meanwhile keeps it from taking apart composite
     operators that have a translation, such as `linear` and attention."""
     whole = {
-        op: overrides.DECOMPOSITIONS.get(op, _special_op_to_preserve_cia)
+        op: overrides.DECOMPOSITIONS.get(op, private.preserve_composite)
         for op in _translated_operators()
-        if isinstance(op, torch._ops.OpOverload) and _is_preservable_cia_op(op)
+        if isinstance(op, private.OpOverload) and private.is_preservable_composite(op)
     }
-    table = {op: rule for op, rule in decompositions().items() if not _is_preservable_cia_op(op)}
-    with _override_composite_implicit_decomp(whole):
+    table = {
+        op: rule
+        for op, rule in decompositions().items()
+        if not private.is_preservable_composite(op)
+    }
+    with private.override_composites(whole):
         yield table
 
 
@@ -111,8 +112,8 @@ def translate(
 ) -> onnx.ModelProto:
     """A model with those names for the placeholders and the results. `module` is rewritten."""
     try:
-        _fx_passes.insert_type_promotion_nodes(module)
-        model = _translate_modules(_fx_passes.remove_assertion_nodes(module))
+        private.insert_type_promotions(module)
+        model = _translate_modules(private.remove_assertions(module))
     except Exception as error:
         raise Error(_describe(error), "unsupported") from error
 
@@ -130,7 +131,7 @@ def translate(
         graph.outputs[index] = copied
     for value, name in zip(graph.inputs, inputs, strict=True):
         value.name = name
-    _ir_passes.add_opset_imports(model)
+    private.add_opset_imports(model)
     onnx_passes.NameFixPass()(model)
     onnx_passes.RemoveUnusedNodesPass()(model)
     proto: onnx.ModelProto = ir.to_proto(model)
@@ -167,7 +168,7 @@ def _translate_modules(root: GraphModule) -> ir.Model:
             lower(child, function)
         for node in module.graph.nodes:
             node.meta.setdefault("nn_module_stack", {})
-        _core._translate_fx_graph(
+        private.translate_fx_graph(
             module.graph,
             model,
             graph_like=into,
