@@ -20,6 +20,8 @@ hvm_library(hvm_hf
     checkpoint/import.cc
     checkpoint/json.cc
     checkpoint/tokenizer.cc
+    checkpoint/tokenizer/added_tokens.cc
+    checkpoint/tokenizer/classes.cc
     checkpoint/weights.cc
     decoder/decoder.cc
     encoder/encoder.cc
@@ -33,6 +35,6 @@ hvm_library(hvm_hf
     layers/norm.cc
     layers/rope.cc
     ${models}
-  DEPS hvm_mapped_file hvm_ops hvm_schema nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+  DEPS hvm_json hvm_mapped_file hvm_ops hvm_schema nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 # Only the headers: the library is loaded when a download needs it.
 target_include_directories(hvm_hf SYSTEM PRIVATE ${CURL_INCLUDE_DIRS})

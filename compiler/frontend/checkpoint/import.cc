@@ -101,7 +101,7 @@ Checkpoint Import(const std::string& folder, const ImportOptions& options) {
     checkpoint.module = std::move(encoder.module);
     model = std::move(encoder.model);
   }
-  AddTokenizer(folder, model, checkpoint.assets);
+  AddTokenizer(folder, config, model, checkpoint.assets);
   if (!options.random_weights && !checkpoint.assets.contains(schema::kTokenizerAsset)) {
     options.reporter.Warn(folder + " has no tokenizer.json, so the model will take token ids only");
   }

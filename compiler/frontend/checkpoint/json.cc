@@ -58,6 +58,7 @@ Json Json::WithAliases(std::map<std::string, std::string> aliases) const {
 Json::operator bool() const { return !value_->is_null(); }
 bool Json::is_string() const { return value_->is_string(); }
 bool Json::is_array() const { return value_->is_array(); }
+bool Json::is_object() const { return value_->is_object(); }
 
 int64_t Json::Integer() const {
   if (!value_->is_number_integer()) Fail("not an integer");

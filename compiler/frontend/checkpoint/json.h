@@ -38,6 +38,7 @@ class Json {
 
   bool is_string() const;
   bool is_array() const;
+  bool is_object() const;
   int64_t Integer() const;
   int64_t Size() const;  // From 1 to 2^30.
   double Real() const;
