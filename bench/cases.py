@@ -10,6 +10,7 @@ Shape = tuple[int, ...]  # The batch and, for text, the sequence length.
 TOLERANCES = {"f32": 1e-4, "tf32": 1e-2, "f16": 1e-2, "bf16": 5e-2}
 RANGES = ("1:64:1", "1:512:128")  # Of the batch and of the sequence length.
 LARGE_BATCH = 32
+ZOO = "zoo-"  # Starts the name of a model of zoo.py, which has one shape.
 TEXT_SHAPES = ((1, 1), (1, 128), (3, 77), (LARGE_BATCH, 512))
 IMAGE_SHAPES = ((1,), (3,), (LARGE_BATCH,))
 
@@ -24,7 +25,7 @@ def parse_shape(text: str) -> Shape:
 
 @dataclasses.dataclass(frozen=True)
 class Model:
-    """One of the models of export_models.py, with its files in `folder`."""
+    """One of the models of export_models.py or zoo.py, with its files in `folder`."""
 
     folder: Path
     name: str
@@ -45,6 +46,11 @@ class Model:
     def symbols_file(self) -> Path:
         """The names of the dynamic axes, one a line, in the order of a Shape."""
         return self.folder / f"{self.name}.symbols.txt"
+
+    @property
+    def half_error_file(self) -> Path:
+        """For the zoo: PyTorch's own relative L2 error in f16."""
+        return self.folder / f"{self.name}.half_error.txt"
 
     def symbols(self) -> list[str]:
         return self.symbols_file.read_text().splitlines()

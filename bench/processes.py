@@ -48,15 +48,14 @@ def write_cases(model: cases.Model, shapes: Iterable[cases.Shape], threads: int)
     flags = [f"--shape={cases.label(s)}" for s in shapes if not model.answers(s).exists()]
     if flags:
         flags += [f"--threads={threads}"]
-        call(*script("bench.write_cases"), model.folder, model.name, *flags, timeout=600)
+        writer = "bench.write_zoo" if model.name.startswith(cases.ZOO) else "bench.write_cases"
+        call(*script(writer), model.folder, model.name, *flags, timeout=600)
 
 
-def verify(program: str, file: Path, model: cases.Model, shape: cases.Shape, dtype: str) -> float:
-    """Returns the worst relative error of the outputs, if it is within the type's tolerance."""
+def verify(program: str, file: Path, model: cases.Model, shape: cases.Shape, limit: float) -> float:
+    """Returns the worst relative error of the outputs, if it is within the limit."""
     flags = ["--input", model.inputs(shape), "--expect", model.answers(shape), "--json"]
-    said = call(
-        program, "verify", file, *flags, f"--tolerance={cases.TOLERANCES[dtype]}", timeout=120
-    )
+    said = call(program, "verify", file, *flags, f"--tolerance={limit}", timeout=120)
     return float(max(output["relative_l2"] for output in json.loads(said)["outputs"]))
 
 

@@ -38,3 +38,20 @@ def calibrate_resnet(model: torch.nn.Module, images: torch.Tensor, bias: float =
             module.bias.normal_(bias, 0.2)
     model.train()(images)
     model.eval()
+
+
+@torch.no_grad()
+def stir(model: torch.nn.Module, inputs: tuple[torch.Tensor, ...]) -> None:
+    """For any model: gives biases, gains and layer scales weight, and calibrates batch norms."""
+    for name, parameter in model.named_parameters():
+        if name.endswith("bias"):
+            parameter.normal_(0, 0.05)
+        elif parameter.dim() == 1:
+            parameter.uniform_(*((0.7, 1.3) if parameter.mean() > 0.5 else (0.1, 0.3)))
+    norms = [each for each in model.eval().modules() if hasattr(each, "num_batches_tracked")]
+    for norm in norms:
+        norm.train().momentum = 1.0
+        norm.bias.add_(0.5)
+    if norms:
+        model(*(torch.cat([each, torch.randn_like(each)]) for each in inputs))
+    model.eval()

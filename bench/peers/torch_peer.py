@@ -19,6 +19,7 @@ import torch._inductor.runtime.benchmarking
 import torchvision
 import transformers
 
+from bench import zoo
 from bench.processes import turn_at
 from bench.speed.workloads import PEERS, WORKLOADS, Workload
 
@@ -30,19 +31,21 @@ DTYPES = {"f16": torch.float16, "bf16": torch.bfloat16, "tf32": torch.float32, "
 Call = Callable[[], object]
 
 
-def build(workload: Workload) -> tuple[torch.nn.Module, torch.Tensor]:
+def build(workload: Workload) -> zoo.Example:
+    if workload.in_zoo:
+        return zoo.in_half(*zoo.build(workload.architecture, workload.batch, "cuda"))
     dtype = DTYPES[workload.dtype]
     if workload.architecture == "bert":
         config = transformers.BertConfig()
         tokens = torch.randint(config.vocab_size, workload.shape)
-        return transformers.BertModel(config).to(dtype), tokens
+        return transformers.BertModel(config).to(dtype), (tokens,)
     name = workload.architecture.removesuffix("_1024")
     side = 224 if name == workload.architecture else 1024
     images = torch.randn(workload.batch, 3, side, side, dtype=dtype)
     if name == "vit":
-        return transformers.ViTModel(transformers.ViTConfig()).to(dtype), images
+        return transformers.ViTModel(transformers.ViTConfig()).to(dtype), (images,)
     model = torchvision.models.get_model(name).to(dtype, memory_format=torch.channels_last)
-    return model, images.contiguous(memory_format=torch.channels_last)
+    return model, (images.contiguous(memory_format=torch.channels_last),)
 
 
 def capture(call: Call) -> Call:
@@ -59,15 +62,15 @@ def capture(call: Call) -> Call:
     return replay
 
 
-def prepare(peer: str, model: torch.nn.Module, tensor: torch.Tensor) -> Call:
+def prepare(peer: str, model: torch.nn.Module, inputs: tuple[torch.Tensor, ...]) -> Call:
     if peer not in ("eager", "graph"):
         mode = "max-autotune-no-cudagraphs" if peer == "max-autotune" else peer
         model = torch.compile(model, mode=mode)
     for _ in range(3):
-        model(tensor)
+        model(*inputs)
 
     def call() -> object:
-        return model(tensor)
+        return model(*inputs)
 
     return call if peer in ("eager", "reduce-overhead") else capture(call)
 
@@ -119,9 +122,9 @@ def main() -> None:
     if args.lock:
         take_turns(args.lock)
     with torch.device("cuda"):
-        model, tensor = build(workload)
+        model, inputs = build(workload)
     with contextlib.redirect_stdout(sys.stderr):
-        calls = {peer: prepare(peer, model.eval(), tensor) for peer in args.peers}
+        calls = {peer: prepare(peer, model.eval(), inputs) for peer in args.peers}
     if args.wait:
         print("ready", flush=True)
         input()

@@ -31,7 +31,7 @@ def main() -> None:
         return file
 
     def time(file: Path, shape: cases.Shape) -> float:
-        verify(args.program, file, model, shape, "f16")
+        verify(args.program, file, model, shape, cases.TOLERANCES["f16"])
         flags = ["--input", model.inputs(shape)]
         command = [args.program, "bench", file, *flags, "--queue=20", "--seconds=0.3", "--json"]
         return float(json.loads(call(*command, timeout=60))["median_ms"])

@@ -1,11 +1,12 @@
-"""Times encoders and CNNs on the GPU, each beside PyTorch, and can write the manual's table.
+"""Times models on the GPU, each beside PyTorch, and can write the manual's tables.
 
-It exports the models, compiles each untuned and tuned, and checks both files' outputs. The peers
-compile all at once, and when the machine is quiet again each row is timed beside its peers.
+It exports the models, compiles each untuned and, outside the zoo, tuned, and checks the outputs.
+Rows and peers compile all at once, and when the machine is quiet again each row is timed in turn.
 A failure is reported in its row, and the other rows go on.
 """
 
 import argparse
+import collections
 import json
 import os
 import sys
@@ -16,10 +17,12 @@ from pathlib import Path
 from bench import cases
 from bench.processes import StepError, TorchPeer, call, turn_at, verify, write_cases
 from bench.speed import comparison
-from bench.speed.workloads import PEERS, WORKLOADS, Workload
+from bench.speed.workloads import GROUPS, PEERS, WORKLOADS, Workload
 
 CORES = len(os.sched_getaffinity(0))
 RECORDS = Path(__file__).parent / "records" / "h100.tsv"
+# A deep model with random weights may be further off than the type's tolerance in PyTorch too.
+MOST_ERROR_OVER_PYTORCH = 1.5
 
 
 class Row:
@@ -28,13 +31,14 @@ class Row:
         self.args = args
         self.workload: Workload = WORKLOADS[name]
         self.model = self.workload.model(args.folder)
-        self.builds = ["untuned", "tuned"] if args.search_space or args.records else ["untuned"]
+        tunes = (args.search_space or args.records) and not self.workload.in_zoo
+        self.builds = ["untuned", "tuned"] if tunes else ["untuned"]
         self.lock = args.folder / "autotuning.lock"
         self.peers: list[TorchPeer] = []
         self.figures: comparison.Figures = {}
 
     def say(self, text: str) -> None:
-        sys.stdout.write(f"{self.name:<20} {text}\n")
+        sys.stdout.write(f"{self.name:<24} {text}\n")
         sys.stdout.flush()
 
     def hvm(self, verb: str, *words: object) -> str:
@@ -44,7 +48,7 @@ class Row:
         return self.model.folder / f"{self.name}.{build}.hvm"
 
     def compile(self, build: str) -> None:
-        flags = self.model.dim_flags(self.workload.shape)
+        flags = [] if self.workload.in_zoo else self.model.dim_flags(self.workload.shape)
         flags += [f"--target={self.args.target}", f"--dtype={self.workload.dtype}"]
         if build == "tuned":
             flags += [f"--search-space={self.args.search_space}"]
@@ -59,12 +63,17 @@ class Row:
                 self.compile("tuned")
 
     def check(self) -> None:
-        workload = self.workload
-        for build in self.builds:
-            error = verify(
-                self.args.program, self.file(build), self.model, workload.shape, workload.dtype
+        limit, beside = cases.TOLERANCES[self.workload.dtype], ""
+        if self.workload.in_zoo:
+            theirs = float(self.model.half_error_file.read_text())
+            limit, beside = (
+                max(limit, MOST_ERROR_OVER_PYTORCH * theirs),
+                f", PyTorch's {theirs:.1e}",
             )
-            self.say(f"{build}: relative L2 {error:.1e}")
+        for build in self.builds:
+            file = self.file(build)
+            error = verify(self.args.program, file, self.model, self.workload.shape, limit)
+            self.say(f"{build}: relative L2 {error:.1e}{beside}")
 
     def start_peers(self, slow: bool) -> None:
         """max-autotune takes as long as everything else together, so it has a process to itself."""
@@ -82,7 +91,16 @@ class Row:
             for peer in reversed(self.peers):
                 self.figures |= peer.figures()
         finally:
-            self.say(comparison.table_row(self.workload.title, self.figures))
+            self.say(", ".join(f"{way} {ms:.3f} ms" for way, ms in self.figures.items()))
+
+    def profile(self) -> None:
+        flags = ["--input", self.model.inputs(self.workload.shape), "--profile", "--seconds=0.1"]
+        report = json.loads(self.hvm("bench", self.file(self.builds[-1]), *flags, "--json"))
+        kinds: dict[str, list[float]] = collections.defaultdict(list)
+        for launch in report["profiles"][0]["launches"]:
+            kinds[f"{' '.join(launch['ops'])[:70]} [{launch['schedule']}]"].append(launch["us"])
+        for kind in sorted(kinds, key=lambda kind: -sum(kinds[kind]))[: self.args.profile]:
+            self.say(f"{sum(kinds[kind]):7.0f} us in {len(kinds[kind]):3} of {kind}")
 
 
 def compare(rows: list[Row]) -> list[Row]:
@@ -108,49 +126,69 @@ def compare(rows: list[Row]) -> list[Row]:
                 row.say(f"FAILED: {error}")
                 sound.remove(row)
 
+    # Tuning takes every core and the GPU, so most peers wait for it.
+    tunes = any("tuned" in row.builds for row in rows)
     for row in rows:
         row.start_peers(slow=True)
+        if not tunes:
+            row.start_peers(slow=False)
     with ThreadPoolExecutor(CORES) as pool:
         list(pool.map(export, models))
         list(pool.map(lambda row: attempt(row, "compile", "untuned"), rows))
-        # Tuning takes every core and the GPU.
         for row in rows:
             attempt(row, "tune")
         list(pool.map(lambda row: attempt(row, "check"), rows))
-    for row in sound:
+    for row in sound if tunes else ():
         row.start_peers(slow=False)
     for row in rows:
         for peer in row.peers:
             peer.wait_until_ready()
-    print(comparison.HEADER)
     for row in rows:
         with turn_at(row.lock):
             attempt(row, "time")
+            if row.args.profile:
+                attempt(row, "profile")
     return sound
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("rows", nargs="*", metavar="ROW", help=f"default: all of {', '.join(WORKLOADS)}")
-    add("--peers", nargs="*", choices=PEERS, help="default: each row's own four")
+    add(
+        "rows",
+        nargs="*",
+        metavar="ROW",
+        help=f"of {', '.join([*GROUPS, *WORKLOADS])}; default: all",
+    )
+    add(
+        "--peers",
+        nargs="*",
+        choices=PEERS,
+        help="default: each row's own; give none to leave them out",
+    )
     add("--search-space", type=int, choices=(0, 1, 2), default=2)
     add("--records", default=RECORDS, help="the file of tuning records, or '' for the cache's")
-    add("--write", type=Path, metavar="PAGE", help="update the table in docs/performance.md")
+    add("--write", type=Path, metavar="PAGE", help="update the tables in docs/performance.md")
+    add("--profile", type=int, metavar="N", help="show each row's N slowest kinds of launch")
     add("--program", default="build/bin/hidet-vm")
     add("--folder", type=Path, default=Path("build/models"))
     add("--target", default="sm_90a")
     add("--timeout", type=float, default=600, help="seconds for each call of hidet-vm")
     add("--peer-timeout", type=float, default=900, help="seconds for torch.compile")
     args = parser.parse_args()
-    if unknown := set(args.rows) - set(WORKLOADS):
+    if unknown := set(args.rows) - {*GROUPS, *WORKLOADS}:
         parser.error(f"there is no row called {min(unknown)}")
     args.folder.mkdir(parents=True, exist_ok=True)
 
-    rows = [Row(name, args) for name in args.rows or WORKLOADS]
+    names = (name for word in args.rows or GROUPS for name in GROUPS.get(word, [word]))
+    rows = [Row(name, args) for name in dict.fromkeys(names)]
     sound = compare(rows)
-    if args.write:
-        comparison.update_page(args.write, {row.workload.title: row.figures for row in sound})
+    measured = {row.workload.title: row.figures for row in sound}
+    for table in comparison.TABLES:
+        if any(row.name in table.workloads for row in sound):
+            print("", *table.lines(measured), sep="\n")
+            if args.write:
+                table.update(args.write, measured)
     return 0 if sound == rows else 1
 
 
