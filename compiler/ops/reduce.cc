@@ -85,6 +85,21 @@ Value* AccumulateLogarithms(Value* x, int axis, bool in_blocks) {
   });
 }
 
+// No wider type holds their sum, so the quotients and the remainders are summed apart.
+Value* MeanOfLongs(Value* x, const std::vector<int64_t>& axes, bool keep, const Dim& count) {
+  Value* divisor = Cast(FromDim(*x->graph, count), x->dtype());
+  Value* quotients = Reduce(Fn::kAdd, Div(x, divisor), axes, keep);
+  Value* remainders = Reduce(Fn::kAdd, Apply(Fn::kRem, {x, divisor}), axes, keep);
+  return Map("mean", {quotients, remainders, divisor}, x->dtype(), [&](const auto& e) {
+    const Expr zero = ir::Integer(0, x->dtype());
+    const Expr whole = e[0] + e[1] / e[2];
+    const Expr rest = ir::Call(Fn::kRem, {e[1], e[2]});
+    // It is truncated, so a fraction of the other sign takes it one nearer to zero.
+    return whole + ir::Cast(ir::Less(whole, zero) & ir::Less(zero, rest), x->dtype()) -
+           ir::Cast(ir::Less(zero, whole) & ir::Less(rest, zero), x->dtype());
+  });
+}
+
 }  // namespace
 
 Value* Reduce(Fn combine, Value* x, const std::vector<int64_t>& axes, bool keep) {
@@ -114,8 +129,11 @@ Value* Reduce(Fn combine, Value* x, const std::vector<int64_t>& axes, bool keep)
 
 Value* Mean(Value* x, const std::vector<int64_t>& axes, bool keep) {
   if (axes.empty()) return x;
-  Value* sum = Reduce(Fn::kAdd, Cast(x, ir::ComputeType(x->dtype())), axes, keep);
-  const Dim count = ir::ElementCount(Extents(x, ResolveAxes(axes, x->rank())));
+  const Dim count = ir::Max(ir::ElementCount(Extents(x, ResolveAxes(axes, x->rank()))), 1);
+  const bool is_integer = IsInteger(x->dtype());
+  if (is_integer && ByteSize(x->dtype()) == 8) return MeanOfLongs(x, axes, keep, count);
+  Value* sum =
+      Reduce(Fn::kAdd, Cast(x, is_integer ? DType::kI64 : ir::ComputeType(x->dtype())), axes, keep);
   return Cast(Div(sum, Cast(FromDim(*x->graph, count), sum->dtype())), x->dtype());
 }
 

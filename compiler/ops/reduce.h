@@ -13,8 +13,8 @@ namespace hvm::ops {
 // (vector<int64_t>, ascending and not negative) and "keep" (int64_t).
 ir::Value* Reduce(ir::Fn combine, ir::Value* x, const std::vector<int64_t>& axes, bool keep);
 
-// A "reduce" by Add, then a "div" by the count. For two-byte floats both are in f32, between casts,
-// since the sum may overflow where the mean does not.
+// A "reduce" by Add, then a "div" by the count. Both are in a wider type if there is one, since the
+// sum may overflow where the mean does not. The mean of no elements is 0.
 ir::Value* Mean(ir::Value* x, const std::vector<int64_t>& axes, bool keep);
 
 // The i64 index of the first, or the last, element that is the kMin or the kMax along `axis`.

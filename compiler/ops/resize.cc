@@ -128,7 +128,9 @@ Value* ResizeAxis(Value* x, int axis, const Dim& size, Value* scale, Value* regi
       sizes.start = in.back()({0});
       sizes.end = in.back()({1});
     }
-    const Expr source = SourceOf(at[axis], sizes, resampling.mapping);
+    sizes.scale = ir::Select(resampling.copies, ir::Float(1), sizes.scale);
+    const Expr source = ir::Select(resampling.copies, Real(at[axis], sizes.scale),
+                                   SourceOf(at[axis], sizes, resampling.mapping));
     const auto blend = [&](const Samples& samples) {
       return Interpolate(in[0], x->shape(), at, axis, {samples});
     };

@@ -29,6 +29,8 @@ struct Resampling {
   bool antialias = false;        // Widens the filter when shrinking.
   bool exclude_outside = false;  // Otherwise the edge is repeated.
   double outside = 0;            // What kCrop finds beyond the input.
+  // A bool. If it holds, the size stays as it is and the result is a copy, whatever the scale.
+  ir::Expr copies = ir::Bool(false);
 };
 
 // "resize": x with `size` elements along `axis`. `scale` is an f32 scalar, or null for the ratio of

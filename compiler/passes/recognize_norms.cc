@@ -18,7 +18,7 @@ using ir::Node;
 using ir::Value;
 using Axes = std::vector<int64_t>;
 
-// Whether `value` is `count`, as a float.
+// Whether `value` is `count`, as a float. ops::Mean raises a count of 0 to 1.
 bool IsCount(const Value* value, const ir::Dim& count) {
   const auto elements = KnownElements(*value);
   if (!elements || elements->size() != 1) return false;
@@ -27,7 +27,8 @@ bool IsCount(const Value* value, const ir::Dim& count) {
   if (number->kind == ir::ExprNode::Kind::kCall && number->fn == ir::Fn::kCast) {
     number = number->args[0];
   }
-  return number->kind == ir::ExprNode::Kind::kIndex && number->dim == count;
+  return number->kind == ir::ExprNode::Kind::kIndex &&
+         (number->dim == count || number->dim == ir::Max(count, 1));
 }
 
 ir::Dim CountAlong(const Value* x, const Axes& axes) {

@@ -49,13 +49,36 @@ Target BySizes(Call& call, const Shape& from) {
   return {SizesOf(rounded, "size"), ops::Expand(scale, before->shape())};
 }
 
+// ONNX leaves the rounding open. ONNX Runtime truncates a plain linear blend, and rounds others.
+Value* ToIntegers(Value* blend, DType dtype, const Resampling& resampling) {
+  const bool truncates =
+      resampling.interpolation == Interpolation::kLinear && !resampling.antialias;
+  return ops::Map("round", {blend}, dtype, [&](const auto& e) {
+    const auto number = [&](double value) { return ir::Float(value, e[0]->dtype); };
+    // A blend of equal numbers may fall just short of them.
+    const ir::Expr steps = number(1024);
+    return ir::Cast(truncates ? ir::Call(Fn::kRint, {e[0] * steps}) / steps
+                              : ir::Call(Fn::kFloor, {e[0] + number(0.5)}),
+                    dtype);
+  });
+}
+
 Value* Resample(Value* x, const Integers& axes, const Target& target, Value* roi,
-                const Resampling& resampling) {
+                Resampling resampling) {
   const int64_t count = std::ssize(axes);
   if (std::ssize(target.sizes) != count) throw ir::GraphError("each axis needs a size or a scale");
-  if (!IsFloat(x->dtype()) && resampling.interpolation != Interpolation::kNearest) {
-    throw ir::GraphError("interpolating integers is not supported");
+  // As in ONNX Runtime and PyTorch, a scale that is too near 1 to change any size changes nothing.
+  resampling.copies = ir::Bool(roi == nullptr);
+  for (int64_t i = 0; i < count; ++i) {
+    const ir::Dim& from = x->dim(ops::ResolveAxis(axes[i], x->rank()));
+    resampling.copies = resampling.copies & ir::Equal(ir::Index(from), ir::Index(target.sizes[i]));
   }
+  if (ir::AsNumber(resampling.copies) == 1) return x;
+
+  const DType dtype = x->dtype();
+  const bool blends_integers =
+      !IsFloat(dtype) && resampling.interpolation != Interpolation::kNearest;
+  if (blends_integers) x = ops::Cast(x, ByteSize(dtype) == 1 ? DType::kF32 : DType::kF64);
   for (int64_t i = 0; i < count; ++i) {
     Value* scale = target.scales;
     if (scale) scale = ops::Reshape(ops::Slice(ops::Reshape(scale, {count}), 0, i, 1), {});
@@ -63,7 +86,7 @@ Value* Resample(Value* x, const Integers& axes, const Target& target, Value* roi
     x = ops::ResizeAxis(x, ops::ResolveAxis(axes[i], x->rank()), target.sizes[i], scale, region,
                         resampling);
   }
-  return x;
+  return blends_integers ? ToIntegers(x, dtype, resampling) : x;
 }
 
 Interpolation ReadInterpolation(Call& call) {
@@ -118,7 +141,7 @@ Results Resize(Call& call) {
 
 Rows ResizeRows() {
   return {
-      {"Resize", Resize, "Integers only in the mode `nearest`."},
+      {"Resize", Resize},
       {"Upsample", Upsample},
   };
 }
