@@ -174,21 +174,15 @@ std::string CustomProblem::Writers(ProblemWriter& writer) const {
     const ir::Value& output = *fused_.root().results[i];
     const std::string write = absl::StrCat("Write", i);
     const Subscripts at(output, write, writer);
-    std::string store;
-    if (op_.outputs.size() == 1) {
-      writer.AddWriter(write, {output.shape()},
-                       [&](const ir::Position& position) { return fused_.Epilogue(position); });
-      store = absl::Substitute("fused_.$0($1)(kernel::Pack<$2, 1>{value_})", write, at.arguments,
-                               at.type);
-    } else {
+    writer.AddWriter(write, {output.shape()}, [&](const ir::Position& position) -> fusion::Store {
+      if (op_.outputs.size() == 1) return fused_.Epilogue(position);
       // Several results have no epilogue, and are stored row-major.
-      writer.AddPointer(write, output.storage.dtype, Stored{&output});
-      writer.AddReader(write + "Offset", {output.shape()}, [&](const ir::Position& position) {
-        return ir::Index(ir::Flatten(position, output.shape()));
-      });
-      store = absl::Substitute("fused_.$0[fused_.$0Offset($1)[0]] = kernel::Narrow<$2>(value_)",
-                               write, at.arguments, QualifiedType(output.storage.dtype));
-    }
+      return {static_cast<int>(fused_.group().inputs.size() + i),
+              ir::Flatten(position, output.shape()),
+              ir::Load(fusion::kAnchorResult, output.dtype(), {})};
+    });
+    const std::string store = absl::Substitute("fused_.$0($1)(kernel::Pack<$2, 1>{value_})", write,
+                                               at.arguments, at.type);
     absl::SubstituteAndAppend(&text, R"(  HVM_INLINE auto $0($1) const {
     return kernel::Assignable<$2>([=, this]($2 value_) HVM_LAMBDA { if ($3) $4; });
   }

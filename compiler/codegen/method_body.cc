@@ -8,6 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/substitute.h"
+#include "compiler/codegen/overflow.h"
 #include "compiler/codegen/problem_writer.h"
 
 namespace hvm::codegen {
@@ -30,6 +31,11 @@ Code CallText(const std::string& function, const std::vector<Code>& args) {
           std::ranges::any_of(args, &Code::varying)};
 }
 
+bool IsSumOfProducts(const ir::ExprNode& expr) {
+  return expr.kind == Kind::kReduce && expr.fn == ir::Fn::kAdd &&
+         expr.args[0]->kind == Kind::kCall && expr.args[0]->fn == ir::Fn::kMul;
+}
+
 }  // namespace
 
 std::string RealText(double value, DType dtype) {
@@ -48,7 +54,11 @@ std::optional<ir::Dim> VectorStart(const ir::Dim& offset, const ir::Dim& lane, i
 }
 
 MethodBody::MethodBody(Parameters& parameters, ir::Dim lane, int lanes)
-    : parameters_(parameters), lane_(std::move(lane)), lanes_(lanes), scopes_(1) {
+    : parameters_(parameters),
+      lane_(std::move(lane)),
+      lanes_(lanes),
+      contracts_(IsHalf(parameters.fused().output().storage.dtype)),
+      scopes_(1) {
   Name(lane_, {"l", true});
 }
 
@@ -167,11 +177,18 @@ Code MethodBody::EmitNew(const ir::Expr& expr) {
     case Kind::kCall:
       break;
   }
+  return EmitCall(*expr, contracts_);
+}
+
+Code MethodBody::EmitCall(const ir::ExprNode& call, bool may_contract) {
+  const std::string type = TypeName(call.dtype);
   std::vector<Code> args;
-  args.reserve(expr->args.size());
-  for (const ir::Expr& arg : expr->args) args.push_back(Emit(arg));
-  const bool cast = expr->fn == ir::Fn::kCast;
-  return Define(type, CallText(cast ? "Cast<" + type + ">" : ir::Name(expr->fn), args));
+  args.reserve(call.args.size());
+  for (const ir::Expr& arg : call.args) args.push_back(Emit(arg));
+  std::string function = ir::Name(call.fn);
+  if (call.fn == ir::Fn::kCast) function = "Cast<" + type + ">";
+  if (call.fn == ir::Fn::kMul && IsFloat(call.dtype) && !may_contract) function = "RoundedMul";
+  return Define(type, CallText(function, args));
 }
 
 Code MethodBody::EmitWhen(const Code& condition, const ir::Expr& expr) {
@@ -238,7 +255,12 @@ Code MethodBody::EmitReduce(const ir::ExprNode& reduce) {
   Open(absl::Substitute("for (Index $0 = 0; $0 < $1; ++$0) {", step, steps));
   Name(reduce.dim, {step});
   const Code active{absl::Substitute("($0 < $1)", step, count.text), true};
-  const Code term = count.varying ? EmitWhen(active, reduce.args[0]) : Emit(reduce.args[0]);
+  // The products of a matmul or a convolution are no multiply of the model's, as a prologue's are.
+  const std::optional<ir::Compute>& root = parameters_.fused().root().compute;
+  const bool is_dot = IsSumOfProducts(reduce) && root && IsSumOfProducts(*root->body);
+  const Code term = count.varying ? EmitWhen(active, reduce.args[0])
+                    : is_dot      ? EmitCall(*reduce.args[0], /*may_contract=*/true)
+                                  : Emit(reduce.args[0]);
   const bool varying = term.varying || count.varying;
   const Code sum{total + (varying ? "[l]" : "[0]"), varying};
   Line(absl::StrCat(varying ? absl::StrCat("HVM_LANES(", lanes_, ") ") : "",
@@ -262,8 +284,23 @@ Code MethodBody::EmitBind(const ir::ExprNode& bind) {
                                     {parameters_.StatusWord()},
                                     {parameters_.ErrorCode(bind.message)}});
   Name(bind.dim, Define("Index", clamped));
-  if (ir::ProveLess(0, extent)) return Emit(bind.args[1]);
-  return EmitWhen(CallText("Less<Index>", {{"0"}, count}), bind.args[1]);
+  Code found = ir::ProveLess(0, extent)
+                   ? Emit(bind.args[1])
+                   : EmitWhen(CallText("Less<Index>", {{"0"}, count}), bind.args[1]);
+  if (bind.message.empty()) return found;
+  const std::string type = TypeName(bind.dtype);
+  return Define(type, CallText("UnlessSpoiled<" + type + ">",
+                               {CallText("Less<u64>", {index, count}), found}));
+}
+
+void MethodBody::CheckOverflow(const ir::Expr& element, const ir::Value& value,
+                               const fusion::Group& group) {
+  const fusion::Fused& fused = parameters_.fused();
+  if (!IsNarrowedToF16(value) || FitsF16(fused, element)) return;
+  const std::string lanes = Pack(DType::kF32, Emit(element).text);
+  const std::string status = parameters_.StatusWord();
+  Line(absl::Substitute("if (OverflowsF16<$0>($1)) *$2 = $3;", MakesInfinities(fused, element),
+                        lanes, status, parameters_.ErrorCode(OverflowMessage(group))));
 }
 
 void MethodBody::Store(const fusion::Store& store) {
@@ -276,6 +313,8 @@ void MethodBody::Store(const fusion::Store& store) {
     Line(absl::Substitute("HVM_LANES($0) $1[$2] = $3;", lanes_, buffer, Emit(store.offset).text,
                           value.text));
   }
+  const fusion::Fused& fused = parameters_.fused();
+  CheckOverflow(store.value, *fused.buffers()[store.buffer], fused.group());
 }
 
 }  // namespace hvm::codegen

@@ -36,6 +36,8 @@ class MethodBody {
   // The name of a Pack that holds `code` in each lane.
   std::string Pack(DType dtype, const std::string& code);
   void Store(const fusion::Store& store);
+  // Fails the run if `element` of `value`, which `group` computes, overflows its storage.
+  void CheckOverflow(const ir::Expr& element, const ir::Value& value, const fusion::Group& group);
 
   void Line(const std::string& line);
   // Lines between these are indented, and their names are forgotten afterwards.
@@ -55,6 +57,7 @@ class MethodBody {
   Code EmitAtom(const ir::AtomPtr& atom);
   Code EmitNew(const ir::Expr& expr);
   Code EmitWhen(const Code& condition, const ir::Expr& expr);
+  Code EmitCall(const ir::ExprNode& call, bool may_contract);
   Code EmitLoad(const ir::ExprNode& load);
   Code EmitReduce(const ir::ExprNode& reduce);
   Code EmitBind(const ir::ExprNode& bind);
@@ -63,6 +66,9 @@ class MethodBody {
   Parameters& parameters_;
   ir::Dim lane_;
   int lanes_;
+  // A model's multiply and add round separately, as in sqrt(mean(x * x) - mean(x) * mean(x)), which
+  // an FMA could make NaN. They may be contracted only where the result is rounded to two bytes.
+  bool contracts_;
   std::map<ir::Dim, Code, ir::DimOrder> variables_;
   std::vector<Scope> scopes_;
   std::string text_;

@@ -52,7 +52,10 @@ void LastUpdateView::AddUpdates(ProblemWriter& writer) const {
     });
   });
   writer.AddReader("Step", each, [&](const ir::Position& update) {
-    return ir::Cast(ir::Index(ir::Unflatten(update[0], given)[axis]), DType::kI32);
+    const ir::Position at = ir::Unflatten(update[0], given);
+    const ir::Expr is_astray = ir::Less(fused.Operand(0, at), ir::Index(0));
+    return ir::Cast(ir::Select(is_astray, ir::Index(given[axis]), ir::Index(at[axis])),
+                    DType::kI32);
   });
   writer.AddPointer("last", DType::kI32, Stored{&fused.output()});
 }

@@ -232,9 +232,11 @@ void ProblemWriter::AddWriter(const std::string& name, const Domain& domain,
     }
     std::set<const ir::ExprNode*> seen;
     EmitReads(store.value, body, seen);
+    const ir::Node& root = fused.root();
+    const ir::Value* result =
+        root.results.size() > 1 ? fused.buffers()[store.buffer] : root.result();
     body.Open(absl::Substitute("return [=, this](const Pack<$0, $1>& result) HVM_LAMBDA {",
-                               TypeName(ir::ComputeType(fused.root().result()->dtype())),
-                               domain.lanes));
+                               TypeName(ir::ComputeType(result->dtype())), domain.lanes));
     body.Store(store);
     body.Close("};");
   };
@@ -249,6 +251,8 @@ void ProblemWriter::AddFinisher(const std::string& name, const Domain& domain,
     EmitReads(value, body, seen);
     body.Open(absl::Substitute("return [=, this](const Pack<f32, $0>& result) HVM_LAMBDA {",
                                domain.lanes));
+    const fusion::Group& norm = *state_->parameters.fused().group().norm;
+    body.CheckOverflow(value, *norm.outputs.front(), norm);
     body.Line("return " + body.Pack(DType::kF32, body.Emit(value).text) + ";");
     body.Close("};");
   });

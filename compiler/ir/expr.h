@@ -25,6 +25,7 @@ enum class Fn : uint8_t {
   kNot,  // Logical for bool, bitwise for integers, as are kAnd, kOr and kXor.
   kFloor, kCeil, kRint, kSqrt, kExp, kExpm1, kLog, kLog1p, kErf,
   kNormalCdf,  // (1 + erf(x / sqrt(2))) / 2, with an error that is small beside 1.
+  kSigmoid,    // 1 / (1 + exp(-x)).
   kSin, kCos, kTan, kAsin, kAcos, kAtan, kSinh, kCosh, kTanh, kAsinh, kAcosh, kAtanh,
   kRoundToF16, kRoundToBF16,  // From f32 to f32.
   kCast,                      // Floats truncate and saturate to integers; NaN gives 0.

@@ -124,12 +124,7 @@ Value* Relu(Value* x) {
              [](const Elements& e) { return ir::Call(Fn::kMax, {e[0], Number(0, e[0])}); });
 }
 
-Value* Sigmoid(Value* x) {
-  return Map("sigmoid", {x}, x->dtype(), [](const Elements& e) {
-    const Expr one = Number(1, e[0]);
-    return one / (one + ir::Call(Fn::kExp, {-e[0]}));
-  });
-}
+Value* Sigmoid(Value* x) { return Apply(Fn::kSigmoid, {x}); }
 
 Value* Gelu(Value* x) {
   return Map("gelu", {x}, x->dtype(), [](const Elements& elements) {
@@ -140,9 +135,10 @@ Value* Gelu(Value* x) {
 Value* GeluTanh(Value* x) {
   return Map("gelu_tanh", {x}, x->dtype(), [](const Elements& elements) {
     const Expr& e = elements[0];
-    const Expr scale = Number(std::numbers::sqrt2 * std::numbers::inv_sqrtpi, e);
-    const Expr tanh = ir::Call(Fn::kTanh, {scale * (e + Number(0.044715, e) * e * e * e)});
-    return Number(0.5, e) * e * (Number(1, e) + tanh);
+    // (1 + tanh(u)) / 2 is sigmoid(2 u).
+    constexpr double kScale = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+    const Expr factor = Number(kScale, e) + Number(kScale * 0.044715, e) * (e * e);
+    return e * ir::Call(Fn::kSigmoid, {e * factor});
   });
 }
 

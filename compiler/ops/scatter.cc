@@ -23,8 +23,16 @@ using ir::Value;
 // Looking through this many updates costs less than a kernel that indexes them, and can be folded.
 constexpr int64_t kFewUpdates = 16;
 
+// Negative if it is out of range.
 Expr Checked(const ir::Graph& graph, const Expr& index, const Dim& extent) {
   return AtIndex(graph, index, extent, ir::Index);
+}
+
+// The run fails anyway, but its caller may see the result first.
+Expr NanIf(const Expr& spoiled, const Expr& value) {
+  if (!IsFloat(value->dtype)) return value;
+  return ir::Select(spoiled, ir::Float(std::numeric_limits<double>::quiet_NaN(), value->dtype),
+                    value);
 }
 
 std::string Misfit(const Value* x, const Value* indices) {
@@ -81,8 +89,9 @@ class Scatter {
     return Define(op, {last}, [&](const auto& in, const Position& at) {
       const Expr winner = ir::Cast(in[2](InRow(at, at[axis_])), DType::kI64);
       const auto update = [&](const Dim& i) { return in[1](With(at, axis_, i)); };
-      return ir::If(ir::Less(winner, ir::Index(0)), in[0](at),
-                    ir::Bind(winner, count_, "", update));
+      return ir::If(
+          ir::Less(winner, ir::Index(0)), in[0](at),
+          NanIf(ir::Equal(winner, ir::Index(count_)), ir::Bind(winner, count_, "", update)));
     });
   }
 
@@ -90,8 +99,10 @@ class Scatter {
     return Define(op, {places_}, [&](const auto& in, const Position& at) {
       const Expr old = in[0](at);
       const Expr updates = ir::Reduce(combine, count_, [&](const Dim& i) {
-        return ir::If(ir::Equal(in[2](InRow(at, i)), ir::Index(at[axis_])),
-                      in[1](With(at, axis_, i)), ir::Identity(combine, old->dtype));
+        const Expr place = in[2](InRow(at, i));
+        return NanIf(ir::Less(place, ir::Index(0)),
+                     ir::If(ir::Equal(place, ir::Index(at[axis_])), in[1](With(at, axis_, i)),
+                            ir::Identity(combine, old->dtype)));
       });
       return ir::Call(combine, {old, updates});
     });
@@ -117,7 +128,7 @@ class Scatter {
           return ir::Bind(begin + ir::Index(i), count_, "", sorted_update);
         });
       });
-      return ir::Call(combine, {in[0](at), updates});
+      return NanIf(ir::Less(ir::Index(count_), end), ir::Call(combine, {in[0](at), updates}));
     });
   }
 
@@ -137,8 +148,10 @@ Value* LastUpdates(Value* places, int axis, const Dim& extent) {
   const ir::TensorType type = {DType::kI32, With(places->shape(), axis, extent)};
   Value* searched = graph.Define("search", {places}, type, [&](const auto& in, const Position& at) {
     const Expr last = ir::Reduce(Fn::kMax, count, [&](const Dim& i) {
-      const Expr lands = ir::Equal(in[0](With(at, axis, i)), ir::Index(at[axis]));
-      return ir::Select(lands, ir::Index(i), ir::Index(-1));
+      const Expr place = in[0](With(at, axis, i));
+      return ir::Select(
+          ir::Less(place, ir::Index(0)), ir::Index(count),
+          ir::Select(ir::Equal(place, ir::Index(at[axis])), ir::Index(i), ir::Index(-1)));
     });
     return ir::Call(Fn::kMax, {last, ir::Index(-1)});
   });
@@ -182,6 +195,7 @@ Value* ScatterNd(Value* x, Value* indices, Value* updates, Combine combine) {
     for (int axis = 0; axis < addressed; ++axis) {
       const Expr index = in[0](Join(ir::Unflatten(at[0], rows), {axis}));
       flat = flat * ir::Index(x->dim(axis)) + Checked(graph, index, x->dim(axis));
+      flat = ir::Call(Fn::kMax, {flat, ir::Index(-1)});
     }
     return flat;
   };

@@ -21,8 +21,9 @@ ir::Value* ScatterElements(ir::Value* x, ir::Value* indices, ir::Value* updates,
 ir::Value* ScatterNd(ir::Value* x, ir::Value* indices, ir::Value* updates, Combine combine);
 
 // "last_update": for each of `extent` places along `axis`, the i32 index along it of the last of
-// `places` that names it, or -1. `places` are i64 in [0, extent). Attributes: "axis" (int64_t, not
-// negative) and "extent" (a Shape of one).
+// `places` that names it, or -1. `places` are i64 below `extent`. A negative one stands for an
+// index that was out of range, and gives at least the first place the number of `places`.
+// Attributes: "axis" (int64_t, not negative) and "extent" (a Shape of one).
 ir::Value* LastUpdates(ir::Value* places, int axis, const ir::Dim& extent);
 
 }  // namespace hvm::ops

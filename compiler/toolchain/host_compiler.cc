@@ -46,7 +46,12 @@ class HostCompiler : public Toolchain {
       : command_(std::move(command)),
         version_(std::move(version)),
         features_(features),
-        flags_(Split(kCompileFlags) + FeatureFlags(features)) {}
+        flags_(Split(kCompileFlags) + FeatureFlags(features)) {
+    // Otherwise it ignores the pragma in RoundedMul.
+    if (version_.find("clang") != std::string::npos) {
+      flags_.emplace_back("-ffp-contract=fast-honor-pragmas");
+    }
+  }
 
   std::string identity() const override {
     return absl::StrJoin(command_ + flags_ + features_ + Words{kLinkFlags, version_}, " ");

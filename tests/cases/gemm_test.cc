@@ -143,8 +143,9 @@ TEST_F(GpuGemm, FollowsTheChosenPrecision) {
   ExpectToMatch(ThreeLayers(), DType::kF32);
   options_.tf32 = false;
   options_.dtype = DType::kF16;
+  // Only our own kernels report an overflow.
   EXPECT_THAT(ExpectToMatch(ThreeLayers(), DType::kF32),
-              testing::Contains("cuBLASLt + bias + addend"));
+              testing::Each(testing::EndsWith("finish")));
 }
 
 TEST_F(GpuGemm, ReadsActivationsEitherWayRound) {

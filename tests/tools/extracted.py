@@ -23,8 +23,8 @@ def numpy_type(name):
     return np.dtype(bool if name == "bool" else f"{name[0]}{int(name[1:]) // 8}")
 
 
-def run(folder, inputs, library=None):
-    """`library` takes the place of the kernels' own binary."""
+def run(folder, inputs, library=None, fails=False):
+    """`library` takes the place of the kernels' own binary. If it `fails`, a kernel must say so."""
     plan = json.loads(Path(folder, "run.json").read_text())
     outputs = {t["name"]: np.zeros(t["shape"], numpy_type(t["dtype"])) for t in plan["outputs"]}
     weights = load_file(Path(folder, "weights.safetensors"))
@@ -50,5 +50,5 @@ def run(folder, inputs, library=None):
         arguments, scratch = np.array(values, np.int64), allocate(kernel["shared_bytes"])
         for point in np.ndindex(*command["grid"]):
             entry(arguments.ctypes.data, *point, scratch.ctypes.data)
-    assert not buffers["status", None].any()
+    assert buffers["status", None].any() == fails
     return {name: buffers["output", name] for name in outputs}

@@ -69,6 +69,8 @@ def test_an_overflow_in_f16_is_named(hvm, target):
     nodes = [f"/wide{PLANTED}/MatMul", f"/active{PLANTED}/Relu"]
 
     assert np.isfinite(hvm.outputs("f32.hvm", "--dim=n=5", "--check-finite")[f"x{LAYERS}"]).all()
+    error = hvm.error("run", "f16.hvm", "--dim=n=5")
+    assert f"nodes '{nodes[0]}' to '{nodes[1]}': a result overflows f16" in error
     error = hvm.error("run", "f16.hvm", "--dim=n=5", "--check-finite", "--dump=dump")
     # On a GPU, the launch takes in the norm before these too.
     assert f"'{nodes[0]}', '{nodes[1]}') gives a new infinity" in error
@@ -174,6 +176,8 @@ def test_a_decoders_steps(hvm, target):
     save_file(weights, folder / "model.safetensors")
     for dtype in ("f16", "f32"):
         hvm.ok("compile", folder, "-o", f"large-{dtype}.hvm", "--dtype", dtype, "--target", target)
+    error = hvm.error("run", "large-f16.hvm", *request[:1], "--json")
+    assert "layers.0.mlp" in error and "a result overflows f16" in error
     error = hvm.error("run", "large-f16.hvm", *request[:1], "--check-finite", "--json")
     assert "'layers.0.mlp.gate_proj') gives a new infinity in step 0 (prefill)" in error
     found = parting(hvm, "large-f16.hvm", "--against=large-f32.hvm", *request[:1])

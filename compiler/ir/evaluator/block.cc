@@ -97,6 +97,7 @@ Block Arithmetic(Fn fn, const std::vector<Block>& args) {
     case Fn::kLog1p: return map(std::log1p);
     case Fn::kErf: return map(std::erf);
     case Fn::kNormalCdf: return map([](T x) { return std::erfc(x * T(-0.7071067811865476)) / 2; });
+    case Fn::kSigmoid: return map([](T x) { return 1 / (1 + std::exp(-x)); });
     case Fn::kSin: return map(std::sin);
     case Fn::kCos: return map(std::cos);
     case Fn::kTan: return map(std::tan);

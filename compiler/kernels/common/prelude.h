@@ -9,6 +9,9 @@
 //   f32 Widen(f16), f32 Widen(bf16), f16 ToF16(f32), bf16 ToBF16(f32)
 //   LoadPack<N>(const T*) and StorePack(T*, Pack<T, N>), at addresses aligned as the Pack is
 //   for f32 and f64: Abs, Rem, Pow, and each unary ir::Fn from Floor to Atanh
+//   for f32 and f64: RoundedMul, which is never contracted with an addition into an FMA
+//   bool OverflowsF16<kAmongInfinities>(Pack<f32, N>): whether f16 would round a finite lane to
+//     infinity. Without kAmongInfinities, it need not look past a lane that is infinite already
 #pragma once
 
 namespace hvm::kernel {
@@ -85,6 +88,9 @@ HVM_INLINE T Narrow(U x) {
     return T(x);
   }
 }
+
+// The least number that rounds to infinity in f16.
+inline constexpr f32 kF16Overflow = 65520;
 
 HVM_INLINE f32 RoundToF16(f32 x) { return Widen(ToF16(x)); }
 HVM_INLINE f32 RoundToBF16(f32 x) { return Widen(ToBF16(x)); }
@@ -203,12 +209,24 @@ HVM_INLINE T Remainder(T a, T b) {
 }
 
 // An index from data, forced into [0, extent). If it was not there and it is `needed`, the run
-// fails with `code`: an illegal address would ruin the host program's CUDA context instead.
+// fails with `code`, unless it has failed already: an illegal address would ruin the host program's
+// CUDA context instead.
 template <Whole T>
 HVM_INLINE T CheckIndex(i64 index, T extent, bool needed, i32* status, i32 code) {
   if (u64(index) < u64(extent)) return T(index);
-  if (needed) *status = code;
+  if (needed && *status == 0) *status = code;
   return index < 0 || extent == 0 ? 0 : extent - 1;
+}
+
+// What was `found` at an index from data or, if that was out of range, something that no one will
+// take for it: NaN, or an integer that is in turn out of range as an index.
+template <typename T>
+HVM_INLINE T UnlessSpoiled(bool in_range, T found) {
+  if constexpr (Real<T>) return Select(in_range, found, T(NotANumber()));
+  if constexpr (kSame<T, i32> || kSame<T, i64>) {
+    return Select(in_range, found, T(-(1LL << 48) - (1LL << 30)));
+  }
+  return found;
 }
 
 }  // namespace hvm::kernel

@@ -36,4 +36,14 @@ HVM_INLINE f16 ToF16(f32 x) {
   return {u16(Select(x != x, 0x7e00U, number) | ((bits >> 16) & 0x8000))};
 }
 
+template <bool kAmongInfinities, int N>
+HVM_INLINE bool OverflowsF16(const Pack<f32, N>& x) {
+  u32 found = 0;
+  HVM_LANES(N) {
+    const f32 size = __builtin_fabsf(x[l]);
+    found |= u32(size >= kF16Overflow) & u32(size < Infinity());
+  }
+  return found != 0;
+}
+
 }  // namespace hvm::kernel

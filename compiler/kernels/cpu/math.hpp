@@ -32,6 +32,17 @@ HVM_LIBM(Atanh, atanh)
 
 #undef HVM_LIBM
 
+template <Real T>
+HVM_INLINE T RoundedMul(T a, T b) {
+#ifdef __clang__
+#pragma clang fp contract(off)
+#elif defined(__FP_FAST_FMA)
+  // GCC has no such pragma. Adding -0 changes no product, and an FMA is not contracted again.
+  return kSame<T, f32> ? T(__builtin_fmaf(a, b, -0.0F)) : T(__builtin_fma(a, b, -0.0));
+#endif
+  return a * b;
+}
+
 HVM_INLINE f32 Rem(f32 a, f32 b) { return __builtin_fmodf(a, b); }
 HVM_INLINE f64 Rem(f64 a, f64 b) { return __builtin_fmod(a, b); }
 HVM_INLINE f32 Pow(f32 a, f32 b) { return __builtin_powf(a, b); }
@@ -105,6 +116,11 @@ HVM_INLINE f32 Erf(f32 x) {
   const f32 log_erfc = Polynomial(a - 1, -1.84960556F, -2.6389668F, -0.84311831F, -0.0415006876F,
                                   0.00989089254F, -0.0018261635F, 0.00018557407F);
   return __builtin_copysignf(Select(a < 1, a + a * excess, 1 - ModerateExp(log_erfc)), x);
+}
+
+template <Real T>
+HVM_INLINE T Sigmoid(T x) {
+  return 1 / (1 + Exp(-x));
 }
 
 template <Real T>

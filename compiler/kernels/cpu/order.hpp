@@ -64,8 +64,10 @@ HVM_INLINE void ArgSort(const P& problem, i64 task) {
 template <typename P>
 HVM_INLINE void LastUpdate(const P& problem) {
   for (i64 place = 0; place < problem.Places(); ++place) problem.last[place] = -1;
-  for (i64 i = 0; i < problem.Updates(); ++i)
-    problem.last[problem.Place(i)[0]] = problem.Step(i)[0];
+  for (i64 i = 0; i < problem.Updates(); ++i) {
+    i32& last = problem.last[problem.Place(i)[0]];
+    last = Max(last, problem.Step(i)[0]);
+  }
 }
 
 }  // namespace hvm::kernel

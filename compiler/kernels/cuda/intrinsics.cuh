@@ -50,6 +50,8 @@ HVM_MATH(Asin, asin) HVM_MATH(Acos, acos) HVM_MATH(Atan, atan) HVM_MATH(Sinh, si
 HVM_MATH(Cosh, cosh) HVM_MATH(Tanh, tanh) HVM_MATH(Asinh, asinh) HVM_MATH(Acosh, acosh)
 HVM_MATH(Atanh, atanh)
 #undef HVM_MATH
+HVM_INLINE f32 RoundedMul(f32 a, f32 b) { return __fmul_rn(a, b); }
+HVM_INLINE f64 RoundedMul(f64 a, f64 b) { return __dmul_rn(a, b); }
 HVM_INLINE f32 Rem(f32 a, f32 b) { return ::fmodf(a, b); }
 HVM_INLINE f64 Rem(f64 a, f64 b) { return ::fmod(a, b); }
 HVM_INLINE f32 Pow(f32 a, f32 b) { return ::powf(a, b); }
@@ -63,6 +65,16 @@ HVM_INLINE f32 FastDiv(f32 a, f32 b) { return __fdividef(a, b); }
 HVM_INLINE f64 FastDiv(f64 a, f64 b) { return a / b; }
 // clang-format on
 
+// An instruction for each lane, or two among infinities: times 0 those are NaN, and are passed
+// over.
+template <bool kAmongInfinities, int N>
+HVM_INLINE bool OverflowsF16(const Pack<f32, N>& x) {
+  const auto size = [&](int l) { return Abs(kAmongInfinities ? x[l] * 0 + x[l] : x[l]); };
+  f32 largest = size(0);
+  HVM_LANES(N - 1) largest = MaxNumber(largest, size(l + 1));
+  return (largest >= kF16Overflow) & (largest < Infinity());
+}
+
 HVM_INLINE f32 Exp2(f32 x) {
   f32 power;
   asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x));
@@ -72,6 +84,10 @@ HVM_INLINE f32 Exp2(f32 x) {
 // For softmax, where x <= 0 and the error shrinks with the result.
 HVM_INLINE f32 FastExp(f32 x) { return Exp2(x * 1.44269504F); }
 HVM_INLINE f64 FastExp(f64 x) { return ::exp(x); }
+
+// IEEE division and expf would each take a branch, and several times as long.
+HVM_INLINE f32 Sigmoid(f32 x) { return FastDiv(1.0F, 1 + Exp2(x * -1.44269504F)); }
+HVM_INLINE f64 Sigmoid(f64 x) { return 1 / (1 + Exp(-x)); }
 
 // A minimax fit of the tail's logarithm, which falls all the way: within 2e-7, at half erff's cost.
 HVM_INLINE f32 NormalCdf(f32 x) {

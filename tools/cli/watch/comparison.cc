@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "tools/cli/watch/finite.h"
 
 namespace hvm::cli {
 namespace {
@@ -58,6 +59,7 @@ std::vector<Recording::Key> Recording::NextKeys(const Stop& stop, const Written&
 }
 
 absl::Status Recording::See(const Stop& stop) {
+  ExcuseOverflow(stop);
   for (const Written& written : stop.outputs) {
     const std::vector<Key> keys = NextKeys(stop, written);
     if (keys.empty()) continue;
@@ -83,6 +85,7 @@ const Recording::Value* Comparison::FindMatch(const Stop& stop, const Written& w
 }
 
 absl::Status Comparison::See(const Stop& stop) {
+  ExcuseOverflow(stop);
   for (const Written& written : stop.outputs) {
     if (parting) break;
     ++stored;

@@ -1,4 +1,5 @@
-// Fails a run at the first launch that gives a NaN or a new infinity.
+// Fails a run at the first launch that overflows f16 or gives a NaN, or whose infinity reaches an
+// output.
 #pragma once
 
 #include <algorithm>
@@ -11,7 +12,11 @@
 
 namespace hvm::cli {
 
+// Lets the run go on if the launch has failed it by overflowing f16, so that its values are seen.
+void ExcuseOverflow(const Stop& stop);
+
 // Masks are made of infinities, so one is new only if the launch reads none and its code has none.
+// A model may discard a new one too, so it is followed, and blamed only once it does harm.
 class FiniteCheck final : public Observer {
  public:
   explicit FiniteCheck(const Catalog& catalog) : catalog_(catalog) {}
@@ -30,15 +35,27 @@ class FiniteCheck final : public Observer {
     }
   };
 
+  // The infinities in one or more tensors.
+  struct Infinities {
+    bool exist = false;
+    std::string origin;  // The finding that any of them was new. Empty if none was.
+  };
+
+  struct InfiniteTensor {
+    Addresses addresses;
+    std::string origin;
+  };
+
   static Addresses AddressesOf(const Stop& stop, size_t argument);
-  bool HoldsInfinity(const Addresses& addresses) const;
-  void NoteWrite(const Addresses& addresses, bool holds_infinity);
-  absl::StatusOr<bool> HasSourceOfInfinity(const Stop& stop);
+  void AddHeld(const Addresses& addresses, Infinities& infinities) const;
+  absl::StatusOr<Infinities> InfinitiesRead(const Stop& stop);
+  absl::Status SeeResult(const Stop& stop, const Written& written);
+  absl::Status NoteWrite(const Stop& stop, size_t argument, const Infinities& infinities);
 
   const Catalog& catalog_;
-  std::vector<Addresses> infinite_;      // The inputs and results that hold an infinity.
-  std::map<size_t, bool> weights_;       // Whether each does, for those that were asked about.
-  std::vector<std::string> nan_inputs_;  // The names of the run's inputs that hold a NaN.
+  std::vector<InfiniteTensor> infinite_;  // The inputs and results that hold an infinity.
+  std::map<size_t, bool> weights_;        // Whether each does, for those that were asked about.
+  std::vector<std::string> nan_inputs_;   // The names of the run's inputs that hold a NaN.
 };
 
 }  // namespace hvm::cli

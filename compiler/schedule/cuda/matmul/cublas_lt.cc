@@ -6,6 +6,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "compiler/codegen/overflow.h"
 #include "compiler/weights/encoding.h"
 
 namespace hvm::schedule::cuda {
@@ -116,9 +117,10 @@ GemmRecipe::GemmRecipe(const fusion::Fused& fused, const Target& target)
 }
 
 // The library adds a bias and a residual, and then rounds once. Its activations are left alone:
-// its GELU is an approximation, and it does not promise that its ReLU keeps a NaN.
+// its GELU is an approximation, and it does not promise that its ReLU keeps a NaN. Nor can it
+// report an overflow.
 bool GemmRecipe::TakeEpilogue() {
-  if (fused_.paired()) return false;
+  if (fused_.paired() || codegen::IsNarrowedToF16(fused_.output())) return false;
   const ir::Shape extents = {view_.batches, view_.m, view_.n};
   const ir::Position at = ir::NewPosition(extents);
   const ir::Dim offset = ir::Flatten(at, extents);
