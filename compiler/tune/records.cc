@@ -21,7 +21,7 @@ namespace hvm::tune {
 namespace {
 
 std::optional<Record> ParseRecord(const std::string& line) {
-  std::vector<std::string> fields = absl::StrSplit(line, '\t');
+  std::vector<std::string> fields = absl::StrSplit(absl::StripTrailingAsciiWhitespace(line), '\t');
   if (fields.size() == 4) fields.emplace_back();  // Code that did not compile has no digest.
   if (fields.size() != 5) return std::nullopt;
   Record record = {.key = fields[0], .candidate = fields[1], .digest = fields[4]};
@@ -35,6 +35,8 @@ std::optional<Record> ParseRecord(const std::string& line) {
 }
 
 // Other searches may be adding to the file, and one that was killed may have left part of a line.
+// A last line that lacks its newline stays if it is a record: only its digest can be cut short,
+// which at worst has it timed again.
 // `first_line` is written first if the file has none.
 absl::Status AppendRecords(const std::string& path, const std::string& first_line,
                            const std::string& lines) {
@@ -45,8 +47,12 @@ absl::Status AppendRecords(const std::string& path, const std::string& first_lin
   };
   std::string text;
   if (!file.valid() || flock(file.get(), LOCK_EX) != 0 || !file.ReadToEnd(text)) return failure();
-  const auto whole = static_cast<off_t>(text.rfind('\n') + 1);
-  const std::string added = whole == 0 ? first_line + lines : lines;
+  auto whole = static_cast<off_t>(text.rfind('\n') + 1);
+  std::string added = whole == 0 ? first_line + lines : lines;
+  if (whole > 0 && ParseRecord(text.substr(whole))) {
+    whole = std::ssize(text);
+    added.insert(0, "\n");
+  }
   if (ftruncate(file.get(), whole) == 0 && file.WriteAt(whole, std::as_bytes(std::span(added)))) {
     return absl::OkStatus();
   }
@@ -62,9 +68,9 @@ absl::StatusOr<Records> Records::Read(const std::string& path) {
   std::vector<std::string> lines = absl::StrSplit(text, '\n');
   Records records;
   records.path_ = path;
-  lines.pop_back();  // Empty, or cut short.
+  if (lines.size() > 1 && !ParseRecord(lines.back())) lines.pop_back();  // Empty, or cut short.
   for (std::string& line : lines) absl::StripTrailingAsciiWhitespace(&line);
-  if (lines.empty() || !lines.front().starts_with("# ")) {
+  if (!lines.front().starts_with("# ")) {
     return absl::InvalidArgumentError(absl::StrFormat(
         "%s is not a file of tuning records: its first line does not name a GPU", path));
   }

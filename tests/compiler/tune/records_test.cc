@@ -38,7 +38,8 @@ TEST_F(RecordsTest, SurviveADiskThatFillsAtAnyByte) {
     setrlimit(RLIMIT_FSIZE, &usual);
     EXPECT_THAT(status.ToString(), HasSubstr("File too large"));
     EXPECT_EQ(OpenAndAdd("kept"), absl::OkStatus());
-    EXPECT_EQ(toolchain::ReadFile(path).value(), "# GPU\nkept\ttile\t1.00\t0\t\n");
+    EXPECT_THAT(toolchain::ReadFile(path).value(),
+                testing::MatchesRegex("# GPU\n(lost\ttile\t1.00\t0\t?\n)?kept\ttile\t1.00\t0\t\n"));
   }
   std::signal(SIGXFSZ, usual_handler);
 }
@@ -56,6 +57,14 @@ TEST_F(RecordsTest, SearchesThatShareAFileLoseOnlyTheLineOfOneThatWasKilled) {
     const std::jthread second(add, std::ref(after), "b");
   }
   EXPECT_EQ(Records::Read(path).value().Choices().size(), 100);
+}
+
+TEST_F(RecordsTest, TheLastOneNeedsNoNewline) {
+  std::ofstream(path) << "# GPU\nlast\ttile\t1.00\t2\tabc";
+  EXPECT_EQ(Records::Read(path).value().Choices().size(), 1);
+  EXPECT_EQ(OpenAndAdd("next"), absl::OkStatus());
+  EXPECT_EQ(toolchain::ReadFile(path).value(),
+            "# GPU\nlast\ttile\t1.00\t2\tabc\nnext\ttile\t1.00\t0\t\n");
 }
 
 TEST_F(RecordsTest, AGarbledOneIsRefused) {
