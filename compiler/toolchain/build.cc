@@ -8,6 +8,7 @@
 #include <mutex>
 #include <optional>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "schema/base/status.h"
 
@@ -87,6 +88,8 @@ std::vector<absl::StatusOr<std::string>> CompileEach(const Toolchain& toolchain,
 absl::StatusOr<std::vector<std::string>> Build(const Toolchain& toolchain,
                                                const std::vector<Source>& sources,
                                                const KernelCache& cache, const Progress& progress) {
+  HVM_ASSIGN_OR_RETURN(const uint64_t cache_limit, KernelCache::Limit());
+  const absl::Cleanup trim = [&] { cache.Trim(cache_limit); };
   std::vector<std::string> binaries;
   for (absl::StatusOr<std::string>& binary : CompileEach(toolchain, sources, cache, progress)) {
     HVM_ASSIGN_OR_RETURN(binaries.emplace_back(), std::move(binary));

@@ -25,6 +25,8 @@ class KernelCache {
 
   // $XDG_CACHE_HOME/hidet-vm or ~/.cache/hidet-vm, or empty for a user who has neither.
   static std::string DefaultDirectory();
+  // The most bytes that a cache should hold: $HVM_CACHE_MAX_MB megabytes, or else 2,000.
+  static absl::StatusOr<uint64_t> Limit();
   // With an empty `directory`, nothing is kept.
   explicit KernelCache(std::string directory) : directory_(std::move(directory)) {}
 
@@ -36,7 +38,9 @@ class KernelCache {
   void Store(const std::string& key, std::string_view bytes) const;
 
   absl::StatusOr<Usage> Measure() const;
-  // Leaves alone the files that are not the cache's.
+  // These leave alone the files that are not the cache's. Trim removes the least recently used
+  // entries until the rest fit, as far as it is allowed to.
+  void Trim(uint64_t most_bytes) const;
   absl::Status Clear() const;
 
  private:

@@ -129,6 +129,26 @@ TEST_F(ToolchainTest, CacheCountsAndClearsOnlyItsOwnFiles) {
   EXPECT_EQ(OnlyEntry(), notes);
 }
 
+TEST_F(ToolchainTest, ABuildTrimsTheCacheToItsLimitByLastUse) {
+  const std::string notes = cache.directory() + "/notes";
+  ASSERT_TRUE(WriteFile(notes, std::string(2'000'000, 'x')).ok());
+  auto stored = fs::file_time_type::clock::now() - std::chrono::hours(9);
+  for (const char* name : {"a", "b", "c"}) {
+    cache.Store(Digest({name}), std::string(400'000, 'x'));
+    stored += std::chrono::hours(1);
+    fs::last_write_time(cache.directory() + "/" + Digest({name}) + ".kernel", stored);
+  }
+  ASSERT_TRUE(cache.Find(Digest({"a"})));
+  const ScopedVariable limit("HVM_CACHE_MAX_MB", "1");
+  ASSERT_TRUE(Build(EchoToolchain(), {{"k", "K"}}, cache).ok());
+  EXPECT_EQ(cache.Measure()->entries, 3);
+  EXPECT_FALSE(cache.Find(Digest({"b"})));
+  EXPECT_TRUE(fs::exists(notes));
+
+  const ScopedVariable garbled("HVM_CACHE_MAX_MB", "1GB");
+  EXPECT_TRUE(FailsWith(Build(EchoToolchain(), {}, cache).status(), "HVM_CACHE_MAX_MB is '1GB'"));
+}
+
 TEST_F(ToolchainTest, BuildsWithoutACacheThatItCanWrite) {
   ASSERT_TRUE(WriteFile(cache.directory(), "a file").ok());
   for (const KernelCache& useless : {cache, KernelCache("")}) {
