@@ -11,6 +11,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "schema/base/descriptor.h"
+#include "schema/base/replacement.h"
 #include "schema/base/status.h"
 #include "schema/container.h"
 #include "schema/header.h"
@@ -52,11 +53,11 @@ class ContainerWriter::File {
       return Failure(S_ISDIR(existing.st_mode) ? "it is a folder" : "it is not a regular file");
     }
     const std::string folder = path_.substr(0, path_.rfind('/') + 1) + ".";
-    descriptor_ = Descriptor(open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666));
+    descriptor_ = CreateReplacement(folder, O_TMPFILE, path_);
     if (descriptor_.valid() && access(DescriptorPath().c_str(), F_OK) == 0) return absl::OkStatus();
 
     std::string name = TemporaryName();
-    descriptor_ = Descriptor(open(name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+    descriptor_ = CreateReplacement(name, O_CREAT | O_EXCL, path_);
     if (!descriptor_.valid()) return Failure(ErrnoText());
     temporary_path_ = std::move(name);
     return absl::OkStatus();

@@ -1,6 +1,7 @@
 #include "compiler/toolchain/files.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include <cstdio>
 #include <cstdlib>
@@ -10,6 +11,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "schema/base/descriptor.h"
+#include "schema/base/replacement.h"
 
 namespace hvm::toolchain {
 
@@ -24,7 +26,7 @@ absl::Status WriteFile(const std::string& path, std::string_view bytes) {
   std::error_code reported_by_open;
   std::filesystem::create_directories(std::filesystem::path(path).parent_path(), reported_by_open);
   const std::string draft = absl::StrCat(path, ".", absl::Hex(std::random_device()()));
-  Descriptor file(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+  Descriptor file = CreateReplacement(draft, O_CREAT | O_EXCL, path);
   const bool is_ours = file.valid();
   if (is_ours && file.WriteAt(0, std::as_bytes(std::span(bytes))) && close(file.Release()) == 0 &&
       std::rename(draft.c_str(), path.c_str()) == 0) {
@@ -38,16 +40,20 @@ absl::Status WriteFile(const std::string& path, std::string_view bytes) {
 absl::StatusOr<TemporaryFolder> TemporaryFolder::Create() {
   const char* chosen = std::getenv("TMPDIR");
   const std::string parent = chosen != nullptr && *chosen != '\0' ? chosen : "/tmp";
-  std::string path = parent + "/hidet-vm-XXXXXX";
-  if (mkdtemp(path.data()) != nullptr) return TemporaryFolder(std::move(path));
+  // The watchdog comes first, so that the folder is never without one.
+  std::random_device random;
+  TemporaryFolder folder(
+      absl::StrCat(parent, "/hidet-vm-", absl::Hex(random()), absl::Hex(random())));
+  if (mkdir(folder.path_.c_str(), 0700) == 0) return folder;
+  folder.path_.clear();
   return absl::PermissionDeniedError(absl::StrCat("cannot make a folder in ", parent, ": ",
                                                   ErrnoText(), "; set TMPDIR to a writable one"));
 }
 
-TemporaryFolder::TemporaryFolder(std::string path) : path_(std::move(path)) {}
+TemporaryFolder::TemporaryFolder(std::string path) : path_(std::move(path)), watchdog_(path_) {}
 
 TemporaryFolder::TemporaryFolder(TemporaryFolder&& other) noexcept
-    : path_(std::exchange(other.path_, "")) {}
+    : path_(std::exchange(other.path_, "")), watchdog_(std::move(other.watchdog_)) {}
 
 TemporaryFolder::~TemporaryFolder() {
   std::error_code ignored;

@@ -6,6 +6,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "compiler/toolchain/process.h"
 
 namespace hvm::toolchain {
 
@@ -15,7 +16,7 @@ absl::StatusOr<std::string> ReadFile(const std::string& path);
 absl::Status WriteFile(const std::string& path, std::string_view bytes);
 
 // A new folder under $TMPDIR or /tmp that only this user can enter. It is removed with its
-// contents.
+// contents, even if this process is killed.
 class TemporaryFolder {
  public:
   static absl::StatusOr<TemporaryFolder> Create();
@@ -23,11 +24,14 @@ class TemporaryFolder {
   ~TemporaryFolder();
 
   const std::string& path() const { return path_; }
+  // For the programs that write in it.
+  const Watchdog& watchdog() const { return watchdog_; }
 
  private:
   explicit TemporaryFolder(std::string path);
 
   std::string path_;  // Empty once moved from.
+  Watchdog watchdog_;
 };
 
 }  // namespace hvm::toolchain
