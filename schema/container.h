@@ -4,20 +4,26 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "schema/program.h"
 
+namespace hvm {
+class Descriptor;
+}
+
 namespace hvm::schema {
 
 inline constexpr uint32_t kFormatVersion = 1;
-// Every mapped segment starts at a multiple of this, in the file and on a device.
+// Every uncompressed segment starts at a multiple of this, in the file and on a device.
 inline constexpr int64_t kWeightAlignment = 256;
 
 enum class Compression : uint8_t { kNone, kZstd };
@@ -42,7 +48,7 @@ class ContainerWriter {
 
   // For binaries and text.
   absl::StatusOr<SegmentId> AddCompressed(std::string_view bytes);
-  // For weights: stored as they are and aligned, to be used in place.
+  // For weights: stored as they are and aligned.
   absl::StatusOr<SegmentId> AddMapped(std::span<const std::byte> bytes);
 
   absl::Status Finish(const Manifest& manifest) &&;
@@ -54,9 +60,12 @@ class ContainerWriter {
   std::unique_ptr<File> file_;
 };
 
-// A mapped file. Copies share the mapping, and any number of threads may read at once.
+// An open file. It is read and never mapped, since whoever overwrites a file changes its mappings.
+// Copies share it, and any number of threads may read at once.
 class Container {
  public:
+  using Sink = absl::FunctionRef<absl::Status(std::span<const std::byte> piece)>;
+
   // Checks the header, manifest and segments' places, and each program whose features are known.
   static absl::StatusOr<Container> Open(const std::string& path);
 
@@ -65,17 +74,27 @@ class Container {
   const Manifest& manifest() const { return manifest_; }
   const std::vector<Segment>& segments() const { return segments_; }
 
-  // Each of these checks the segment's checksum. Read gives the contents of any segment. Map gives
-  // the bytes as they are stored, valid while the container lives.
+  // Each of these checks the segment's checksum, once it has read all of it. Read gives its
+  // contents, and the others its bytes as they are stored.
   absl::StatusOr<std::string> Read(SegmentId id) const;
-  absl::StatusOr<std::span<const std::byte>> Map(SegmentId id) const;
+  // `to` has the segment's stored size.
+  absl::Status ReadStored(SegmentId id, std::span<std::byte> to) const;
+  // Gives `sink` one piece after another, in `buffer` or else in one of its own.
+  absl::Status Stream(SegmentId id, std::span<std::byte> buffer, Sink sink) const;
+  absl::Status Stream(SegmentId id, Sink sink) const;
+
+  // Keeps all but the weights in memory, still compressed, and closes the file.
+  absl::Status Detach();
 
  private:
   Container() = default;
   absl::Status Parse();
+  absl::Status CheckExists(SegmentId id) const;
+  absl::Status ReadAt(uint64_t offset, std::span<std::byte> to) const;
 
   std::string path_;
-  std::shared_ptr<const std::byte> mapping_;
+  std::shared_ptr<const Descriptor> file_;  // Null once detached.
+  std::map<SegmentId, std::vector<std::byte>> kept_;
   uint64_t file_bytes_ = 0;
   Manifest manifest_;
   std::vector<Segment> segments_;

@@ -1,5 +1,4 @@
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <xxhash.h>
 #include <zstd.h>
@@ -18,6 +17,9 @@
 
 namespace hvm::schema {
 namespace {
+
+constexpr uint64_t kOpeningBytes = 4096;  // The header, or enough of another file to diagnose it.
+constexpr uint64_t kPieceBytes = 1 << 20;
 
 template <typename... Pieces>
 absl::Status Damaged(const std::string& path, const Pieces&... pieces) {
@@ -46,13 +48,15 @@ const char* Diagnose(std::string_view contents) {
   return "make one with `hidet-vm compile`";
 }
 
-absl::StatusOr<Header> ReadHeader(const std::string& path, std::string_view contents) {
+// `contents` is the opening of the file.
+absl::StatusOr<Header> ReadHeader(const std::string& path, std::string_view contents,
+                                  uint64_t file_bytes) {
   const std::string_view magic(kMagic.data(), std::min(kMagic.size(), contents.size()));
   if (!contents.starts_with(magic)) {
     return absl::DataLossError(absl::StrCat(path, " is not an .hvm file: ", Diagnose(contents)));
   }
   const auto truncated = [&](const std::string& expected) {
-    return absl::DataLossError(absl::StrCat(path, " is truncated: it has ", contents.size(), " of ",
+    return absl::DataLossError(absl::StrCat(path, " is truncated: it has ", file_bytes, " of ",
                                             expected, " bytes; copy or compile it again"));
   };
   Header header;
@@ -70,9 +74,9 @@ absl::StatusOr<Header> ReadHeader(const std::string& path, std::string_view cont
   if (end < header.manifest_offset || header.manifest_offset % kManifestAlignment != 0) {
     return Damaged(path, "the manifest is misplaced");
   }
-  if (contents.size() < end) return truncated(absl::StrCat(end));
-  if (contents.size() > end) {
-    return Damaged(path, "it has ", contents.size(), " bytes where its header says ", end);
+  if (file_bytes < end) return truncated(absl::StrCat(end));
+  if (file_bytes > end) {
+    return Damaged(path, "it has ", file_bytes, " bytes where its header says ", end);
   }
   return header;
 }
@@ -100,8 +104,8 @@ absl::Status CheckReferences(const Program& program, const std::vector<Segment>&
     for (const int64_t size : weight.shape) bytes *= size;
     if (!exists(weight.data) || segments[weight.data].compression != Compression::kNone ||
         segments[weight.data].bytes != bytes) {
-      return absl::DataLossError(
-          absl::StrCat("weight '", weight.name, "' needs a mapped segment of ", bytes, " bytes"));
+      return absl::DataLossError(absl::StrCat(
+          "weight '", weight.name, "' needs an uncompressed segment of ", bytes, " bytes"));
     }
   }
   if (program.graph != kNoSegment && !exists(program.graph)) {
@@ -117,29 +121,27 @@ absl::StatusOr<Container> Container::Open(const std::string& path) {
     return absl::NotFoundError(absl::StrCat("cannot read ", path, ": ", reason));
   };
   // Without O_NONBLOCK, opening a named pipe would wait for a writer.
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct stat info = {};
   if (!file.valid() || fstat(file.get(), &info) != 0) return unreadable(ErrnoText());
   if (S_ISDIR(info.st_mode)) return unreadable("it is a folder, not an .hvm file");
-  if (!S_ISREG(info.st_mode)) return unreadable("it is not a regular file, so it cannot be mapped");
+  if (!S_ISREG(info.st_mode)) return unreadable("it is not a regular file");
   if (info.st_size == 0) return absl::DataLossError(path + " is empty; copy or compile it again");
 
-  const size_t bytes = info.st_size;
-  void* address = mmap(nullptr, bytes, PROT_READ, MAP_PRIVATE, file.get(), 0);
-  if (address == MAP_FAILED) return unreadable(ErrnoText());
   Container container;
   container.path_ = path;
-  container.file_bytes_ = bytes;
-  container.mapping_.reset(static_cast<std::byte*>(address),
-                           [bytes](std::byte* start) { munmap(start, bytes); });
+  container.file_bytes_ = info.st_size;
+  container.file_ = std::make_shared<Descriptor>(std::move(file));
   HVM_RETURN_IF_ERROR(container.Parse());
   return container;
 }
 
 absl::Status Container::Parse() {
-  const std::string_view contents(reinterpret_cast<const char*>(mapping_.get()), file_bytes_);
-  HVM_ASSIGN_OR_RETURN(const Header header, ReadHeader(path_, contents));
-  const std::span encoded(mapping_.get() + header.manifest_offset, header.manifest_bytes);
+  std::string opening(std::min(file_bytes_, kOpeningBytes), '\0');
+  HVM_RETURN_IF_ERROR(ReadAt(0, std::as_writable_bytes(std::span(opening))));
+  HVM_ASSIGN_OR_RETURN(const Header header, ReadHeader(path_, opening, file_bytes_));
+  std::vector<std::byte> encoded(header.manifest_bytes);
+  HVM_RETURN_IF_ERROR(ReadAt(header.manifest_offset, encoded));
   if (header.manifest_checksum != XXH3_64bits(encoded.data(), encoded.size())) {
     return Damaged(path_, "the manifest's checksum is wrong");
   }
@@ -173,24 +175,77 @@ absl::Status Container::Parse() {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::span<const std::byte>> Container::Map(SegmentId id) const {
-  if (id < 0 || id >= std::ssize(segments_)) {
-    return absl::NotFoundError(absl::StrCat(path_, " has no segment ", id));
+absl::Status Container::CheckExists(SegmentId id) const {
+  if (id >= 0 && id < std::ssize(segments_) && (file_ != nullptr || kept_.contains(id))) {
+    return absl::OkStatus();
   }
+  return absl::NotFoundError(absl::StrCat(path_, " has no segment ", id));
+}
+
+absl::Status Container::ReadAt(uint64_t offset, std::span<std::byte> to) const {
+  while (!to.empty()) {
+    const ssize_t count = pread(file_->get(), to.data(), to.size(), static_cast<off_t>(offset));
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0)
+      return absl::DataLossError(absl::StrCat("cannot read ", path_, ": ", ErrnoText()));
+    if (count == 0) return Damaged(path_, "it became shorter while it was read");
+    to = to.subspan(count);
+    offset += count;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Container::Stream(SegmentId id, std::span<std::byte> buffer, Sink sink) const {
+  HVM_RETURN_IF_ERROR(CheckExists(id));
   const Segment& segment = segments_[id];
-  const std::span stored(mapping_.get() + segment.offset, segment.stored_bytes);
-  if (segment.checksum != XXH3_64bits(stored.data(), stored.size())) {
-    return Damaged(path_, "the checksum of segment ", id, " is wrong");
+  const std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> hash(XXH3_createState(),
+                                                                      XXH3_freeState);
+  if (hash == nullptr) return absl::ResourceExhaustedError("out of host memory");
+  XXH3_64bits_reset(hash.get());
+  for (uint64_t done = 0; done < segment.stored_bytes; done += buffer.size()) {
+    const std::span piece = buffer.first(std::min(buffer.size(), segment.stored_bytes - done));
+    if (file_ == nullptr) {
+      std::memcpy(piece.data(), &kept_.at(id)[done], piece.size());
+    } else {
+      HVM_RETURN_IF_ERROR(ReadAt(segment.offset + done, piece));
+    }
+    XXH3_64bits_update(hash.get(), piece.data(), piece.size());
+    HVM_RETURN_IF_ERROR(sink(piece));
   }
-  return stored;
+  if (segment.checksum == XXH3_64bits_digest(hash.get())) return absl::OkStatus();
+  return Damaged(path_, "the checksum of segment ", id, " is wrong");
+}
+
+absl::Status Container::Stream(SegmentId id, Sink sink) const {
+  HVM_RETURN_IF_ERROR(CheckExists(id));
+  std::vector<std::byte> buffer(std::min(segments_[id].stored_bytes, kPieceBytes));
+  return Stream(id, buffer, sink);
+}
+
+absl::Status Container::ReadStored(SegmentId id, std::span<std::byte> to) const {
+  return Stream(id, to, [](std::span<const std::byte>) { return absl::OkStatus(); });
+}
+
+absl::Status Container::Detach() {
+  for (SegmentId id = 0; id < std::ssize(segments_); ++id) {
+    const Segment& segment = segments_[id];
+    if (segment.compression == Compression::kNone &&
+        std::ranges::count(manifest_.assets, id, &Asset::data) == 0) {
+      continue;
+    }
+    kept_[id].resize(segment.stored_bytes);
+    HVM_RETURN_IF_ERROR(ReadAt(segment.offset, kept_[id]));
+  }
+  file_ = nullptr;
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::string> Container::Read(SegmentId id) const {
-  HVM_ASSIGN_OR_RETURN(const std::span<const std::byte> stored, Map(id));
+  HVM_RETURN_IF_ERROR(CheckExists(id));
   const Segment& segment = segments_[id];
-  if (segment.compression == Compression::kNone) {
-    return std::string(reinterpret_cast<const char*>(stored.data()), stored.size());
-  }
+  std::string stored(segment.stored_bytes, '\0');
+  HVM_RETURN_IF_ERROR(ReadStored(id, std::as_writable_bytes(std::span(stored))));
+  if (segment.compression == Compression::kNone) return stored;
   if (segment.bytes > kMaxExpandedBytes) {
     return Damaged(path_, "segment ", id, " would expand to ", segment.bytes,
                    " bytes, but the limit is ", kMaxExpandedBytes);

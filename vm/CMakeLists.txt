@@ -4,7 +4,8 @@ hvm_library(hvm_vm
   SOURCES api/executor_api.cc api/model_api.cc api/tensors_api.cc
     device/cpu/cpu_device.cc device/cpu/host_arena.cc device/cpu/host_limits.cc
     device/cpu/shared_object.cc device/cpu/thread_pool.cc
-    device/transfer.cc executor/bindings.cc executor/executor.cc executor/matching.cc
+    device/transfer.cc device/weights.cc
+    executor/bindings.cc executor/executor.cc executor/matching.cc
     interpreter/interpreter.cc interpreter/symbols.cc loader/model.cc tensor.cc
   DEPS hvm_schema hvm_text ${CMAKE_DL_LIBS})
 target_sources(hvm_vm PRIVATE

@@ -1,7 +1,7 @@
 #include "tests/fake_cuda/kernels.h"
 
 #include <algorithm>
-#include <fstream>
+#include <filesystem>
 #include <string_view>
 
 #include "compiler/toolchain/files.h"
@@ -64,9 +64,10 @@ Entry Kernel::entry() {
 }
 
 Kernel& Kernels::Find(const char* cubin) {
-  std::ifstream maps("/proc/self/maps");
-  for (std::string line; Known(cubin) == nullptr && std::getline(maps, line);) {
-    if (line.ends_with(".hvm")) Learn(line.substr(line.find('/')));
+  for (const auto& open : std::filesystem::directory_iterator("/proc/self/fd")) {
+    std::error_code closed;
+    if (Known(cubin) == nullptr && read_symlink(open, closed).extension() == ".hvm")
+      Learn(open.path());
   }
   Require(Known(cubin) != nullptr, "no open .hvm file has this kernel and its source",
           CUDA_ERROR_INVALID_IMAGE);

@@ -60,9 +60,41 @@ TEST_F(ContainerTest, GivesBackWhatWasWritten) {
   EXPECT_LT(container.segments()[0].stored_bytes, 100);
   EXPECT_EQ(container.Read(1).value(), "");
   EXPECT_EQ(container.Read(2).value(), "8 bytes!");
-  EXPECT_EQ(reinterpret_cast<uintptr_t>(container.Map(2).value().data()) % kWeightAlignment, 0);
+  EXPECT_EQ(container.segments()[2].offset % kWeightAlignment, 0);
   EXPECT_FALSE(container.Read(4).ok());
   EXPECT_FALSE(container.Read(kNoSegment).ok());
+}
+
+TEST_F(ContainerTest, StreamsASegmentInPiecesAndChecksTheWhole) {
+  const Container container = Container::Open(file_.path()).value();
+  std::vector<std::byte> buffer(3);
+  std::string pieces;
+  const auto gather = [&](std::span<const std::byte> piece) {
+    pieces.append(reinterpret_cast<const char*>(piece.data()), piece.size()) += '|';
+    return absl::OkStatus();
+  };
+  EXPECT_EQ(container.Stream(2, buffer, gather), absl::OkStatus());
+  EXPECT_EQ(pieces, "8 b|yte|s!|");
+  file_.Write(std::string(container.file_bytes(), 'x'));
+  EXPECT_TRUE(Mentions(container.Stream(2, buffer, gather).ToString(), "checksum of segment 2"));
+  file_.Write("");
+  EXPECT_TRUE(Mentions(container.Read(2).status().ToString(), "became shorter"));
+}
+
+TEST_F(ContainerTest, OnceDetachedItHasAllButTheWeights) {
+  Container container = Container::Open(file_.path()).value();
+  ASSERT_EQ(container.Detach(), absl::OkStatus());
+  file_.Write("");
+  EXPECT_EQ(container.Read(3).value(), "graph");
+  EXPECT_FALSE(container.Read(2).ok());
+}
+
+TEST_F(ContainerTest, AReplacedFileKeepsItsMode) {
+  for (const int mode : {0600, 0664, 0444}) {
+    std::filesystem::permissions(file_.path(), std::filesystem::perms(mode));
+    ASSERT_EQ(WriteSample(file_.path()), absl::OkStatus());
+    EXPECT_EQ(std::filesystem::status(file_.path()).permissions(), std::filesystem::perms(mode));
+  }
 }
 
 TEST_F(ContainerTest, WritesTheSameBytesEachTime) {
@@ -196,7 +228,8 @@ TEST_F(ContainerTest, RefusesMalformedPrograms) {
   EXPECT_TRUE(Mentions(complaint([](Program& p) { p.kernels[0].binary = 4; }), "no such segment"));
   EXPECT_TRUE(Mentions(complaint([](Program& p) { p.kernels[0].source = 4; }), "no such segment"));
   EXPECT_TRUE(Mentions(complaint([](Program& p) { p.graph = 4; }), "no such segment"));
-  EXPECT_TRUE(Mentions(complaint([](Program& p) { p.weights[0].data = 0; }), "a mapped segment"));
+  EXPECT_TRUE(
+      Mentions(complaint([](Program& p) { p.weights[0].data = 0; }), "an uncompressed segment"));
   EXPECT_TRUE(Mentions(complaint([](Program& p) { p.weights[0].shape = {3}; }), "of 12 bytes"));
   ASSERT_TRUE(WriteSample(file_.path(), {}).ok());
   EXPECT_TRUE(Mentions(ReadAll(file_.path()).ToString(), "holds no program"));

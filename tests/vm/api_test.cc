@@ -193,6 +193,21 @@ TEST_F(LoadTest, FreeingAModelClosesItsFiles) {
   EXPECT_EQ(open_files(), before);
 }
 
+TEST(Fork, AnInheritedGeneratorGivesErrors) {
+  const ScratchFile file;
+  WriteModel(file.path(), CpuPlatform(), {CountingDecoder()}, CountingDecoderDescription());
+  std::optional<Generator> generator(OpenModel(file.path(), CpuPlatform()));
+  const Request request = {.tokens = {0, 0}, .max_tokens = 1};
+  std::optional<Generation> generation = generator->Submit(request);
+  EXPECT_TRUE(PassesInForkedChild([&] {
+    EXPECT_TRUE(Mentions(ErrorOf([&] { generator->Submit(request); }), "made before a fork"));
+    EXPECT_TRUE(Mentions(ErrorOf([&] { generation->Next(); }), "made before a fork"));
+    generation.reset();
+    generator.reset();
+  }));
+  EXPECT_EQ(generation->Next().value_or(Token()).id, 2);
+}
+
 thread_local int allocations = 0;
 
 TEST(Allocation, NoneFromTheThirdRunAtAShape) {

@@ -273,6 +273,33 @@ TEST_P(DeviceTest, ACancelStopsItsOwnJobAndNoOther) {
             "6: the run was cancelled");
 }
 
+TEST_P(DeviceTest, AModelDoesNotDependOnItsFile) {
+  const ScratchFile file;
+  WriteModel(file.path(), platform_, {TwoAffines()});
+  model_ = OpenModel(file.path(), platform_);
+  for (const size_t bytes : {file.Read().size(), size_t{0}}) {
+    file.Write(std::string(bytes, 'x'));
+    EXPECT_EQ(Read(NewExecutor().Run({Place(HVM_HOST, "x", {1, 4}, Ramp(4))})[0]), Ramp(4, 4, 3));
+  }
+}
+
+TEST_P(DeviceTest, AForkedChildIsRefusedWhatItCannotInherit) {
+  std::optional<Executor> executor = Start(TwoAffines());
+  const Tensor x = Place(HVM_HOST, "x", {64, 4}, Ramp(256));
+  const Tensors outputs = executor->Run({x});
+  Place(HVM_DEVICE, "x", {1}, {1});
+  EXPECT_TRUE(PassesInForkedChild([&] {
+    EXPECT_TRUE(
+        Mentions(ErrorOf([&] { executor->Run({x}); }), "1: this executor was made before a fork"));
+    const std::string anew = ErrorOf([&] { Executor(*model_, {.threads = 1}).Run({x}); });
+    EXPECT_TRUE(Mentions(anew, model_->device() == "cpu" ? "no error" : "1: this model was made"));
+    executor.reset();
+    kept_.clear();
+    model_.reset();
+  }));
+  EXPECT_EQ(Read(executor->Run({x})[0]), Read(outputs[0]));
+}
+
 TEST_P(DeviceTest, HandlesMayBeFreedInAnyOrder) {
   Tensors outputs;
   {

@@ -1,5 +1,8 @@
 #include "tests/vm/programs.h"
 
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <array>
 #include <filesystem>
 #include <utility>
@@ -257,6 +260,18 @@ hvm::Model MakeModel(const Platform& platform, const schema::Program& program) {
   const ScratchFile file;
   WriteModel(file.path(), platform, {program});
   return OpenModel(file.path(), platform);
+}
+
+bool PassesInForkedChild(const std::function<void()>& body) {
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(60);  // Turns a hang into a failure.
+    body();
+    _exit(testing::Test::HasFailure() ? 1 : 0);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  return status == 0;
 }
 
 std::vector<float> Ramp(size_t count, float scale, float shift) {

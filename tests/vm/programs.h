@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -82,6 +83,9 @@ std::string ErrorOf(const Call& call) {
   }
   return "no error";
 }
+
+// Whether `body` returns, with every expectation met.
+bool PassesInForkedChild(const std::function<void()>& body);
 
 // 1, 2, 3 and so on, times `scale`, plus `shift`.
 std::vector<float> Ramp(size_t count, float scale = 1, float shift = 0);

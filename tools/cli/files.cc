@@ -7,6 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "schema/base/descriptor.h"
+#include "schema/base/status.h"
 
 namespace hvm::cli {
 
@@ -19,16 +20,27 @@ absl::StatusOr<std::string> ReadWholeFile(const std::string& path) {
 
 absl::Status WriteWholeFile(const std::filesystem::path& path,
                             const std::vector<std::string_view>& parts) {
+  return StreamWholeFile(path, [&](const WritePart& write) {
+    for (const std::string_view part : parts) HVM_RETURN_IF_ERROR(write(part));
+    return absl::OkStatus();
+  });
+}
+
+absl::Status StreamWholeFile(const std::filesystem::path& path,
+                             const std::function<absl::Status(const WritePart&)>& produce) {
+  const auto failure = [&] {
+    return absl::UnavailableError(absl::StrCat("cannot write ", path.string(), ": ", ErrnoText()));
+  };
   std::error_code reported_by_fopen;
   std::filesystem::create_directories(path.parent_path(), reported_by_fopen);
   std::FILE* file = std::fopen(path.c_str(), "wb");
-  bool written = file != nullptr;
-  for (const std::string_view part : parts) {
-    written = written && std::fwrite(part.data(), 1, part.size(), file) == part.size();
-  }
-  if (file != nullptr && std::fclose(file) != 0) written = false;
-  if (written) return absl::OkStatus();
-  return absl::UnavailableError(absl::StrCat("cannot write ", path.string(), ": ", ErrnoText()));
+  if (file == nullptr) return failure();
+  absl::Status status = produce([&](std::string_view part) {
+    return std::fwrite(part.data(), 1, part.size(), file) == part.size() ? absl::OkStatus()
+                                                                         : failure();
+  });
+  if (std::fclose(file) != 0) status.Update(failure());
+  return status;
 }
 
 absl::Status MakeEmptyFolder(const std::filesystem::path& folder) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,6 +16,10 @@ absl::StatusOr<std::string> ReadWholeFile(const std::string& path);
 // Writes the parts one after another, and makes the folders on the way.
 absl::Status WriteWholeFile(const std::filesystem::path& path,
                             const std::vector<std::string_view>& parts);
+// Likewise, for parts that `produce` hands to its argument one at a time.
+using WritePart = std::function<absl::Status(std::string_view part)>;
+absl::Status StreamWholeFile(const std::filesystem::path& path,
+                             const std::function<absl::Status(const WritePart&)>& produce);
 
 // Fails if the folder exists and holds anything, so that old files are neither lost nor mistaken
 // for new ones.

@@ -88,7 +88,7 @@ void hvm_canceller_cancel(const hvm_canceller* canceller) { canceller->cancellat
 hvm_error* hvm_executor_create(const hvm_model* model, const hvm_executor_options* options,
                                hvm_executor** executor) {
   return Guarded([&]() -> absl::Status {
-    HVM_RETURN_IF_ERROR(CheckNotNull(model, "model"));
+    HVM_RETURN_IF_ERROR(vm::CheckModel(model));
     HVM_RETURN_IF_ERROR(CheckNotNull(executor, "executor"));
     HVM_ASSIGN_OR_RETURN(const vm::ExecutorOptions given, vm::ReadExecutorOptions(options));
     auto handle = std::make_unique<hvm_executor>();

@@ -15,6 +15,7 @@
 #include "schema/base/status.h"
 #include "vm/cancellation.h"
 #include "vm/loader/model.h"
+#include "vm/process.h"
 #include "vm/tensor.h"
 
 struct hvm_tensors {
@@ -39,6 +40,7 @@ struct hvm_model {
   std::vector<hvm_tensor_info> inputs;
   std::vector<hvm_tensor_info> outputs;
   std::vector<hvm_symbol_info> symbols;
+  hvm::vm::HomeProcess home;
 };
 
 namespace hvm::vm {
@@ -51,7 +53,8 @@ absl::StatusOr<hvm_model*> LoadModel(const std::string& path, const LoadOptions&
 hvm_model* NewModel(std::shared_ptr<const Model> model);
 hvm_tensors* NewTensors(std::vector<OwnedTensor> tensors);
 
-// These check what the caller gave.
+// These check what the caller gave. A forked child may use a model on the CPU, but no other.
+absl::Status CheckModel(const hvm_model* model);
 absl::StatusOr<MemoryKind> ReadMemoryKind(hvm_memory memory);
 absl::Status CheckThreads(int32_t threads);
 absl::StatusOr<ExecutorOptions> ReadExecutorOptions(const hvm_executor_options* options);

@@ -36,6 +36,11 @@ absl::StatusOr<hvm_model*> LoadModel(const std::string& path, const LoadOptions&
   return NewModel(std::move(model));
 }
 
+absl::Status CheckModel(const hvm_model* model) {
+  HVM_RETURN_IF_ERROR(c_abi::CheckNotNull(model, "model"));
+  return model->model->device().is_host() ? absl::OkStatus() : model->home.Check("model");
+}
+
 hvm_model* NewModel(std::shared_ptr<const Model> model) {
   auto handle = std::make_unique<hvm_model>();
   handle->model = std::move(model);
@@ -75,7 +80,10 @@ hvm_error* hvm_model_load(const char* path, const hvm_model_options* options, hv
   });
 }
 
-void hvm_model_free(hvm_model* model) { delete model; }
+void hvm_model_free(hvm_model* model) {
+  if (model != nullptr && (model->model->device().is_host() || model->home.is_current()))
+    delete model;
+}
 
 hvm_model_kind hvm_model_get_kind(const hvm_model* model) {
   const auto& language = model->model->language_model();
@@ -111,7 +119,7 @@ const hvm_symbol_info* hvm_model_symbol(const hvm_model* model, size_t index) {
 hvm_error* hvm_model_copy_tensors(const hvm_model* model, const hvm_tensor* tensors, size_t count,
                                   hvm_memory memory, hvm_tensors** copies) {
   return Guarded([&]() -> absl::Status {
-    HVM_RETURN_IF_ERROR(CheckNotNull(model, "model"));
+    HVM_RETURN_IF_ERROR(vm::CheckModel(model));
     HVM_RETURN_IF_ERROR(CheckNotNull(copies, "copies"));
     std::vector<vm::TensorView> views;
     HVM_RETURN_IF_ERROR(vm::ReadTensors(tensors, count, views));

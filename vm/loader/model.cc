@@ -55,6 +55,7 @@ absl::StatusOr<std::shared_ptr<const Model>> Model::Load(const std::string& path
   if (absl::IsDataLoss(device.status())) return device.status();
   if (!device.ok()) return Prefixed("cannot run " + path, device.status());
   model->device_ = *std::move(device);
+  HVM_RETURN_IF_ERROR(model->container_.Detach());
   // Only now: a later kind of model is refused above, for the feature that it lists.
   HVM_ASSIGN_OR_RETURN(const auto description, model->ReadAsset(schema::kLanguageModelAsset));
   if (description) {

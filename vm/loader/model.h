@@ -1,4 +1,5 @@
-// A verified file with one of its programs loaded on a device. Immutable.
+// A verified file with one of its programs loaded on a device. It is immutable, and no longer
+// needs the file.
 #pragma once
 
 #include <memory>
@@ -34,6 +35,7 @@ class Model {
   static std::shared_ptr<const Model> Watched(const std::shared_ptr<const Model>& model,
                                               Watcher& watcher);
 
+  // It has every segment but the weights.
   const schema::Container& container() const { return container_; }
   Watcher* watcher() const { return watcher_; }
   const Device& device() const { return *device_; }

@@ -22,7 +22,7 @@ absl::Status CheckFile(const std::string& path) {
     HVM_RETURN_IF_ERROR(schema::CheckFeaturesAreKnown(program));
   }
   for (schema::SegmentId id = 0; id < std::ssize(file.segments()); ++id) {
-    HVM_RETURN_IF_ERROR(file.Map(id).status());
+    HVM_RETURN_IF_ERROR(file.Stream(id, [](auto /*piece*/) { return absl::OkStatus(); }));
   }
   return absl::OkStatus();
 }

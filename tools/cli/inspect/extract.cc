@@ -119,7 +119,7 @@ class Extractor {
     return json;
   }
 
-  // Straight from the mapped file, and the widest types first, which keeps every weight aligned.
+  // The widest types come first, which keeps every weight aligned.
   absl::Status WriteWeights() {
     std::set<std::string> taken = {"__metadata__"};
     std::multimap<int, size_t, std::greater<>> by_width;
@@ -128,24 +128,29 @@ class Extractor {
       weight_keys_.push_back(Claim(Json::parse(Text(weight.name)), taken));  // As valid UTF-8.
     }
     Json header = Json::object();
-    std::vector<std::string_view> parts(2);
     size_t offset = 0;
     for (const auto& [width, index] : by_width) {
       const schema::Weight& weight = program_.weights[index];
-      HVM_ASSIGN_OR_RETURN(const std::span<const std::byte> bytes,
-                           catalog_.file().Map(weight.data));
-      parts.emplace_back(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+      const size_t bytes = catalog_.file().segments()[weight.data].bytes;
       header[weight_keys_[index]] = {{"dtype", kSafetensorsTypes[static_cast<int>(weight.dtype)]},
                                      {"shape", weight.shape},
-                                     {"data_offsets", {offset, offset + bytes.size()}}};
-      offset += bytes.size();
+                                     {"data_offsets", {offset, offset + bytes}}};
+      offset += bytes;
     }
     std::string text = Text(header, -1);
     text.append(-text.size() % sizeof(uint64_t), ' ');
     const uint64_t length = text.size();
-    parts[0] = {reinterpret_cast<const char*>(&length), sizeof(length)};
-    parts[1] = text;
-    return WriteWholeFile(folder_ / "weights.safetensors", parts);
+    return StreamWholeFile(folder_ / "weights.safetensors", [&](const WritePart& write) {
+      HVM_RETURN_IF_ERROR(write({reinterpret_cast<const char*>(&length), sizeof(length)}));
+      HVM_RETURN_IF_ERROR(write(text));
+      const auto write_piece = [&](std::span<const std::byte> piece) {
+        return write({reinterpret_cast<const char*>(piece.data()), piece.size()});
+      };
+      for (const auto& [width, index] : by_width) {
+        HVM_RETURN_IF_ERROR(catalog_.file().Stream(program_.weights[index].data, write_piece));
+      }
+      return absl::OkStatus();
+    });
   }
 
   Json ArgumentJson(const DryRun::Argument& argument) const {

@@ -15,6 +15,7 @@
 #include "vm/device/cpu/shared_object.h"
 #include "vm/device/cpu/thread_pool.h"
 #include "vm/device/transfer.h"
+#include "vm/device/weights.h"
 #include "vm/errors.h"
 
 namespace hvm::vm::cpu {
@@ -129,17 +130,14 @@ class CpuDevice final : public Device {
       }
       scratch_bytes_ = std::max(scratch_bytes_, AlignUp(kernel.shared_bytes, kArenaAlignment));
     }
-    for (const schema::Weight& weight : program_.weights) {
-      HVM_ASSIGN_OR_RETURN(const std::span<const std::byte> bytes, container.Map(weight.data));
-      weights_.push_back(reinterpret_cast<int64_t>(bytes.data()));
-    }
+    HVM_ASSIGN_OR_RETURN(weights_, LoadWeights(container, *this));
     return absl::OkStatus();
   }
 
   const schema::Program& program() const override { return program_; }
   const std::string& name() const override { return name_; }
   bool is_host() const override { return true; }
-  std::span<const int64_t> weights() const override { return weights_; }
+  std::span<const int64_t> weights() const override { return weights_.addresses; }
   absl::StatusOr<bool> CanAddress(const std::byte*) const override { return true; }
 
   absl::StatusOr<Memory> Allocate(int64_t bytes) const override { return AllocateOnHost(bytes); }
@@ -164,7 +162,7 @@ class CpuDevice final : public Device {
   std::string name_ = "cpu";
   std::map<schema::SegmentId, std::unique_ptr<SharedObject>> objects_;
   std::vector<KernelEntry> kernels_;
-  std::vector<int64_t> weights_;
+  LoadedWeights weights_;
   int64_t scratch_bytes_ = 0;
 };
 

@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "vm/device/cuda/driver.h"
 #include "vm/device/cuda/gpu.h"
+#include "vm/process.h"
 
 namespace hvm::vm::cuda {
 
@@ -22,8 +23,11 @@ class Context {
   }
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;
-  ~Context() { driver().cuDevicePrimaryCtxRelease(gpu_.handle); }
+  ~Context() {
+    if (home_.is_current()) driver().cuDevicePrimaryCtxRelease(gpu_.handle);
+  }
 
+  const HomeProcess& home() const { return home_; }
   CUcontext handle() const { return handle_; }
   const Gpu& gpu() const { return gpu_; }
   const Driver& driver() const { return gpu_.driver; }
@@ -57,6 +61,7 @@ class Context {
 
   Gpu gpu_;
   CUcontext handle_;
+  HomeProcess home_;
 };
 
 // Owns a driver handle that the member kDestroy of Driver frees. The context must outlive it.
@@ -68,7 +73,7 @@ class Owned {
       : context_(other.context_), handle_(std::exchange(other.handle_, {})) {}
   Owned& operator=(Owned&&) = delete;
   ~Owned() {
-    if (handle_ == Handle{}) return;
+    if (handle_ == Handle{} || !context_->home().is_current()) return;
     const auto destroy = [&] {
       (context_->driver().*kDestroy)(handle_);
       return absl::OkStatus();

@@ -13,6 +13,7 @@
 #include "vm/device/cuda/launcher.h"
 #include "vm/device/cuda/queue.h"
 #include "vm/device/cuda/virtual_arena.h"
+#include "vm/device/weights.h"
 #include "vm/errors.h"
 
 namespace hvm::vm::cuda {
@@ -43,13 +44,14 @@ class CudaDevice final : public Device {
     for (const schema::Kernel& kernel : program_.kernels) {
       HVM_RETURN_IF_ERROR(context_->Enter([&] { return LoadKernel(container, kernel); }));
     }
-    return UploadWeights(container);
+    HVM_ASSIGN_OR_RETURN(weights_, LoadWeights(container, *this));
+    return absl::OkStatus();
   }
 
   const schema::Program& program() const override { return program_; }
   const std::string& name() const override { return name_; }
   bool is_host() const override { return false; }
-  std::span<const int64_t> weights() const override { return weights_; }
+  std::span<const int64_t> weights() const override { return weights_.addresses; }
 
   absl::StatusOr<bool> CanAddress(const std::byte* pointer) const override {
     return context_->Enter([&]() -> absl::StatusOr<bool> {
@@ -150,28 +152,6 @@ class CudaDevice final : public Device {
     return absl::OkStatus();
   }
 
-  absl::Status UploadWeights(const schema::Container& container) {
-    std::map<schema::SegmentId, int64_t> offsets;
-    int64_t total = 0;
-    for (const schema::Weight& weight : program_.weights) {
-      if (!offsets.try_emplace(weight.data, total).second) continue;
-      const auto bytes = static_cast<int64_t>(container.segments()[weight.data].bytes);
-      total += AlignUp(bytes, schema::kWeightAlignment);
-    }
-    HVM_ASSIGN_OR_RETURN(weight_memory_, Allocate(total));
-    HVM_ASSIGN_OR_RETURN(const std::unique_ptr<Queue> queue, NewQueue({}));
-    for (const auto& [segment, offset] : offsets) {
-      HVM_ASSIGN_OR_RETURN(const std::span<const std::byte> bytes, container.Map(segment));
-      if (bytes.empty()) continue;
-      HVM_RETURN_IF_ERROR(
-          queue->Copy({weight_memory_.get() + offset, bytes.data(), std::ssize(bytes)}));
-    }
-    for (const schema::Weight& weight : program_.weights) {
-      weights_.push_back(reinterpret_cast<int64_t>(weight_memory_.get() + offsets[weight.data]));
-    }
-    return queue->Synchronize();
-  }
-
   std::shared_ptr<const Context> context_;
   const Driver& driver_;
   const schema::Program& program_;
@@ -179,8 +159,7 @@ class CudaDevice final : public Device {
   std::map<schema::SegmentId, OwnedModule> modules_;
   std::unique_ptr<GemmLibrary> gemm_library_;
   std::vector<LoadedKernel> kernels_;
-  Memory weight_memory_;
-  std::vector<int64_t> weights_;
+  LoadedWeights weights_;
 };
 
 }  // namespace
