@@ -36,7 +36,7 @@ endif()
 
 # libhvm.so and libhvm.a hold the same objects as the internal libraries.
 set(objects $<TARGET_OBJECTS:hvm_vm> $<TARGET_OBJECTS:hvm_schema> $<TARGET_OBJECTS:hvm_base>
-  $<TARGET_OBJECTS:hvm_text>)
+  $<TARGET_OBJECTS:hvm_json> $<TARGET_OBJECTS:hvm_text>)
 add_library(hvm SHARED ${objects})
 add_library(hvm_static STATIC ${objects})
 add_library(hvm::hvm ALIAS hvm)

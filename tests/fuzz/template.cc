@@ -65,10 +65,13 @@ bool Read(std::string_view input) {
   const std::vector<std::string> parts = Parts(input, 5);
   const absl::StatusOr<text::ChatTemplate> parsed = text::ChatTemplate::Parse(parts[0]);
   if (!parsed.ok()) return false;
-  const absl::StatusOr<std::string> prompt =
+  const absl::StatusOr<text::MarkedText> prompt =
       parsed->Render({parts[1], parts[2], parts[3], parts[4]});
-  Require(!prompt.ok() || text::ValidPrefix(*prompt) == prompt->size());
-  return prompt.ok();
+  Require(!prompt.ok() || text::ValidPrefix(prompt->view()) == prompt->size());
+  if (!prompt.ok()) return false;
+  // The marks divide the text between characters, and leave none out.
+  Require(prompt->Rewritten(text::Lowercase).view() == text::Lowercase(prompt->view()));
+  return true;
 }
 
 std::string Mutate(std::string_view input, Mutator& mutator) {

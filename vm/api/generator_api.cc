@@ -66,17 +66,13 @@ absl::StatusOr<std::vector<int32_t>> ReadPrompt(const hvm_request& request,
     return vm::Invalid("tools and template variables need messages");
   if (!text && !messages) return std::vector(tokens.begin(), tokens.end());
   HVM_RETURN_IF_ERROR(language.tokenizer.status());
-  std::string chat;
-  if (messages) {
-    HVM_ASSIGN_OR_RETURN(chat, language.RenderChat({.messages = *messages,
-                                                    .tools = tools.value_or(""),
-                                                    .variables = variables.value_or("")}));
-  }
-  const std::string_view prompt = text.value_or(chat);
-  const hvm::text::EncodeOptions options = {.add_special_tokens = !messages};
+  const hvm::text::Chat chat = {.messages = messages.value_or(""),
+                                .tools = tools.value_or(""),
+                                .variables = variables.value_or("")};
   HVM_ASSIGN_OR_RETURN(hvm::text::Encoding encoding,
-                       must_fit ? language.EncodeForContext(prompt, std::nullopt, options)
-                                : language.tokenizer->Encode(prompt, options));
+                       !text      ? language.EncodeChat(chat, must_fit)
+                       : must_fit ? language.EncodeForContext(*text, std::nullopt, {})
+                                  : language.tokenizer->Encode(*text));
   return std::move(encoding.ids);
 }
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "schema/base/status.h"
+#include "schema/tokenizer_assets.h"
 #include "vm/errors.h"
 #include "vm/text/json.h"
 
@@ -27,58 +28,98 @@ absl::Status CheckKind(const Model& model, Kind kind) {
                      : "the model is a decoder: it generates text, and embeds or scores none");
 }
 
-}  // namespace
-
-absl::StatusOr<Language> Language::Load(const Model& model, Kind kind) {
-  HVM_RETURN_IF_ERROR(CheckKind(model, kind));
-  Language language = {
-      .description = model.language_model().value_or(schema::LanguageModel()),
-      .tokenizer = Invalid("the model has no tokenizer, so it takes only token ids; compile it "
-                           "from a checkpoint that has tokenizer.json"),
-      .chat_template = Invalid("the model has no chat template; give it a plain prompt")};
-  HVM_ASSIGN_OR_RETURN(const auto tokenizer, model.ReadAsset(schema::kTokenizerAsset));
-  if (tokenizer) language.tokenizer = text::Tokenizer::Load(*tokenizer);
-  HVM_ASSIGN_OR_RETURN(const auto source, model.ReadAsset(schema::kChatTemplateAsset));
-  if (source) language.chat_template = text::ChatTemplate::Parse(*source);
-  return language;
-}
-
-absl::StatusOr<std::string> Language::RenderChat(text::Chat chat) const {
-  HVM_RETURN_IF_ERROR(tokenizer.status());
-  HVM_RETURN_IF_ERROR(chat_template.status());
-  text::Dict entries;
-  for (const auto& [name, token] : description.special_tokens) {
-    entries.emplace_back(text::Value::String(name), text::Value::String(token));
-  }
-  HVM_ASSIGN_OR_RETURN(const std::string special_tokens,
-                       text::WriteJson(text::Value::Of(std::move(entries)), {}, SIZE_MAX));
-  chat.special_tokens = special_tokens;
-  return chat_template->Render(chat);
-}
-
-absl::StatusOr<text::Encoding> Language::EncodeForContext(std::string_view text,
-                                                          std::optional<std::string_view> pair,
-                                                          text::EncodeOptions options) const {
-  HVM_RETURN_IF_ERROR(tokenizer.status());
+absl::StatusOr<text::Encoding> EncodeWithin(
+    const schema::LanguageModel& description, size_t bytes, text::EncodeOptions options,
+    absl::FunctionRef<absl::StatusOr<text::Encoding>(const text::EncodeOptions&)> encode) {
   const size_t context = description.context_length;
   const bool truncates = options.max_length.has_value();
   const char* advice =
       description.kind == Kind::kEncoder ? "; shorten it, or ask to truncate it" : "; shorten it";
   // Normalising cannot stop early.
   const size_t most_bytes = std::max(kMaxBytesPerToken * context, kFreeTextBytes);
-  if (const size_t bytes = text.size() + pair.value_or("").size();
-      bytes > most_bytes && !truncates) {
+  if (bytes > most_bytes && !truncates) {
     return Invalid("the text has ", bytes, " bytes, but the model's context holds ", context,
                    " tokens, for which the limit is ", most_bytes, " bytes", advice);
   }
   options.enough = 2 * context;
-  HVM_ASSIGN_OR_RETURN(text::Encoding encoding, pair ? tokenizer->EncodePair(text, *pair, options)
-                                                     : tokenizer->Encode(text, options));
+  HVM_ASSIGN_OR_RETURN(text::Encoding encoding, encode(options));
   if (encoding.is_partial && !truncates) {
     return Invalid("the text has more than ", options.enough,
                    " tokens, but the model's context holds ", context, advice);
   }
   return encoding;
+}
+
+}  // namespace
+
+absl::StatusOr<Language> Language::Load(const Model& model, Kind kind) {
+  HVM_RETURN_IF_ERROR(CheckKind(model, kind));
+  return Load(model.language_model().value_or(schema::LanguageModel()),
+              [&](const char* name) { return model.ReadAsset(name); });
+}
+
+absl::StatusOr<Language> Language::Load(schema::LanguageModel description, AssetReader read) {
+  Language language = {
+      .description = std::move(description),
+      .tokenizer = Invalid("the model has no tokenizer, so it takes only token ids; compile it "
+                           "from a checkpoint that has tokenizer.json"),
+      .chat_template = Invalid("the model has no chat template; give it a plain prompt")};
+  // What tells the control tokens from the tokenizer's other added tokens.
+  std::string template_text;
+  for (const auto& [name, token] : language.description.special_tokens) template_text += token;
+  const auto parse = [&](const std::string& source) {
+    absl::StatusOr<text::ChatTemplate> parsed = text::ChatTemplate::Parse(source);
+    if (parsed.ok()) template_text += parsed->OwnText();
+    return parsed;
+  };
+  HVM_ASSIGN_OR_RETURN(const auto chat, read(schema::kChatTemplateAsset));
+  if (chat) language.chat_template = parse(*chat);
+  HVM_ASSIGN_OR_RETURN(const auto tool_chat, read(schema::kToolTemplateAsset));
+  if (tool_chat) language.tool_template = parse(*tool_chat);
+  HVM_ASSIGN_OR_RETURN(const auto tokenizer, read(schema::kTokenizerAsset));
+  HVM_ASSIGN_OR_RETURN(const auto overrides, read(schema::kTokenizerOverridesAsset));
+  if (tokenizer)
+    language.tokenizer = text::Tokenizer::Load(*tokenizer, overrides.value_or(""), template_text);
+  return language;
+}
+
+absl::StatusOr<text::Encoding> Language::EncodeChat(text::Chat chat, bool must_fit) const {
+  HVM_RETURN_IF_ERROR(tokenizer.status());
+  const auto& chosen = tool_template && chat.has_tools() ? *tool_template : chat_template;
+  HVM_RETURN_IF_ERROR(chosen.status());
+  text::Dict entries;
+  for (const auto& [name, token] : description.special_tokens) {
+    entries.emplace_back(text::Value::String(name), text::Value::String(token));
+  }
+  HVM_ASSIGN_OR_RETURN(const text::MarkedText special_tokens,
+                       text::WriteJson(text::Value::Of(std::move(entries)), {}, SIZE_MAX));
+  chat.special_tokens = special_tokens.view();
+  HVM_ASSIGN_OR_RETURN(const text::MarkedText prompt, chosen->Render(chat));
+  const auto encode = [&](const text::EncodeOptions& options) {
+    return tokenizer->Encode(prompt, options);
+  };
+  const text::EncodeOptions options = {.add_special_tokens = false};
+  return must_fit ? EncodeWithin(description, prompt.size(), options, encode) : encode(options);
+}
+
+absl::StatusOr<text::Encoding> Language::EncodeForContext(std::string_view text,
+                                                          std::optional<std::string_view> pair,
+                                                          text::EncodeOptions options) const {
+  HVM_RETURN_IF_ERROR(tokenizer.status());
+  return EncodeWithin(description, text.size() + pair.value_or("").size(), options,
+                      [&](const text::EncodeOptions& bounded) {
+                        return pair ? tokenizer->EncodePair(text, *pair, bounded)
+                                    : tokenizer->Encode(text, bounded);
+                      });
+}
+
+std::vector<int32_t> Language::EndTokens(bool is_chat) const {
+  std::vector<int32_t> ends = description.end_tokens;
+  const auto eos = description.special_tokens.find("eos_token");
+  if (!is_chat || !tokenizer.ok() || eos == description.special_tokens.end()) return ends;
+  const int32_t id = tokenizer->FindToken(eos->second).value_or(description.vocabulary);
+  if (id < description.vocabulary && std::ranges::count(ends, id) == 0) ends.push_back(id);
+  return ends;
 }
 
 absl::Status Language::CheckIds(std::span<const int32_t> tokens) const {

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "schema/language_model.h"
@@ -21,19 +22,27 @@ namespace hvm::vm::llm {
 struct Language {
   // Fails if the model is of another kind.
   static absl::StatusOr<Language> Load(const Model& model, schema::LanguageModel::Kind kind);
+  using AssetReader =
+      absl::FunctionRef<absl::StatusOr<std::optional<std::string>>(const char* name)>;
+  static absl::StatusOr<Language> Load(schema::LanguageModel description, AssetReader read);
 
-  // The chat's special tokens are the model's, whatever is given.
-  absl::StatusOr<std::string> RenderChat(text::Chat chat) const;
   // Refuses a text that is far beyond the context as soon as it is seen to be, and so takes little
   // time over it. One that is a little too long is for the caller to refuse, by its exact length.
   absl::StatusOr<text::Encoding> EncodeForContext(std::string_view text,
                                                   std::optional<std::string_view> pair,
                                                   text::EncodeOptions options) const;
+  // What a user or a tool wrote gives no control token. The chat's special tokens are the model's,
+  // whatever is given. `must_fit` refuses as EncodeForContext does.
+  absl::StatusOr<text::Encoding> EncodeChat(text::Chat chat, bool must_fit) const;
+  // A chat also ends at the tokenizer's EOS token, which the model's settings often leave out.
+  std::vector<int32_t> EndTokens(bool is_chat) const;
   absl::Status CheckIds(std::span<const int32_t> tokens) const;
 
   schema::LanguageModel description;
   absl::StatusOr<text::Tokenizer> tokenizer;
   absl::StatusOr<text::ChatTemplate> chat_template;
+  // For a chat with tools, if the model has another for that.
+  std::optional<absl::StatusOr<text::ChatTemplate>> tool_template;
 };
 
 }  // namespace hvm::vm::llm

@@ -6,11 +6,14 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "vm/text/marked_text.h"
 
 namespace hvm::text {
 
 // A conversation, as JSON text. An empty string leaves a part out.
 struct Chat {
+  bool has_tools() const;  // Be it an empty list.
+
   std::string_view messages;        // [{"role": "user", "content": "Hello"}, ...]
   std::string_view tools;           // [{"type": "function", "function": {...}}, ...]
   std::string_view special_tokens;  // {"bos_token": "<s>", "eos_token": "</s>", ...}
@@ -26,7 +29,14 @@ class ChatTemplate {
 
   // A template's own raise_exception is an InvalidArgument error with its message. Encode the
   // result without special tokens: the template writes those that it wants.
-  absl::StatusOr<std::string> Render(const Chat& chat) const;
+  //
+  // The template's own text is trusted, as are the special tokens and the messages of the system,
+  // the developer and the assistant. Other messages, the tools and the variables are not.
+  absl::StatusOr<MarkedText> Render(const Chat& chat) const;
+
+  // The template's literals and what it puts round some sample messages, in which to look for the
+  // tokens that it gives a meaning.
+  std::string OwnText() const;
 
  private:
   struct Program;

@@ -2,11 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <nlohmann/json.hpp>
-#include <vector>
+#include <string>
 
 #include "absl/container/flat_hash_map.h"
-#include "schema/base/json_extent.h"
+#include "schema/base/json_events.h"
 #include "schema/base/status.h"
 #include "vm/errors.h"
 #include "vm/text/unicode.h"
@@ -14,75 +13,46 @@
 namespace hvm::text {
 namespace {
 
-// Receives nlohmann's parsing events. Its own documents sort their keys, or take quadratic time
-// over a vocabulary if they keep them in order.
-class Builder {
+class ValueBuilder final : public JsonEvents {
  public:
-  bool null() { return Add(Value::None()); }
-  bool boolean(bool truth) { return Add(Value::Bool(truth)); }
-  bool number_integer(int64_t integer) { return Add(Value::Integer(integer)); }
-  bool number_unsigned(uint64_t integer) {
-    if (integer <= INT64_MAX) return number_integer(static_cast<int64_t>(integer));
-    return number_float(static_cast<double>(integer), std::to_string(integer));
+  void Null() override { stack_.push_back(Value::None()); }
+  void Bool(bool truth) override { stack_.push_back(Value::Bool(truth)); }
+  void Integer(int64_t integer) override { stack_.push_back(Value::Integer(integer)); }
+  void Unsigned(uint64_t integer) override {
+    Number(static_cast<double>(integer), std::to_string(integer));
   }
-  bool number_float(double number, const std::string& spelling) {
+  void Number(double nearest, std::string_view spelling) override {
     const bool integral = spelling.find_first_not_of("-0123456789") == spelling.npos;
-    return Add(Value::Float(number, integral ? spelling : ""));
+    stack_.push_back(Value::Float(nearest, std::string(integral ? spelling : "")));
   }
-  bool string(const std::string& text) { return Add(Value::String(text)); }
-  bool key(const std::string& text) { return string(text); }
-  bool binary(const nlohmann::json::binary_t&) { return false; }
-  bool start_object(size_t) { return Open(); }
-  bool start_array(size_t) { return Open(); }
+  void String(std::string_view text) override { stack_.push_back(Value::String(text)); }
+  void Key(std::string_view text) override { String(text); }
 
-  bool end_array() {
-    const auto first = stack_.begin() + starts_.back();
-    return Close(Value::Of(List(std::move_iterator(first), std::move_iterator(stack_.end()))));
+  void Array(size_t items) override {
+    const auto first = stack_.end() - static_cast<ptrdiff_t>(items);
+    Close(items, Value::Of(List(std::move_iterator(first), std::move_iterator(stack_.end()))));
   }
 
-  bool end_object() {
+  void Object(size_t members) override {
     Dict entries;
-    absl::flat_hash_map<std::string_view, size_t> places((stack_.size() - starts_.back()) / 2);
-    for (size_t i = starts_.back(); i < stack_.size(); i += 2) {
+    absl::flat_hash_map<std::string_view, size_t> places(members);
+    for (size_t i = stack_.size() - (2 * members); i < stack_.size(); i += 2) {
       const auto [place, is_new] = places.emplace(stack_[i].text(), entries.size());
       if (is_new) entries.emplace_back(std::move(stack_[i]), Value());
       entries[place->second].second = std::move(stack_[i + 1]);
     }
-    return Close(Value::Of(std::move(entries)));
+    Close(2 * members, Value::Of(std::move(entries)));
   }
 
-  bool parse_error(size_t, const std::string&, const std::exception& error) {
-    const std::string_view message = error.what();  // "[json.exception...] parse error at ..."
-    std::string bytes(message.substr(message.find(' ') + 1, 200));
-    error_ = TakeCharacters(bytes, /*last=*/true);
-    return false;
-  }
-
-  absl::StatusOr<Value> Result() const {
-    if (!error_.empty()) return vm::Invalid("not valid JSON: ", error_);
-    return stack_.front();
-  }
+  const Value& result() const { return stack_.front(); }
 
  private:
-  bool Add(Value value) {
-    stack_.push_back(std::move(value));
-    return true;
+  void Close(size_t used, Value container) {
+    stack_.resize(stack_.size() - used);
+    stack_.push_back(std::move(container));
   }
 
-  bool Open() {
-    starts_.push_back(stack_.size());
-    return true;
-  }
-
-  bool Close(Value container) {
-    stack_.resize(starts_.back());
-    starts_.pop_back();
-    return Add(std::move(container));
-  }
-
-  List stack_;                  // The members so far of all the open containers.
-  std::vector<size_t> starts_;  // Where those of each begin.
-  std::string error_;
+  List stack_;  // The members so far of all the open containers.
 };
 
 class Writer {
@@ -99,18 +69,20 @@ class Writer {
     if (value.is(Kind::kList)) return WriteList(value.items(), depth);
     if (value.is(Kind::kDict)) return WriteDict(value.entries(), depth);
     if (value.is(Kind::kString)) {
-      WriteString(value.text());
+      WriteString(value.marked());
     } else if (value.is(Kind::kNone) || value.is_number()) {
-      text_ += Scalar(value);
+      Put(Scalar(value));
     } else {
       return vm::Invalid(Describe(value.kind()), " cannot be written as JSON");
     }
     return absl::OkStatus();
   }
 
-  std::string Take() { return std::move(text_); }
+  MarkedText Take() { return std::move(text_); }
 
  private:
+  void Put(std::string_view syntax) { text_.Append(syntax, Trust::kTrusted); }
+
   static std::string Scalar(const Value& value) {
     if (value.is(Kind::kNone)) return "null";
     if (value.is(Kind::kBool)) return value.truth() ? "true" : "false";
@@ -120,14 +92,14 @@ class Writer {
   }
 
   absl::Status WriteList(const List& items, int depth) {
-    text_ += '[';
+    Put("[");
     for (const Value& item : items) {
-      if (&item != items.data()) text_ += style_.item_separator;
+      if (&item != items.data()) text_.Append(style_.item_separator);
       BreakLine(depth + 1);
       HVM_RETURN_IF_ERROR(Write(item, depth + 1));
     }
     if (!items.empty()) BreakLine(depth);
-    text_ += ']';
+    Put("]");
     return absl::OkStatus();
   }
 
@@ -138,63 +110,63 @@ class Writer {
                std::pair(b.first.text(), b.first.integer());
       });
     }
-    text_ += '{';
+    Put("{");
     for (const auto& [key, item] : entries) {
-      if (&key != &entries.front().first) text_ += style_.item_separator;
+      if (&key != &entries.front().first) text_.Append(style_.item_separator);
       BreakLine(depth + 1);
-      WriteString(key.is(Kind::kString) ? ToString(key) : Scalar(key));
-      text_ += style_.key_separator;
+      WriteString(key.is(Kind::kString) ? key.marked() : Trusted(Scalar(key)));
+      text_.Append(style_.key_separator);
       HVM_RETURN_IF_ERROR(Write(item, depth + 1));
     }
     if (!entries.empty()) BreakLine(depth);
-    text_ += '}';
+    Put("}");
     return absl::OkStatus();
   }
 
-  void WriteString(std::string_view text) {
+  void WriteString(const MarkedText& text) {
+    Put("\"");
+    text.ForEachRun(text.view(), [&](std::string_view run, Trust trust) {
+      for (std::string_view character : Characters(run)) {
+        if (text_.size() > limit_) return;
+        text_.Append(Escaped(character), trust);
+      }
+    });
+    Put("\"");
+  }
+
+  std::string Escaped(std::string_view character) const {
     constexpr std::string_view kEscaped = "\"\\\b\f\n\r\t";
     constexpr std::string_view kEscapes = "\"\\bfnrt";
-    text_ += '"';
-    for (std::string_view character : Characters(text)) {
-      if (text_.size() > limit_) break;
-      const char32_t code = CodePoint(character);
-      if (const size_t escape = kEscaped.find(character); escape != kEscaped.npos) {
-        text_.append("\\") += kEscapes[escape];
-      } else if (code >= ' ' && (code <= '~' || !style_.ensure_ascii)) {
-        text_ += character;
-      } else if (code <= 0xFFFF) {
-        text_.append("\\u") += Hex(code, 4);
-      } else {
-        text_.append("\\u") += Hex(0xD800 + (code - 0x10000) / 0x400, 4);
-        text_.append("\\u") += Hex(0xDC00 + code % 0x400, 4);
-      }
+    if (const size_t escape = kEscaped.find(character); escape != kEscaped.npos) {
+      return {'\\', kEscapes[escape]};
     }
-    text_ += '"';
+    const char32_t code = CodePoint(character);
+    if (code >= ' ' && (code <= '~' || !style_.ensure_ascii)) return std::string(character);
+    const auto unit = [](uint32_t number) { return std::string("\\u").append(Hex(number, 4)); };
+    if (code <= 0xFFFF) return unit(code);
+    return unit(0xD800 + ((code - 0x10000) / 0x400)) + unit(0xDC00 + (code % 0x400));
   }
 
   void BreakLine(int depth) {
     if (!style_.indent) return;
-    text_ += '\n';
-    for (int i = 0; i < depth && text_.size() <= limit_; ++i) text_ += *style_.indent;
+    Put("\n");
+    for (int i = 0; i < depth && text_.size() <= limit_; ++i) text_.Append(*style_.indent);
   }
 
   const JsonStyle& style_;
   size_t limit_;
-  std::string text_;
+  MarkedText text_;
 };
 
 }  // namespace
 
-absl::StatusOr<Value> ParseJson(std::string_view text) {
-  if (const std::optional<std::string> excess = FindExcess(text, {.depth = kMaxValueDepth})) {
-    return vm::Invalid("it ", *excess);
-  }
-  Builder builder;
-  nlohmann::json::sax_parse(text, &builder);
-  return builder.Result();
+absl::StatusOr<Value> ParseJson(std::string_view text, std::string_view what) {
+  ValueBuilder builder;
+  HVM_RETURN_IF_ERROR(ReadJsonEvents(text, what, {.depth = kMaxValueDepth}, builder));
+  return builder.result();
 }
 
-absl::StatusOr<std::string> WriteJson(const Value& value, const JsonStyle& style, size_t limit) {
+absl::StatusOr<MarkedText> WriteJson(const Value& value, const JsonStyle& style, size_t limit) {
   Writer writer(style, limit);
   HVM_RETURN_IF_ERROR(writer.Write(value, 0));
   HVM_RETURN_IF_ERROR(writer.CheckLength());

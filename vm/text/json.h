@@ -2,7 +2,6 @@
 #pragma once
 
 #include <optional>
-#include <string>
 #include <string_view>
 
 #include "absl/status/statusor.h"
@@ -10,19 +9,19 @@
 
 namespace hvm::text {
 
-// Skips a byte-order mark. Of a repeated key, keeps the first place and the last value.
-absl::StatusOr<Value> ParseJson(std::string_view text);
+// Of a repeated key, keeps the first place and the last value. An error is a sentence about `what`.
+absl::StatusOr<Value> ParseJson(std::string_view text, std::string_view what);
 
 // The options of Python's json.dumps.
 struct JsonStyle {
   bool ensure_ascii = false;
   bool sort_keys = false;
-  std::optional<std::string> indent;
-  std::string item_separator = ", ";
-  std::string key_separator = ": ";
+  std::optional<MarkedText> indent;
+  MarkedText item_separator = Trusted(", ");
+  MarkedText key_separator = Trusted(": ");
 };
 
-// Fails once the text is longer than `limit`.
-absl::StatusOr<std::string> WriteJson(const Value& value, const JsonStyle& style, size_t limit);
+// Fails once the text is longer than `limit`. Strings keep their marks, and the syntax is trusted.
+absl::StatusOr<MarkedText> WriteJson(const Value& value, const JsonStyle& style, size_t limit);
 
 }  // namespace hvm::text

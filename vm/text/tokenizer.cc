@@ -1,5 +1,8 @@
 #include "vm/text/tokenizer.h"
 
+#include <algorithm>
+#include <functional>
+
 #include "schema/base/status.h"
 #include "vm/text/json.h"
 #include "vm/text/tokenizer/added_tokens.h"
@@ -8,20 +11,51 @@
 #include "vm/text/tokenizer/vocabulary.h"
 
 namespace hvm::text {
+namespace {
+
+// Only for looking keys up, which finds the first of two.
+Value InFrontOf(const Value& front, const Value& back) {
+  Dict entries = front.entries();
+  entries.insert(entries.end(), back.entries().begin(), back.entries().end());
+  return Value::Of(std::move(entries));
+}
+
+Value Overridden(const Value& file, const Value& overrides) {
+  if (overrides["model"].is_absent()) return InFrontOf(overrides, file);
+  const Dict model = {{Value::String("model"), InFrontOf(overrides["model"], file["model"])}};
+  return InFrontOf(Value::Of(model), InFrontOf(overrides, file));
+}
+
+std::optional<int32_t> UnknownId(const Value& model, const Vocabulary& vocabulary) {
+  if (model["unk_id"].is_absent()) return vocabulary.Find(model["unk_token"].text());
+  return static_cast<int32_t>(model["unk_id"].integer());
+}
+
+}  // namespace
 
 struct Tokenizer::Parts {
-  explicit Parts(const Settings& file)
+  Parts(const Settings& file, const Settings& overrides, std::string_view template_text)
       : vocabulary(file["model"]["vocab"]),
         normalize(LoadNormalizer(file["normalizer"])),
-        added(file["added_tokens"], vocabulary, normalize),
+        added(file["added_tokens"], vocabulary, normalize, overrides, template_text),
         pre_tokenize(LoadPreTokenizer(file["pre_tokenizer"])),
         model(LoadSubwordModel(file["model"], vocabulary)),
-        frame(file["post_processor"]),
+        unknown(UnknownId(file["model"].value(), vocabulary)),
+        frame(file["post_processor"], overrides, std::bind_front(&Parts::FindToken, this)),
         decoder(LoadDecoder(file["decoder"], Pieces::kCharacters)),
         byte_decoder(LoadDecoder(file["decoder"], Pieces::kBytes)) {}
 
+  std::optional<int32_t> FindToken(std::string_view token) const {
+    const AddedToken* found = added.Find(token);
+    return found != nullptr ? found->id : vocabulary.Find(token);
+  }
+
+  // The texts are parts of `marks`, or trusted if that is null.
   absl::StatusOr<Encoding> Encode(std::initializer_list<std::string_view> texts,
-                                  const EncodeOptions& options) const {
+                                  const MarkedText* marks, const EncodeOptions& options) const {
+    if (options.max_length && options.enough != SIZE_MAX && frame.truncates_start()) {
+      return Encode(texts, marks, {options.add_special_tokens, options.max_length});
+    }
     std::vector<std::vector<int32_t>> ids;
     size_t partial = 0;
     // Truncation must know which text is longer, so one that is read in part has more tokens than
@@ -29,41 +63,80 @@ struct Tokenizer::Parts {
     const size_t enough = std::max(options.enough, options.max_length.value_or(0));
     for (std::string_view text : texts) {
       Collected tokens = {options.max_length ? enough + 1 : 0, enough};
-      const absl::Status status = EncodeRaw(text, tokens);
+      const absl::Status status = EncodeRaw(text, marks, tokens);
       if (!status.ok() && !absl::IsCancelled(status)) return status;
       partial += status.ok() ? 0 : 1;
       ids.push_back(std::move(tokens.ids));
     }
     // Which of two long texts is the longer decides which gets an odd token.
     if (partial == 2 && options.max_length) {
-      return Encode(texts, {options.add_special_tokens, options.max_length});
+      return Encode(texts, marks, {options.add_special_tokens, options.max_length});
     }
     HVM_ASSIGN_OR_RETURN(Encoding encoding, frame.Apply(std::move(ids), options));
     encoding.is_partial = partial > 0;
     return encoding;
   }
 
-  absl::Status EncodeRaw(std::string_view text, Collected& tokens) const {
+  absl::Status EncodeRaw(std::string_view text, const MarkedText* marks, Collected& tokens) const {
     if (const size_t valid = ValidPrefix(text); valid < text.size()) {
       return vm::Invalid("the text is not UTF-8: byte ", valid, " is 0x", Hex(text[valid], 2));
     }
-    return added.SplitRaw(text, [&](AddedTokens::Segment segment) {
+    return added.SplitRaw(text, marks, [&](AddedTokens::Segment segment) {
       if (segment.token != nullptr) return Append(*segment.token, tokens);
-      std::string normal(segment.text);
+      MarkedText normal = marks != nullptr ? marks->Part(segment.text) : Trusted(segment.text);
       HVM_RETURN_IF_ERROR(normalize(normal));
       return EncodeNormal(normal, segment.text.data() == text.data(), tokens);
     });
   }
 
-  absl::Status EncodeNormal(std::string_view text, bool starts_input, Collected& tokens) const {
+  absl::Status EncodeNormal(const MarkedText& text, bool starts_input, Collected& tokens) const {
     return added.SplitNormal(text, [&](AddedTokens::Segment segment) {
       if (segment.token != nullptr) return Append(*segment.token, tokens);
-      const Word whole = {segment.text, starts_input && segment.text.data() == text.data()};
+      const Word whole = {segment.text, starts_input && segment.text.data() == text.view().data()};
+      const bool is_trusted = text.TrustOf(segment.text) == Trust::kTrusted;
       return pre_tokenize(whole, [&](Word word) {
-        HVM_RETURN_IF_ERROR(model(word.text, tokens));
+        HVM_RETURN_IF_ERROR(is_trusted ? model(word.text, tokens)
+                                       : EncodeAsText(word.text, tokens));
         return tokens.Proceed();
       });
     });
+  }
+
+  // The subword model's own vocabulary may hold a control token, as a Unigram's holds </s>. One
+  // that it finds is spelled out a character at a time.
+  absl::Status EncodeAsText(std::string_view word, Collected& tokens) const {
+    std::vector<int32_t>& ids = tokens.ids;
+    const auto start = std::ssize(ids);
+    HVM_RETURN_IF_ERROR(model(word, tokens));
+    const AddedToken* unknown_token = unknown ? added.Find(*unknown) : nullptr;
+    const bool spells_unknown =
+        unknown_token != nullptr && Search(word, unknown_token->content) != word.npos;
+    const auto is_control = [&](int32_t id) {
+      const AddedToken* token = added.Find(id);
+      return token != nullptr && token->is_control && (id != unknown || spells_unknown);
+    };
+    const auto first = std::find_if(ids.begin() + start, ids.end(), is_control);
+    const std::vector<int32_t> rest(first, ids.end());
+    ids.erase(first, ids.end());
+    for (const int32_t id : rest) {
+      if (is_control(id)) {
+        HVM_RETURN_IF_ERROR(SpellOut(*added.Find(id), tokens));
+      } else {
+        ids.push_back(id);
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status SpellOut(const AddedToken& token, Collected& tokens) const {
+    if (token.special && CountCharacters(token.content) == 1) {
+      return vm::Invalid("a message holds ", Quoted(token.content),
+                         ", which the tokenizer can only read as a special token; remove it");
+    }
+    for (std::string_view character : Characters(token.content)) {
+      HVM_RETURN_IF_ERROR(model(character, tokens));
+    }
+    return tokens.Proceed();
   }
 
   static absl::Status Append(const AddedToken& token, Collected& tokens) {
@@ -103,6 +176,7 @@ struct Tokenizer::Parts {
   AddedTokens added;
   PreTokenizer pre_tokenize;
   SubwordModel model;
+  std::optional<int32_t> unknown;  // What the model gives for text that it has no token for.
   Frame frame;
   // Only ever copied, so that they stay at the start of a sequence.
   Decoder decoder;
@@ -111,27 +185,35 @@ struct Tokenizer::Parts {
 
 Tokenizer::Tokenizer(std::shared_ptr<const Parts> parts) : parts_(std::move(parts)) {}
 
-absl::StatusOr<Tokenizer> Tokenizer::Load(std::string_view tokenizer_json) {
+absl::StatusOr<Tokenizer> Tokenizer::Load(std::string_view tokenizer_json,
+                                          std::string_view overrides,
+                                          std::string_view template_text) {
   if (tokenizer_json.starts_with("version https://git-lfs")) {
     return vm::Invalid("tokenizer.json is a Git LFS pointer: fetch the file with `git lfs pull`");
   }
-  const absl::StatusOr<Value> file = ParseJson(tokenizer_json);
-  absl::Status status = file.status();
-  if (status.ok()) {
-    auto parts = std::make_shared<const Parts>(Settings(*file, "", status));
-    if (status.ok()) return Tokenizer(std::move(parts));
-  }
-  return vm::Prefixed("tokenizer.json", status);
+  HVM_ASSIGN_OR_RETURN(const Value file, ParseJson(tokenizer_json, "tokenizer.json"));
+  HVM_ASSIGN_OR_RETURN(const Value changes, ParseJson(overrides.empty() ? "{}" : overrides,
+                                                      "the tokenizer's overrides"));
+  absl::Status status;
+  auto parts = std::make_shared<const Parts>(Settings(Overridden(file, changes), "", status),
+                                             Settings(changes, "", status), template_text);
+  if (!status.ok()) return vm::Prefixed("tokenizer.json", status);
+  return Tokenizer(std::move(parts));
+}
+
+absl::StatusOr<Encoding> Tokenizer::Encode(const MarkedText& text,
+                                           const EncodeOptions& options) const {
+  return parts_->Encode({text.view()}, &text, options);
 }
 
 absl::StatusOr<Encoding> Tokenizer::Encode(std::string_view text,
                                            const EncodeOptions& options) const {
-  return parts_->Encode({text}, options);
+  return parts_->Encode({text}, nullptr, options);
 }
 
 absl::StatusOr<Encoding> Tokenizer::EncodePair(std::string_view first, std::string_view second,
                                                const EncodeOptions& options) const {
-  return parts_->Encode({first, second}, options);
+  return parts_->Encode({first, second}, nullptr, options);
 }
 
 std::string Tokenizer::Decode(std::span<const int32_t> ids, const DecodeOptions& options) const {
@@ -148,8 +230,7 @@ std::string Tokenizer::Bytes(int32_t id) const {
 }
 
 std::optional<int32_t> Tokenizer::FindToken(std::string_view token) const {
-  const AddedToken* added = parts_->added.Find(token);
-  return added != nullptr ? added->id : parts_->vocabulary.Find(token);
+  return parts_->FindToken(token);
 }
 
 int32_t Tokenizer::vocabulary_size() const {

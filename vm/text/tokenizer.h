@@ -11,14 +11,15 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "vm/text/marked_text.h"
 
 namespace hvm::text {
 
 struct EncodeOptions {
   // Whether to add the tokenizer's own frame, such as BOS or [CLS] and [SEP]. Turn it off for text
-  // from a chat template, which writes these itself. Those spelled in the text are always found.
+  // from a chat template, which writes these itself.
   bool add_special_tokens = true;
-  // Drops tokens from the end of the longer text until the result, frame included, is this short.
+  // Drops tokens from the longer text until the result, frame included, is this short.
   std::optional<size_t> max_length;
   // The end of a text that is seen to have more tokens than this may be left unread. What
   // `max_length` keeps is the same either way.
@@ -41,10 +42,16 @@ struct DecodeOptions {
 // padding are not applied. Immutable, so any number of threads may use one; copies share it.
 class Tokenizer {
  public:
-  // Refuses by name any component that is not implemented.
-  static absl::StatusOr<Tokenizer> Load(std::string_view tokenizer_json);
+  // Refuses by name any component that is not implemented. `overrides` is empty, or the asset that
+  // schema/language_model.h describes. The added tokens that `template_text` uses as markers are
+  // control tokens, as the special ones are.
+  static absl::StatusOr<Tokenizer> Load(std::string_view tokenizer_json,
+                                        std::string_view overrides = "",
+                                        std::string_view template_text = "");
 
-  // These refuse text that is not UTF-8.
+  // These refuse text that is not UTF-8. A control token is found only where all of its spelling is
+  // trusted, as text without marks is.
+  absl::StatusOr<Encoding> Encode(const MarkedText& text, const EncodeOptions& options) const;
   absl::StatusOr<Encoding> Encode(std::string_view text, const EncodeOptions& options = {}) const;
   absl::StatusOr<Encoding> EncodePair(std::string_view first, std::string_view second,
                                       const EncodeOptions& options = {}) const;

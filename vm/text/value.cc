@@ -24,9 +24,8 @@ std::string FloatRepr(double number) {
   return fixed && text.find('.') == text.npos ? text + ".0" : text;
 }
 
-std::string StringRepr(std::string_view text) {
-  const char quote = text.find('\'') != text.npos && text.find('"') == text.npos ? '"' : '\'';
-  std::string repr(1, quote);
+std::string EscapedForRepr(std::string_view text, char quote) {
+  std::string repr;
   for (std::string_view character : Characters(text)) {
     const char32_t code = CodePoint(character);
     const char category = Category(code)[0];
@@ -42,7 +41,53 @@ std::string StringRepr(std::string_view text) {
       repr.append(code <= 0xFFFF ? "\\u" : "\\U").append(Hex(code, code <= 0xFFFF ? 4 : 8));
     }
   }
-  return repr + quote;
+  return repr;
+}
+
+std::string ScalarRepr(const Value& value) {
+  switch (value.kind()) {
+    case Kind::kUndefined:
+      return "Undefined";
+    case Kind::kNone:
+      return "None";
+    case Kind::kBool:
+      return value.truth() ? "True" : "False";
+    case Kind::kInteger:
+      return std::to_string(value.integer());
+    case Kind::kFloat:
+      return value.text().empty() ? FloatRepr(value.number()) : std::string(value.text());
+    default:
+      return std::string("<") + Describe(value.kind()) + '>';
+  }
+}
+
+void AppendRepr(const Value& value, MarkedText& repr) {
+  const auto put = [&](std::string_view syntax) { repr.Append(syntax, Trust::kTrusted); };
+  if (value.is(Kind::kString)) {
+    const std::string_view text = value.text();
+    const char* quote = text.find('\'') != text.npos && text.find('"') == text.npos ? "\"" : "'";
+    put(quote);
+    repr.Append(value.marked().Rewritten([&](auto run) { return EscapedForRepr(run, *quote); }));
+    put(quote);
+  } else if (value.is(Kind::kList)) {
+    put("[");
+    for (const Value& item : value.items()) {
+      if (&item != value.items().data()) put(", ");
+      AppendRepr(item, repr);
+    }
+    put("]");
+  } else if (value.is(Kind::kDict)) {
+    put("{");
+    for (const auto& [key, item] : value.entries()) {
+      if (&key != &value.entries().front().first) put(", ");
+      AppendRepr(key, repr);
+      put(": ");
+      AppendRepr(item, repr);
+    }
+    put("}");
+  } else {
+    put(ScalarRepr(value));
+  }
 }
 
 bool SameEntries(const Dict& a, const Dict& b) {
@@ -54,10 +99,10 @@ bool SameEntries(const Dict& a, const Dict& b) {
 
 }  // namespace
 
-Value Value::WithText(Kind kind, std::string text) {
+Value Value::WithText(Kind kind, MarkedText text) {
   Value value(kind, 0);
   value.weight_ = Saturate(sizeof(Value) + text.size());
-  if (!text.empty()) value.contents_ = std::make_shared<const std::string>(std::move(text));
+  if (text.size() > 0) value.contents_ = std::make_shared<const MarkedText>(std::move(text));
   return value;
 }
 
@@ -66,15 +111,20 @@ void Value::Include(const Value& part) {
   weight_ = Saturate(weight() + part.weight());
 }
 
-Value Value::Undefined(std::string name) { return WithText(Kind::kUndefined, std::move(name)); }
+Value Value::Undefined(std::string name) {
+  return WithText(Kind::kUndefined, {std::move(name), Trust::kUntrusted});
+}
 Value Value::None() { return {Kind::kNone, 0}; }
 Value Value::Bool(bool truth) { return {Kind::kBool, truth}; }
 Value Value::Integer(int64_t integer) { return {Kind::kInteger, integer}; }
-Value Value::String(std::string_view text) { return WithText(Kind::kString, std::string(text)); }
+Value Value::String(std::string_view text) {
+  return String(MarkedText(std::string(text), Trust::kUntrusted));
+}
+Value Value::String(MarkedText text) { return WithText(Kind::kString, std::move(text)); }
 Value Value::Handle(Kind kind, size_t index) { return {kind, static_cast<int64_t>(index)}; }
 
 Value Value::Float(double number, std::string digits) {
-  Value value = WithText(Kind::kFloat, std::move(digits));
+  Value value = WithText(Kind::kFloat, {std::move(digits), Trust::kUntrusted});
   value.bits_ = std::bit_cast<int64_t>(number);
   return value;
 }
@@ -106,10 +156,11 @@ double Value::number() const {
   return is(Kind::kFloat) ? std::bit_cast<double>(bits_) : static_cast<double>(bits_);
 }
 
-std::string_view Value::text() const {
+const MarkedText& Value::marked() const {
+  static const MarkedText kEmpty;
   const bool has_text = is(Kind::kString) || is(Kind::kUndefined) || is(Kind::kFloat);
-  if (!has_text || contents_ == nullptr) return "";
-  return *static_cast<const std::string*>(contents_.get());
+  if (!has_text || contents_ == nullptr) return kEmpty;
+  return *static_cast<const MarkedText*>(contents_.get());
 }
 
 const List& Value::items() const {
@@ -183,37 +234,30 @@ const char* Describe(Kind kind) {
   return kNames[static_cast<size_t>(kind)];
 }
 
-std::string ToString(const Value& value) {
-  if (value.is(Kind::kUndefined)) return "";
-  return value.is(Kind::kString) ? std::string(value.text()) : Repr(value);
+Value Trusting(const Value& value) {
+  if (value.is(Kind::kString)) return Value::String(Trusted(value.text()));
+  List items;
+  for (const Value& item : value.items()) items.push_back(Trusting(item));
+  if (value.is(Kind::kList)) return Value::Of(std::move(items));
+  Dict entries;
+  for (const auto& [key, item] : value.entries())
+    entries.emplace_back(Trusting(key), Trusting(item));
+  return value.is(Kind::kDict) ? Value::Of(std::move(entries)) : value;
 }
 
+MarkedText ToMarkedText(const Value& value) {
+  if (value.is(Kind::kString)) return value.marked();
+  MarkedText text;
+  if (!value.is(Kind::kUndefined)) AppendRepr(value, text);
+  return text;
+}
+
+std::string ToString(const Value& value) { return std::string(ToMarkedText(value).view()); }
+
 std::string Repr(const Value& value) {
-  std::string parts;
-  for (const Value& item : value.items()) parts.append(parts.empty() ? "" : ", ") += Repr(item);
-  for (const auto& [key, item] : value.entries()) {
-    parts.append(parts.empty() ? "" : ", ").append(Repr(key)).append(": ").append(Repr(item));
-  }
-  switch (value.kind()) {
-    case Kind::kUndefined:
-      return "Undefined";
-    case Kind::kNone:
-      return "None";
-    case Kind::kBool:
-      return value.truth() ? "True" : "False";
-    case Kind::kInteger:
-      return std::to_string(value.integer());
-    case Kind::kFloat:
-      return value.text().empty() ? FloatRepr(value.number()) : std::string(value.text());
-    case Kind::kString:
-      return StringRepr(value.text());
-    case Kind::kList:
-      return '[' + parts + ']';
-    case Kind::kDict:
-      return '{' + parts + '}';
-    default:
-      return std::string("<") + Describe(value.kind()) + '>';
-  }
+  MarkedText repr;
+  AppendRepr(value, repr);
+  return std::string(repr.view());
 }
 
 std::string Hex(uint32_t number, int digits) {

@@ -9,6 +9,8 @@
 #include <utility>
 #include <vector>
 
+#include "vm/text/marked_text.h"
+
 namespace hvm::text {
 
 class Value;
@@ -43,7 +45,8 @@ class Value {
   static Value Integer(int64_t integer);
   // `digits` keeps the spelling of an integer that is too large to be one here.
   static Value Float(double number, std::string digits = {});
-  static Value String(std::string_view text);
+  static Value String(std::string_view text);  // Untrusted.
+  static Value String(MarkedText text);
   static Value Of(List items);
   static Value Of(Dict entries);
   // A namespace or macro: an index into a table of the renderer's, so that values form no cycle.
@@ -60,7 +63,8 @@ class Value {
   // Each is zero or empty for a value of another kind.
   int64_t integer() const { return is(Kind::kFloat) ? 0 : bits_; }
   double number() const;
-  std::string_view text() const;
+  std::string_view text() const { return marked().view(); }
+  const MarkedText& marked() const;
   const List& items() const;
   const Dict& entries() const;
 
@@ -76,7 +80,7 @@ class Value {
 
  private:
   Value(Kind kind, int64_t bits) : kind_(kind), bits_(bits) {}
-  static Value WithText(Kind kind, std::string text);
+  static Value WithText(Kind kind, MarkedText text);
   void Include(const Value& part);
 
   Kind kind_ = Kind::kUndefined;
@@ -95,7 +99,11 @@ void Set(Dict& dict, const Value& key, Value value);
 // For errors: "a string", "none".
 const char* Describe(Kind kind);
 
-// Python's str and repr. Undefined is the empty string.
+// The value with all its strings trusted.
+Value Trusting(const Value& value);
+
+// Python's str and repr. Undefined is the empty string. What comes from no string is trusted.
+MarkedText ToMarkedText(const Value& value);
 std::string ToString(const Value& value);
 std::string Repr(const Value& value);
 

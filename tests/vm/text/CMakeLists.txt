@@ -1,7 +1,7 @@
 # The oracles are Python libraries, so the tests are in Python and drive a small program.
 add_executable(text_probe probe.cc)
 target_compile_options(text_probe PRIVATE -O0)
-target_link_libraries(text_probe PRIVATE hvm_text Threads::Threads)
+target_link_libraries(text_probe PRIVATE hvm_hf hvm_vm Threads::Threads)
 set_target_properties(text_probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
 if(HVM_PYTHON)

@@ -1,6 +1,6 @@
 // Lets the Python tests, where the oracles are, drive the tokenizer and the chat template.
 //
-// Usage: text_probe tokenizer|template FILE < REQUESTS
+// Usage: text_probe tokenizer|template|checkpoint PATH < REQUESTS
 // Reads a JSON list of requests and prints the list of answers, which several threads work out
 // with one shared object.
 
@@ -9,6 +9,8 @@
 #include <sstream>
 #include <thread>
 
+#include "compiler/frontend/checkpoint/tokenizer.h"
+#include "vm/llm/language.h"
 #include "vm/text/chat_template.h"
 #include "vm/text/json.h"
 #include "vm/text/tokenizer.h"
@@ -76,14 +78,47 @@ Value Answer(const Tokenizer& tokenizer, const Value& request) {
                  {"size", Value::Integer(tokenizer.vocabulary_size())}});
 }
 
-Value Answer(const ChatTemplate& chat_template, const Value& request) {
-  const auto text = chat_template.Render({
+Chat ChatOf(const Value& request) {
+  return {
       .messages = request["messages"].text(),
       .tools = request["tools"].text(),
       .special_tokens = request["special_tokens"].text(),
       .variables = request["variables"].text(),
-  });
+  };
+}
+
+Value Answer(const ChatTemplate& chat_template, const Value& request) {
+  const auto text = chat_template.Render(ChatOf(request));
   return text.ok() ? Object({{"text", Value::String(*text)}}) : Error(text.status());
+}
+
+Value Answer(const vm::llm::Language& language, const Value& request) {
+  if (!language.tokenizer.ok()) return Error(language.tokenizer.status());
+  if (request["describe"].truth()) {
+    Dict named;
+    for (const auto& [name, token] : language.description.special_tokens) {
+      named.emplace_back(Value::String(name), Value::String(token));
+    }
+    return Object({{"special_tokens", Value::Of(std::move(named))},
+                   {"chat_ends", Integers(language.EndTokens(/*is_chat=*/true))}});
+  }
+  if (request["messages"].is_absent()) return Answer(*language.tokenizer, request);
+  const auto encoding = language.EncodeChat(ChatOf(request), /*must_fit=*/false);
+  return encoding.ok() ? Object({{"ids", Integers(encoding->ids)}}) : Error(encoding.status());
+}
+
+// What a model would have that was compiled from the folder.
+absl::StatusOr<vm::llm::Language> LoadCheckpoint(const std::string& folder) {
+  schema::LanguageModel model = {.vocabulary = INT32_MAX};
+  std::map<std::string, std::string> assets;
+  try {
+    hf::AddTokenizer(folder, hf::Json::Read(folder + "/config.json"), model, assets);
+  } catch (const std::exception& error) {
+    return absl::InvalidArgumentError(error.what());
+  }
+  return vm::llm::Language::Load(model, [&](const char* name) {
+    return assets.contains(name) ? std::optional(assets.at(name)) : std::nullopt;
+  });
 }
 
 template <typename Subject>
@@ -103,6 +138,14 @@ List AnswerAll(const absl::StatusOr<Subject>& subject, const List& requests) {
   return answers;
 }
 
+List AnswerAll(std::string_view kind, const std::string& path, const List& requests) {
+  if (kind == "checkpoint") return AnswerAll(LoadCheckpoint(path), requests);
+  std::ifstream file(path, std::ios::binary);
+  const std::string source = ReadAll(file);
+  return kind == "tokenizer" ? AnswerAll(Tokenizer::Load(source), requests)
+                             : AnswerAll(ChatTemplate::Parse(source), requests);
+}
+
 }  // namespace
 }  // namespace hvm::text
 
@@ -110,12 +153,7 @@ int main(int argc, char** argv) {
   namespace text = hvm::text;
   if (argc != 3) return 2;
   std::ios::sync_with_stdio(false);
-  std::ifstream file(argv[2], std::ios::binary);
-  const std::string source = text::ReadAll(file);
-  const text::Value requests = text::ParseJson(text::ReadAll(std::cin)).value();
-  const text::List answers =
-      std::string_view(argv[1]) == "tokenizer"
-          ? text::AnswerAll(text::Tokenizer::Load(source), requests.items())
-          : text::AnswerAll(text::ChatTemplate::Parse(source), requests.items());
-  std::cout << text::WriteJson(text::Value::Of(answers), {}, SIZE_MAX).value() << '\n';
+  const text::Value requests = text::ParseJson(text::ReadAll(std::cin), "the input").value();
+  const text::List answers = text::AnswerAll(argv[1], argv[2], requests.items());
+  std::cout << text::WriteJson(text::Value::Of(answers), {}, SIZE_MAX)->view() << '\n';
 }

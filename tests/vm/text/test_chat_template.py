@@ -1,8 +1,6 @@
-import importlib.metadata
 import itertools
 import json
 from datetime import date
-from pathlib import Path
 
 import jinja2
 import pytest
@@ -10,8 +8,6 @@ from transformers.utils.chat_template_utils import render_jinja_template
 
 from chats import CHATS, TOOLS
 
-REAL_TEMPLATES = Path(importlib.metadata.distribution("trl").locate_file("trl/chat_templates"))
-FAMILIES = ("llama", "qwen", "gemma", "mistral", "smollm")
 TOKENS = {"bos_token": "<s>", "eos_token": "</s>"}
 
 
@@ -25,6 +21,7 @@ def request(messages=CHATS[0], tools=None, **variables):
 
 
 def oracle(source, messages=CHATS[0], **options):
+    messages = [{k: v for k, v in m.items() if v is not None} for m in messages]
     return render_jinja_template([messages], chat_template=source, **TOKENS, **options)[0][0]
 
 
@@ -33,14 +30,6 @@ def text_or_error(source, case):
         return oracle(source, **case)
     except (jinja2.TemplateError, TypeError, AttributeError) as error:
         return error
-
-
-def pytest_generate_tests(metafunc):
-    if "real_template" in metafunc.fixturenames:
-        files = sorted(REAL_TEMPLATES.glob("*.jinja"))
-        if not metafunc.config.option.all_templates:
-            files = [f for f in files if f.name.startswith(FAMILIES) and "training" not in f.name]
-        metafunc.parametrize("real_template", files, ids=[file.stem for file in files])
 
 
 def test_real_templates_render_as_in_transformers(probe, real_template):
@@ -155,13 +144,26 @@ def test_errors_name_their_cause(probe, source, message):
     assert message in probe("template", source, [request()])[0]["error"]
 
 
+@pytest.mark.parametrize("trim", ["", "| trim"])
+@pytest.mark.parametrize("content", ["It is ", [{"type": "text", "text": "It is "}]])
+def test_continues_the_final_message(probe, trim, content):
+    text = "m.content if m.content is string else m.content[0].text"
+    source = f"{{% for m in messages %}}{{{{ ({text}) {trim} }}}}<end>{{% endfor %}}"
+    source += "{{ add_generation_prompt }}"
+    messages = [*CHATS[0], {"role": "assistant", "content": content}]
+    expected = oracle(source, messages, continue_final_message=True)
+    answers = probe("template", source, [request(messages, continue_final_message=True)])
+    assert answers == [{"text": expected}]
+    assert expected.endswith("It is" if trim else "It is ")
+
+
 def test_checks_the_conversation(probe):
     faults = [{"messages": "[]"}, {"messages": '["hi"]'}, {"tools": "{}"}, {"variables": "{"}]
     errors = [a["error"] for a in probe("template", "a", [request() | fault for fault in faults])]
     assert errors[0] == "messages: there are none"
     assert errors[1].startswith("messages[0]: expected a mapping")
     assert errors[2] == "tools: expected a list, found a mapping"
-    assert errors[3].startswith("template variables: not valid JSON")
+    assert errors[3].startswith("template variables is not valid JSON")
 
 
 def test_takes_a_template_and_tokens_as_checkpoints_save_them(probe):

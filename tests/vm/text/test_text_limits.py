@@ -129,7 +129,7 @@ def test_a_quadratic_expression_may_meet_a_long_run(probe, regex, text):
 
 def test_a_file_of_too_much_json_is_refused(probe):
     [answer] = probe("tokenizer", "[" + "[]," * 2**23 + "0]", [{"text": "a"}], capped=True)
-    assert "8388609 JSON strings, lists and objects, but the limit is 8388608" in answer["error"]
+    assert "more than 8388608 JSON strings, lists and objects" in answer["error"]
 
 
 def test_a_word_that_cannot_be_divided_is_bounded(probe):

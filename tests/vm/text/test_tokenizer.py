@@ -141,8 +141,8 @@ def test_names_what_it_cannot_load(probe, path, value, message):
 @pytest.mark.parametrize(
     ("source", "message"),
     [
-        ('{"model": {', "tokenizer.json: not valid JSON: parse error at line 1"),
-        ("[" * 1000, "has 1000 levels, but the limit is 128"),
+        ('{"model": {', "tokenizer.json is not valid JSON: incomplete JSON at line 1"),
+        ("[" * 1000, "has more than 128 levels"),
         ("version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
     ],
     ids=["truncated", "deep", "pointer"],

@@ -89,7 +89,8 @@ Result FormatNow(const Call& call) {
   call.work.Spell(call[0]);
   std::string text(format.size() + 256, '\0');
   text.resize(std::strftime(text.data(), text.size(), format.c_str(), &local));
-  return Value::String(TakeCharacters(text, /*last=*/true));
+  return Value::String(
+      MarkedText(TakeCharacters(text, /*last=*/true), call[0].marked().TrustOf(call[0].text())));
 }
 
 using enum Role;

@@ -149,7 +149,7 @@ Node ExpressionParser::Primary() {
   if (Peek().type == Token::kString) {
     std::string text;
     while (Peek().type == Token::kString) text += Next().text;
-    return Literal(Value::String(text));
+    return Literal(Value::String(Trusted(text)));
   }
   if (Accept("true") || Accept("True")) return Literal(Value::Bool(true));
   if (Accept("false") || Accept("False")) return Literal(Value::Bool(false));

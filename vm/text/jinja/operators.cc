@@ -56,8 +56,13 @@ double OnFloats(std::string_view symbol, double a, double b) {
 }
 
 // The renderer counts the copy, as part of the result.
-std::string Joinable(Work& work, const Value& value) {
-  return value.is(Kind::kString) ? std::string(value.text()) : work.ToString(value);
+MarkedText Joinable(Work& work, const Value& value) {
+  return value.is(Kind::kString) ? value.marked() : work.ToMarkedText(value);
+}
+
+// `part` is a piece of the string's own text.
+Value Substring(const Value& string, std::string_view part) {
+  return Value::String(string.marked().Part(part));
 }
 
 // Where each character starts, and then the end.
@@ -73,15 +78,15 @@ std::vector<uint32_t> CharacterStarts(Work& work, const Value& value) {
 Result Repeat(const Value& sequence, int64_t count) {
   if (count <= 0 || !sequence.truth()) count = 0;
   HVM_RETURN_IF_ERROR(CheckSize(sequence.weight() - sizeof(Value), count));
-  std::string text;
+  MarkedText text;
   List items;
   const size_t length = count * sequence.text().size();
-  if (length > 0) text = sequence.text();
-  while (text.size() < length) text.append(text, 0, length - text.size());
+  if (length > 0) text = sequence.marked();
+  while (text.size() < length) text.Append(text.Part(text.view().substr(0, length - text.size())));
   for (int64_t i = 0; i < count && sequence.is(Kind::kList); ++i) {
     items.insert(items.end(), sequence.items().begin(), sequence.items().end());
   }
-  return sequence.is(Kind::kString) ? Value::String(text) : Value::Of(std::move(items));
+  return sequence.is(Kind::kString) ? Value::String(std::move(text)) : Value::Of(std::move(items));
 }
 
 absl::StatusOr<bool> Less(Work& work, const Value& a, const Value& b) {
@@ -134,7 +139,7 @@ Result Calculate(Work& work, std::string_view symbol, const Value& left, const V
     return Value::Float(OnFloats(symbol, left.number(), right.number()));
   }
   if (symbol == "~" || (symbol == "+" && left.is(Kind::kString) && right.is(Kind::kString))) {
-    return Value::String(Joinable(work, left) + Joinable(work, right));
+    return Value::String(std::move(Joinable(work, left).Append(Joinable(work, right))));
   }
   if (symbol == "+" && left.is(Kind::kList) && right.is(Kind::kList)) {
     List items = left.items();
@@ -167,7 +172,8 @@ Result Iterate(Work& work, const Value& sequence) {
   if (sequence.is(Kind::kString)) {
     HVM_RETURN_IF_ERROR(CheckSize(sizeof(Value), sequence.text().size()));
     work.Spend(sequence.text().size());
-    for (std::string_view text : Characters(sequence.text())) items.push_back(Value::String(text));
+    for (std::string_view text : Characters(sequence.text()))
+      items.push_back(Substring(sequence, text));
   } else if (sequence.is(Kind::kDict)) {
     for (const auto& entry : sequence.entries()) items.push_back(entry.first);
   } else if (!sequence.is(Kind::kUndefined)) {
@@ -186,7 +192,7 @@ Result Item(Work& work, const Value& object, const Value& key) {
     if (index >= 0 && index < size) {
       return object.is(Kind::kList)
                  ? object.items()[index]
-                 : Value::String(FirstCharacter(object.text().substr(starts[index])));
+                 : Substring(object, FirstCharacter(object.text().substr(starts[index])));
     }
   }
   return Value::Undefined((key.is(Kind::kString) ? "" : "item ") + work.ToString(key));
@@ -209,17 +215,17 @@ Result Slice(Work& work, const Value& object, const Value& start, const Value& s
     return std::clamp(bound.integer() + (bound.integer() < 0 ? size : 0), lowest, highest);
   };
   const int64_t end = resolve(stop, stride > 0 ? highest : lowest);
-  std::string text;
+  MarkedText text;
   List items;
   for (int64_t i = resolve(start, stride > 0 ? lowest : highest); stride > 0 ? i < end : i > end;
        i += stride) {
     if (object.is(Kind::kString)) {
-      text += object.text().substr(starts[i], starts[i + 1] - starts[i]);
+      text.Append(object.marked(), object.text().substr(starts[i], starts[i + 1] - starts[i]));
     } else {
       items.push_back(object.items()[i]);
     }
   }
-  return object.is(Kind::kString) ? Value::String(text) : Value::Of(std::move(items));
+  return object.is(Kind::kString) ? Value::String(std::move(text)) : Value::Of(std::move(items));
 }
 
 }  // namespace hvm::text::jinja

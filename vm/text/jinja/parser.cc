@@ -19,7 +19,7 @@ class Parser : public ExpressionParser {
     std::vector<Node> statements;
     while (Peek().type != Token::kEnd) {
       if (Peek().type == Token::kText) {
-        statements.push_back(Output(Literal(Value::String(Next().text))));
+        statements.push_back(Output(Literal(Value::String(Trusted(Next().text)))));
       } else if (Accept("{{")) {
         statements.push_back(Output(Tuple()));
         Expect("}}");

@@ -51,7 +51,7 @@ class Renderer {
  public:
   explicit Renderer(Dict variables) { scope_->variables = std::move(variables); }
 
-  absl::StatusOr<std::string> Run(const Node& root) {
+  absl::StatusOr<MarkedText> Run(const Node& root) {
     const absl::Status status = Evaluate(root).status();
     if (!status.ok()) return vm::Prefixed(absl::StrCat("line ", failed_line_), status);
     return std::move(output_);
@@ -97,7 +97,7 @@ class Renderer {
     if (value.depth() > kMaxMadeDepth) {
       return vm::Invalid("a value is nested too deeply: the limit is ", kMaxMadeDepth, " levels");
     }
-    return CheckSize(std::max(value.weight(), output_.size()));
+    return CheckSize(std::max(value.weight(), output_.size() + output_.mark_bytes()));
   }
 
   Result Dispatch(const Node& node) {
@@ -171,7 +171,7 @@ class Renderer {
       case Form::kOperator:
         return Calculate(work_, node.name, operands[0], operands[1]);
       case Form::kOutput:
-        output_ += work_.ToString(operands[0]);
+        output_.Append(work_.ToMarkedText(operands[0]));
         return Value();
       default:
         return operands[0];
@@ -227,7 +227,7 @@ class Renderer {
     if (node.form != Form::kKeyword) {
       arguments.positional.push_back(std::move(value));
     } else if (!node.name.empty()) {
-      work_.Set(arguments.named, Value::String(node.name), std::move(value));
+      work_.Set(arguments.named, Value::String(Trusted(node.name)), std::move(value));
     } else {
       if (!value.is(Kind::kDict)) return Unexpected(value, "a mapping after **");
       work_.Scan(value);
@@ -286,9 +286,7 @@ class Renderer {
   Result Capture(const Node& body) {
     const size_t start = output_.size();
     HVM_RETURN_IF_ERROR(Evaluate(body).status());
-    const Value text = Value::String(std::string_view(output_).substr(start));
-    output_.resize(start);
-    return text;
+    return Value::String(output_.TakeFrom(start));
   }
 
   void Define(const std::string& name, Value value) {
@@ -367,7 +365,7 @@ class Renderer {
   std::shared_ptr<Scope> scope_ = std::make_shared<Scope>();
   std::vector<Dict> namespaces_;
   std::vector<Macro> macros_;
-  std::string output_;
+  MarkedText output_;
   Flow flow_ = Flow::kOnward;
   int depth_ = 0;
   Work work_;
@@ -376,7 +374,7 @@ class Renderer {
 
 }  // namespace
 
-absl::StatusOr<std::string> Render(const Node& root, Dict variables) {
+absl::StatusOr<MarkedText> Render(const Node& root, Dict variables) {
   return Renderer(std::move(variables)).Run(root);
 }
 

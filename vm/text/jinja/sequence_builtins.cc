@@ -105,14 +105,15 @@ Result Join(const Call& call) {
   HVM_ASSIGN_OR_RETURN(const Value list, Iterate(call.work, call.subject));
   HVM_ASSIGN_OR_RETURN(const List parts,
                        Keys(call.work, list.items(), call[1], /*case_sensitive=*/true));
-  const std::string separator = call.work.ToString(call[0]);
+  const MarkedText separator = call.work.ToMarkedText(call[0]);
   HVM_RETURN_IF_ERROR(CheckSize(separator.size(), parts.size()));
-  std::string text;
+  MarkedText text;
   for (const Value& part : parts) {
-    text.append(&part == parts.data() ? "" : separator) += call.work.ToString(part);
+    if (&part != parts.data()) text.Append(separator);
+    text.Append(call.work.ToMarkedText(part));
     HVM_RETURN_IF_ERROR(CheckSize(text.size()));
   }
-  return Value::String(text);
+  return Value::String(std::move(text));
 }
 
 // Applies the filter or test that the positional argument `at` names, with the arguments after it.

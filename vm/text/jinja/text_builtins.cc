@@ -13,31 +13,32 @@ size_t CountOrAll(const Value& count) {
   return count.is_absent() || count.integer() < 0 ? SIZE_MAX : count.integer();
 }
 
-Result Stringify(const Call& call) { return Value::String(call.work.ToString(call.subject)); }
+Result Stringify(const Call& call) { return Value::String(call.work.ToMarkedText(call.subject)); }
 
 // The text of what is about to be handled a character at a time.
-std::string Spelled(Work& work, const Value& value) {
-  return work.Spell(value) ? work.ToString(value) : "";
+MarkedText Spelled(Work& work, const Value& value) {
+  return work.Spell(value) ? work.ToMarkedText(value) : MarkedText();
 }
 
 Result Lower(const Call& call) {
-  return Value::String(Lowercase(Spelled(call.work, call.subject)));
+  return Value::String(Spelled(call.work, call.subject).Rewritten(Lowercase));
 }
 Result Upper(const Call& call) {
-  return Value::String(Uppercase(Spelled(call.work, call.subject)));
+  return Value::String(Spelled(call.work, call.subject).Rewritten(Uppercase));
 }
 
 // Capitalises the first character and each that follows a break, and lowers the rest.
 Value Capitalized(Work& work, const Value& subject, bool (*is_break)(char32_t)) {
   work.Spell(subject);
-  const std::string text = Spelled(work, subject);
-  std::string result;
   bool capital = true;
-  for (std::string_view character : Characters(text)) {
-    result += capital ? Uppercase(character) : Lowercase(character);
-    capital = is_break(CodePoint(character));
-  }
-  return Value::String(result);
+  return Value::String(Spelled(work, subject).Rewritten([&](std::string_view run) {
+    std::string result;
+    for (std::string_view character : Characters(run)) {
+      result += capital ? Uppercase(character) : Lowercase(character);
+      capital = is_break(CodePoint(character));
+    }
+    return result;
+  }));
 }
 
 Result Capitalize(const Call& call) {
@@ -65,9 +66,9 @@ Result Strip(const Call& call) {
     return call.work.Scan(call[0]) &&
            Search(call[0].text(), ToUtf8(code)) != std::string_view::npos;
   };
-  const std::string whole = call.work.ToString(call.subject);
-  const std::string_view text = left ? StripLeft(whole, strip) : whole;
-  return Value::String(right ? StripRight(text, strip) : text);
+  const MarkedText whole = call.work.ToMarkedText(call.subject);
+  const std::string_view text = left ? StripLeft(whole.view(), strip) : whole.view();
+  return Value::String(whole.Part(right ? StripRight(text, strip) : text));
 }
 
 template <bool start>
@@ -91,15 +92,15 @@ Result FindText(const Call& call) {
 }
 
 Result ReplaceText(const Call& call) {
-  const std::string text = call.work.ToString(call.subject);
+  const MarkedText text = call.work.ToMarkedText(call.subject);
   const std::string from = call.work.ToString(call[0]);
-  const std::string to = call.work.ToString(call[1]);
+  const MarkedText to = call.work.ToMarkedText(call[1]);
   if (from.empty()) return absl::UnimplementedError("replacing an empty string is not supported");
   const size_t limit = CountOrAll(call[2]);
-  const size_t count = (text.size() - Replace(text, from, "", limit).size()) / from.size();
+  const size_t count = (text.size() - Replace(text.view(), from, "", limit).size()) / from.size();
   HVM_RETURN_IF_ERROR(CheckSize(to.size(), count));
   call.work.Spend(count / 4);
-  return Value::String(Replace(text, from, to, limit));
+  return Value::String(text.Replaced(from, to, limit));
 }
 
 Result Split(const Call& call) {
@@ -107,7 +108,8 @@ Result Split(const Call& call) {
   const std::string_view separator = call[0].text();
   if (!at_spaces && separator.empty()) return vm::Invalid("split: the separator is empty");
   const auto is_word = [](char32_t code) { return !IsPythonSpace(code); };
-  std::string_view rest = call.subject.text();
+  const MarkedText& whole = call.subject.marked();
+  std::string_view rest = whole.view();
   at_spaces ? call.work.Spell(call.subject) : call.work.Scan(rest);
   List parts;
   while (call.work.Spend(1)) {
@@ -116,10 +118,10 @@ Result Split(const Call& call) {
     const size_t end =
         at_spaces ? rest.size() - StripLeft(rest, is_word).size() : Search(rest, separator);
     if (end >= rest.size() || parts.size() == CountOrAll(call[1])) break;
-    parts.push_back(Value::String(rest.substr(0, end)));
+    parts.push_back(Value::String(whole.Part(rest.substr(0, end))));
     rest.remove_prefix(end + separator.size());
   }
-  if (!at_spaces || !rest.empty()) parts.push_back(Value::String(rest));
+  if (!at_spaces || !rest.empty()) parts.push_back(Value::String(whole.Part(rest)));
   return Value::Of(std::move(parts));
 }
 
@@ -129,7 +131,8 @@ Result JoinMethod(const Call& call) {
 
 // An indentation is a string, or a number of spaces.
 Result Indentation(Work& work, const Value& width) {
-  return width.is(Kind::kString) ? Result(width) : Calculate(work, "*", Value::String(" "), width);
+  return width.is(Kind::kString) ? Result(width)
+                                 : Calculate(work, "*", Value::String(Trusted(" ")), width);
 }
 
 Result Indent(const Call& call) {
@@ -138,15 +141,17 @@ Result Indent(const Call& call) {
                        Indentation(call.work, call[0].is_absent() ? Value::Integer(4) : call[0]));
   call.work.Spell(call.subject);
   call.work.Scan(margin);
-  const std::string text = Replace(Replace(call.subject.text(), "\r\n", "\n"), "\r", "\n");
+  const MarkedText newline = Trusted("\n");
+  const MarkedText lines = call.subject.marked().Replaced("\r\n", newline).Replaced("\r", newline);
+  const std::string_view text = lines.view();
   HVM_RETURN_IF_ERROR(CheckSize(margin.text().size(), std::ranges::count(text, '\n')));
-  std::string result(call[1].truth() ? margin.text() : "");
+  MarkedText result = call[1].truth() ? margin.marked() : MarkedText();
   for (size_t i = 0; i < text.size(); ++i) {
-    result += text[i];
+    result.Append(lines, text.substr(i, 1));
     const bool blank_follows = i + 1 == text.size() || text[i + 1] == '\n';
-    if (text[i] == '\n' && (!blank_follows || call[2].truth())) result += margin.text();
+    if (text[i] == '\n' && (!blank_follows || call[2].truth())) result.Append(margin.marked());
   }
-  return Value::String(result);
+  return Value::String(std::move(result));
 }
 
 // transformers' tojson, which unlike Jinja's escapes no HTML and keeps the order of keys.
@@ -154,19 +159,19 @@ Result ToJson(const Call& call) {
   JsonStyle style{.ensure_ascii = call[0].truth(), .sort_keys = call[3].truth()};
   if (!call[1].is_absent()) {
     HVM_ASSIGN_OR_RETURN(const Value margin, Indentation(call.work, call[1]));
-    style.indent = call.work.ToString(margin);
-    style.item_separator = ",";
+    style.indent = call.work.ToMarkedText(margin);
+    style.item_separator = Trusted(",");
   }
   if (!call[2].is_absent()) {
     if (call[2].items().size() != 2) return vm::Invalid("tojson: expected two separators");
-    style.item_separator = call.work.ToString(call[2].items()[0]);
-    style.key_separator = call.work.ToString(call[2].items()[1]);
+    style.item_separator = call.work.ToMarkedText(call[2].items()[0]);
+    style.key_separator = call.work.ToMarkedText(call[2].items()[1]);
   }
   if (call.subject.is(Kind::kUndefined)) return Unexpected(call.subject, "");
   call.work.Spend(call.subject.weight() / sizeof(Value));
-  HVM_ASSIGN_OR_RETURN(const std::string text, WriteJson(call.subject, style, kMaxBytes));
+  HVM_ASSIGN_OR_RETURN(MarkedText text, WriteJson(call.subject, style, kMaxBytes));
   call.work.Spend(text.size() / 8);
-  return Value::String(text);
+  return Value::String(std::move(text));
 }
 
 using enum Role;

@@ -71,12 +71,9 @@ void Work::Set(Dict& dict, const Value& key, Value value) {
   }
 }
 
-std::string Work::ToString(const Value& value) {
-  // Each level of nesting copies the text of those inside it.
-  const bool may = value.depth() == 0
-                       ? Scan(value.text())
-                       : Spell(value) && Spend(value.depth() * (value.weight() / kBytesPerStep));
-  return may ? text::ToString(value) : "";
+MarkedText Work::ToMarkedText(const Value& value) {
+  const bool may = value.depth() == 0 ? Scan(value.marked()) : Spell(value);
+  return may ? text::ToMarkedText(value) : MarkedText();
 }
 
 }  // namespace hvm::text::jinja

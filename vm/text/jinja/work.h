@@ -18,9 +18,12 @@ class Work {
   bool Spend(size_t steps);
   // For copying or searching text.
   bool Scan(std::string_view text) { return Spend(text.size() / kBytesPerStep); }
+  bool Scan(const MarkedText& text) {
+    return Spend((text.size() + text.mark_bytes()) / kBytesPerStep);
+  }
   // For making a string, a list or a mapping, or going through one.
   bool Scan(const Value& value) {
-    return Scan(value.text()) && Spend(value.items().size() + value.entries().size());
+    return Scan(value.marked()) && Spend(value.items().size() + value.entries().size());
   }
   // For what is done to a value's text a character at a time, at any depth.
   bool Spell(const Value& value) { return Spend(value.weight() / kSpelledBytesPerStep); }
@@ -36,7 +39,8 @@ class Work {
   const Value* Find(const Dict& dict, const Value& key);
   const Value* Find(const Dict& dict, std::string_view key);
   void Set(Dict& dict, const Value& key, Value value);
-  std::string ToString(const Value& value);
+  MarkedText ToMarkedText(const Value& value);
+  std::string ToString(const Value& value) { return std::string(ToMarkedText(value).view()); }
 
  private:
   static constexpr size_t kBytesPerStep = 64;

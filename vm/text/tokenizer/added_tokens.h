@@ -22,6 +22,7 @@ struct AddedToken {
   bool single_word;
   bool strip_left;
   bool strip_right;
+  bool is_control = special;  // Then only trusted text may spell it.
 };
 
 class AddedTokens {
@@ -33,16 +34,19 @@ class AddedTokens {
   };
   using Visitor = absl::FunctionRef<absl::Status(Segment)>;
 
-  AddedTokens(const Settings& settings, const Vocabulary& vocabulary, const Normalizer& normalize);
+  // `overrides` and `template_text` are those of Tokenizer::Load.
+  AddedTokens(const Settings& settings, const Vocabulary& vocabulary, const Normalizer& normalize,
+              const Settings& overrides, std::string_view template_text);
   AddedTokens(const AddedTokens&) = delete;
 
   // Some tokens are looked for in the text as given, and the others once it is normalised.
-  // These stop at the first visit that fails.
-  absl::Status SplitRaw(std::string_view text, Visitor visit) const {
-    return Split(raw_, text, visit);
+  // These stop at the first visit that fails. `text` is a part of `marks`, or trusted if that is
+  // null.
+  absl::Status SplitRaw(std::string_view text, const MarkedText* marks, Visitor visit) const {
+    return Split(raw_, text, marks, visit);
   }
-  absl::Status SplitNormal(std::string_view text, Visitor visit) const {
-    return Split(normal_, text, visit);
+  absl::Status SplitNormal(const MarkedText& text, Visitor visit) const {
+    return Split(normal_, text.view(), &text, visit);
   }
 
   const AddedToken* Find(int32_t id) const;
@@ -50,14 +54,17 @@ class AddedTokens {
   int32_t end_id() const { return end_id_; }
 
  private:
-  absl::Status Split(const PrefixIndex& index, std::string_view text, Visitor visit) const;
+  void FindControlTokens(const Settings& listed, std::string_view template_text);
+  absl::Status Split(const PrefixIndex& index, std::string_view text, const MarkedText* marks,
+                     Visitor visit) const;
 
   std::deque<AddedToken> tokens_;  // The members below point into it.
   absl::flat_hash_map<int32_t, const AddedToken*> by_id_;
-  absl::flat_hash_map<std::string_view, const AddedToken*> by_content_;
+  absl::flat_hash_map<std::string_view, AddedToken*> by_content_;
   PrefixIndex raw_;
   PrefixIndex normal_;
   int32_t end_id_ = 0;
+  bool splits_special_;  // Whether special tokens are text even where it is trusted.
 };
 
 }  // namespace hvm::text

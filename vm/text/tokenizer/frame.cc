@@ -15,28 +15,35 @@ int32_t SpecialId(const Settings& settings) {
 }
 
 // The shorter of a pair keeps up to half of the room, and the longer takes the rest.
-void Truncate(std::vector<std::vector<int32_t>>& texts, size_t room) {
+void Truncate(std::vector<std::vector<int32_t>>& texts, size_t room, bool from_start) {
+  const auto cut = [&](std::vector<int32_t>& ids, size_t kept) {
+    if (ids.size() <= kept) return;
+    if (from_start) ids.erase(ids.begin(), ids.end() - static_cast<ptrdiff_t>(kept));
+    ids.resize(kept);
+  };
   std::vector<int32_t>* longer = &texts.back();
   if (texts.size() == 2) {
     std::vector<int32_t>* shorter = &texts.front();
     if (shorter->size() > longer->size()) std::swap(shorter, longer);
-    shorter->resize(std::min(shorter->size(), room / 2));
+    cut(*shorter, room / 2);
     room -= shorter->size();
   }
-  longer->resize(std::min(longer->size(), room));
+  cut(*longer, room);
 }
 
 }  // namespace
 
-Frame::Frame(const Settings& post_processor) {
+Frame::Frame(const Settings& post_processor, const Settings& overrides, TokenFinder find)
+    : truncates_start_(overrides["truncation_side"].Text("right") == "left"),
+      has_types_(overrides["token_type_ids"].Flag(true)) {
   bool framed = false;
   for (const Settings& step : Steps(post_processor, "processors")) {
     const std::string type = step["type"].Text();
     if (type == "ByteLevel") continue;  // It changes only offsets.
     if (std::exchange(framed, true)) step.Refuse(Quoted(type) + " after another template");
     if (type == "TemplateProcessing") {
-      single_ = LoadTemplate(step["single"], step["special_tokens"], /*pair=*/false);
-      pair_ = LoadTemplate(step["pair"], step["special_tokens"], /*pair=*/true);
+      single_ = LoadTemplate(step["single"], step["special_tokens"], find, /*pair=*/false);
+      pair_ = LoadTemplate(step["pair"], step["special_tokens"], find, /*pair=*/true);
     } else if (type == "BertProcessing" || type == "RobertaProcessing") {
       const Slot separator{kSpecial, 0, SpecialId(step["sep"])};
       single_ = pair_ = {{kSpecial, 0, SpecialId(step["cls"])}, {kFirst}, separator};
@@ -51,12 +58,19 @@ Frame::Frame(const Settings& post_processor) {
 }
 
 std::vector<Frame::Slot> Frame::LoadTemplate(const Settings& pieces, const Settings& special_tokens,
-                                             bool pair) {
+                                             TokenFinder find, bool pair) {
   constexpr size_t kMaxSlots = 256;
   std::vector<Slot> slots;
   for (const Settings& piece : pieces.Items()) {
     if (slots.size() > kMaxSlots) break;
-    if (const Settings token = piece["SpecialToken"]; token.present()) {
+    const Settings token = piece["SpecialToken"];
+    if (token.present() && !special_tokens.present()) {
+      const std::optional<int32_t> id = find(token["id"].Text());
+      if (!id) token.Fail(Quoted(token["id"].Text()), " is not in the vocabulary");
+      slots.push_back({kSpecial, token["type_id"].Index(), id.value_or(0)});
+      continue;
+    }
+    if (token.present()) {
       for (const Settings& id : special_tokens[token["id"].Text()]["ids"].Items()) {
         slots.push_back({kSpecial, token["type_id"].Index(), id.Index()});
       }
@@ -89,7 +103,7 @@ absl::StatusOr<Encoding> Frame::Apply(std::vector<std::vector<int32_t>> texts,
     }
     const auto repeats = std::max<size_t>({1, count(kFirst), count(kSecond)});
     for (const auto& text : texts) encoding.dropped += text.size();
-    Truncate(texts, (*options.max_length - specials) / repeats);
+    Truncate(texts, (*options.max_length - specials) / repeats, truncates_start_);
     for (const auto& text : texts) encoding.dropped -= text.size();
   }
   for (const Slot& slot : slots) {
@@ -98,7 +112,7 @@ absl::StatusOr<Encoding> Frame::Apply(std::vector<std::vector<int32_t>> texts,
     } else {
       encoding.ids.insert(encoding.ids.end(), texts[slot.source].begin(), texts[slot.source].end());
     }
-    encoding.type_ids.resize(encoding.ids.size(), slot.type_id);
+    encoding.type_ids.resize(encoding.ids.size(), has_types_ ? slot.type_id : 0);
   }
   return encoding;
 }

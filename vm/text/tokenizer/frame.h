@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "vm/text/tokenizer.h"
 #include "vm/text/tokenizer/settings.h"
@@ -12,7 +13,12 @@ namespace hvm::text {
 
 class Frame {
  public:
-  explicit Frame(const Settings& post_processor);
+  using TokenFinder = absl::FunctionRef<std::optional<int32_t>(std::string_view)>;
+
+  // `overrides` are those of Tokenizer::Load.
+  Frame(const Settings& post_processor, const Settings& overrides, TokenFinder find);
+
+  bool truncates_start() const { return truncates_start_; }
 
   // `texts` holds the ids of one text or two.
   absl::StatusOr<Encoding> Apply(std::vector<std::vector<int32_t>> texts,
@@ -28,10 +34,12 @@ class Frame {
   };
 
   static std::vector<Slot> LoadTemplate(const Settings& pieces, const Settings& special_tokens,
-                                        bool pair);
+                                        TokenFinder find, bool pair);
 
   std::vector<Slot> single_ = {{kFirst}};
   std::vector<Slot> pair_ = {{kFirst}, {kSecond, 1}};
+  bool truncates_start_;
+  bool has_types_;
 };
 
 }  // namespace hvm::text

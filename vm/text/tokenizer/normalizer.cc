@@ -144,9 +144,11 @@ class BertNormalizer {
   bool strip_accents_;
 };
 
+// For a step that looks at no more than a grapheme. A user's combining mark therefore cannot alter
+// the template's character before it.
 Normalizer Rewriting(std::function<std::string(std::string_view)> rewrite) {
-  return [rewrite = std::move(rewrite)](std::string& text) {
-    text = rewrite(text);
+  return [rewrite = std::move(rewrite)](MarkedText& text) {
+    text = text.Rewritten(rewrite);
     return absl::OkStatus();
   };
 }
@@ -156,16 +158,34 @@ Normalizer ToForm(NormalForm form) {
 }
 
 Normalizer Replacing(Pattern pattern, std::string content) {
-  return [pattern = std::move(pattern), content = std::move(content)](std::string& text) {
-    if (text.empty()) return absl::OkStatus();
-    std::string replaced;
+  return [pattern = std::move(pattern), content = std::move(content)](MarkedText& text) {
+    const std::string_view view = text.view();
+    if (view.empty()) return absl::OkStatus();
+    MarkedText replaced;
     size_t done = 0;
-    HVM_RETURN_IF_ERROR(pattern(text, [&](Match match) {
-      replaced.append(text, done, match.begin - done).append(content);
+    HVM_RETURN_IF_ERROR(pattern(view, [&](Match match) {
+      replaced.Append(text, view.substr(done, match.begin - done));
+      replaced.Append(content, text.TrustOf(view.substr(match.begin, match.end - match.begin)));
       done = match.end;
-      return CheckGrowth(text.size(), replaced.size());
+      return CheckGrowth(view.size(), replaced.size());
     }));
-    text = replaced.append(text, done);
+    text = std::move(replaced.Append(text, view.substr(done)));
+    return absl::OkStatus();
+  };
+}
+
+Normalizer Prepending(std::string prefix) {
+  return [prefix = std::move(prefix)](MarkedText& text) {
+    if (text.size() == 0) return absl::OkStatus();
+    text = std::move(MarkedText(prefix, text.TrustOf(text.view().substr(0, 1))).Append(text));
+    return absl::OkStatus();
+  };
+}
+
+Normalizer Stripping(bool left, bool right) {
+  return [left, right](MarkedText& text) {
+    const std::string_view rest = left ? StripLeft(text.view(), IsWhitespace) : text.view();
+    text = text.Part(right ? StripRight(rest, IsWhitespace) : rest);
     return absl::OkStatus();
   };
 }
@@ -183,19 +203,9 @@ Normalizer LoadStep(const Settings& step) {
   if (type == "StripAccents") {
     return Rewriting([](std::string_view text) { return Without("M", text); });
   }
-  if (type == "Prepend") {
-    return Rewriting([prefix = step["prepend"].Text()](std::string_view text) {
-      return text.empty() ? "" : std::string(prefix).append(text);
-    });
-  }
-  if (type == "Strip") {
-    const bool left = step["strip_left"].Flag(true);
-    const bool right = step["strip_right"].Flag(true);
-    return Rewriting([left, right](std::string_view text) {
-      if (left) text = StripLeft(text, IsWhitespace);
-      return std::string(right ? StripRight(text, IsWhitespace) : text);
-    });
-  }
+  if (type == "Prepend") return Prepending(step["prepend"].Text());
+  if (type == "Strip")
+    return Stripping(step["strip_left"].Flag(true), step["strip_right"].Flag(true));
   step.Refuse(Quoted(type));
   return {};
 }
@@ -205,7 +215,7 @@ Normalizer LoadStep(const Settings& step) {
 Normalizer LoadNormalizer(const Settings& settings) {
   std::vector<Normalizer> steps;
   for (const Settings& step : Steps(settings, "normalizers")) steps.push_back(LoadStep(step));
-  return [steps = std::move(steps)](std::string& text) {
+  return [steps = std::move(steps)](MarkedText& text) {
     const size_t before = text.size();
     for (const Normalizer& step : steps) {
       HVM_RETURN_IF_ERROR(step(text));

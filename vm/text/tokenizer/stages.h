@@ -10,13 +10,14 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
+#include "vm/text/marked_text.h"
 #include "vm/text/tokenizer/settings.h"
 
 namespace hvm::text {
 
 class Vocabulary;
 
-using Normalizer = std::function<absl::Status(std::string& text)>;
+using Normalizer = std::function<absl::Status(MarkedText& text)>;
 Normalizer LoadNormalizer(const Settings& settings);
 
 struct Word {

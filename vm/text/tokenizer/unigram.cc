@@ -29,8 +29,10 @@ class Unigram {
       : vocabulary_(vocabulary), index_(IndexTokens(model, vocabulary)), bytes_(model, vocabulary) {
     const List& entries = model["vocab"].Expect(Kind::kList).items();
     if (!model.ok()) return;
+    const bool is_exact = model["exact_scores"].Flag(false);
     for (const Value& entry : entries) {
-      scores_.push_back(AsTokenizersReads(entry.items()[1].number()));
+      const double score = entry.items()[1].number();
+      scores_.push_back(is_exact ? score : AsTokenizersReads(score));
     }
     unknown_score_ = *std::min_element(scores_.begin(), scores_.end()) - kUnknownPenalty;
     if (const Settings id = model["unk_id"]; id.present()) {
