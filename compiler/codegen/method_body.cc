@@ -36,6 +36,14 @@ bool IsSumOfProducts(const ir::ExprNode& expr) {
          expr.args[0]->kind == Kind::kCall && expr.args[0]->fn == ir::Fn::kMul;
 }
 
+// A load that is not made gives zeros, so this needs no choice after it.
+bool IsPaddedLoad(const ir::ExprNode& choice) {
+  const ir::Expr& load = choice.args[1];
+  const std::optional<double> fill = ir::AsNumber(choice.args[2]);
+  return load->kind == Kind::kLoad && load->operand != fusion::kAnchorResult && fill == 0.0 &&
+         !std::signbit(*fill);
+}
+
 }  // namespace
 
 std::string RealText(double value, DType dtype) {
@@ -166,6 +174,9 @@ Code MethodBody::EmitNew(const ir::Expr& expr) {
       return EmitLoad(*expr);
     case Kind::kIf: {
       const Code condition = Emit(expr->args[0]);
+      if (IsPaddedLoad(*expr)) {
+        return Where(condition, [&] { return EmitNew(expr->args[1]); });
+      }
       return Define(type,
                     CallText("Select", {condition, EmitWhen(condition, expr->args[1]),
                                         EmitWhen(CallText("Not", {condition}), expr->args[2])}));
@@ -192,11 +203,14 @@ Code MethodBody::EmitCall(const ir::ExprNode& call, bool may_contract) {
 }
 
 Code MethodBody::EmitWhen(const Code& condition, const ir::Expr& expr) {
-  if (ir::AsNumber(expr)) return Emit(expr);
+  return ir::AsNumber(expr) ? Emit(expr) : Where(condition, [&] { return Emit(expr); });
+}
+
+Code MethodBody::Where(const Code& condition, const std::function<Code()>& emit) {
   const Code outer = scopes_.back().predicate;
   const Code both = outer.text.empty() ? condition : CallText("And", {outer, condition});
   scopes_.push_back({.predicate = Define("bool", both)});
-  Code code = Emit(expr);
+  Code code = emit();
   scopes_.pop_back();
   return code;
 }
@@ -218,19 +232,20 @@ Code MethodBody::EmitLoad(const ir::ExprNode& load) {
   const DType stored = parameters_.fused().buffers()[load.operand]->storage.dtype;
   const std::string buffer = parameters_.Buffer(load.operand);
   const Code predicate = scopes_.back().predicate;
-  const auto predicated = [&](const std::string& type, const Code& access) {
-    if (predicate.text.empty()) return Define(type, access);
-    return Define(type, {absl::Substitute("$0 ? $1 : $2{}", predicate.text, access.text, type),
-                         access.varying || predicate.varying});
-  };
+  const bool always = predicate.text.empty();
   Code element;
   if (const auto start = predicate.varying ? std::nullopt : VectorAt(load.position[0], stored)) {
-    element = predicated(absl::Substitute("Pack<$0, $1>", TypeName(stored), lanes_),
-                         {absl::Substitute("LoadPack<$0>($1 + $2)", lanes_, buffer, *start)});
+    element =
+        Define(absl::Substitute("Pack<$0, $1>", TypeName(stored), lanes_),
+               {absl::Substitute(always ? "LoadPack<$0>($1 + $2)" : "LoadPackIf<$0>($3, $1 + $2)",
+                                 lanes_, buffer, *start, predicate.text)});
     element = {element.text + "[l]", true};
   } else {
     const Code offset = Emit(load.position[0]);
-    element = predicated(TypeName(stored), {buffer + "[" + offset.text + "]", offset.varying});
+    element =
+        Define(TypeName(stored), {absl::Substitute(always ? "$0[$1]" : "$2 ? $0[$1] : $3{}", buffer,
+                                                   offset.text, predicate.text, TypeName(stored)),
+                                  offset.varying || predicate.varying});
   }
   return IsHalf(stored) ? CallText("Widen", {element}) : element;
 }

@@ -57,6 +57,8 @@ class MethodBody {
   Code EmitAtom(const ir::AtomPtr& atom);
   Code EmitNew(const ir::Expr& expr);
   Code EmitWhen(const Code& condition, const ir::Expr& expr);
+  // What `emit` makes, with its loads made only where `condition` holds.
+  Code Where(const Code& condition, const std::function<Code()>& emit);
   Code EmitCall(const ir::ExprNode& call, bool may_contract);
   Code EmitLoad(const ir::ExprNode& load);
   Code EmitReduce(const ir::ExprNode& reduce);

@@ -53,9 +53,16 @@ bool IsAddressable(const ir::Expr& body) {
          IsAddressable(body->args[1]);
 }
 
+// Whether it may be computed again for each use: it has no transcendental function, and does not
+// blend several elements of one operand, as interpolation does.
 bool IsCheap(const ir::Expr& body) {
   bool cheap = true;
+  std::map<int, const ir::Position*> places;
   ir::ForEachPart(body, [&](const ir::Expr& part) {
+    if (part->kind == Kind::kLoad && IsFloat(part->dtype)) {
+      const ir::Position* first = places.emplace(part->operand, &part->position).first->second;
+      cheap = cheap && *first == part->position;
+    }
     const bool transcendental = part->fn >= ir::Fn::kSqrt && part->fn <= ir::Fn::kAtanh;
     if (part->kind == Kind::kCall && (transcendental || part->fn == ir::Fn::kPow)) cheap = false;
   });

@@ -19,6 +19,7 @@ constexpr Role kScores = {.precision = Precision::kWide, .in_rows = true};
 constexpr Role kLogits = {Access::kStored, Precision::kWide};
 constexpr Role kLarge = {.precision = Precision::kWide};
 constexpr Role kRows = {.in_rows = true};
+constexpr Role kReread = {.access = Access::kRepeated, .in_rows = true};
 constexpr Role kTable = {.is_table = true};
 constexpr Role kState = {.access = Access::kStored, .is_state = true};
 constexpr Role kWhole = {.access = Access::kStored};
@@ -55,6 +56,7 @@ std::map<std::string_view, Traits> TraitsByName() {
       {"softmax", {Anchor::kSoftmax, {kScores}, kRescaled}},
       {"log_softmax", {Anchor::kLogSoftmax, {kScores}, kRescaled}},
       {"normalize", {Anchor::kNormalize, {kRows}, kRescaled}},
+      {"group_normalize", {Anchor::kGroupNormalize, {kReread}, kRescaled}},
       {"reduce", {Anchor::kReduce, {kLarge}, kUnbounded}},
       {"arg_sort", Alone(Anchor::kArgSort)},
       {"last_update", Alone(Anchor::kLastUpdate)},

@@ -22,6 +22,7 @@ enum class Anchor : uint8_t {
   kSoftmax,
   kLogSoftmax,
   kNormalize,
+  kGroupNormalize,
   kReduce,
   kArgSort,
   kLastUpdate,

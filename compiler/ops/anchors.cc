@@ -54,6 +54,15 @@ Value* Normalize(Value* x, double epsilon, bool center) {
   return AlongRows("normalize", x, {{"epsilon", epsilon}, {"center", int64_t{center}}});
 }
 
+Value* GroupNormalize(Value* x, int64_t width, double epsilon) {
+  return AlongRows("group_normalize", x, {{"epsilon", epsilon}, {"width", width}});
+}
+
+bool IsGroupWidth(int64_t width) {
+  constexpr int64_t kThreads = 256;
+  return width <= kThreads * (width % 2 == 0 ? 2 : 1);
+}
+
 Value* Attention(Value* q, Value* k, Value* v, Value* bias, double scale, bool causal) {
   const std::string message =
       absl::StrCat("the queries ", ir::ToString(q->type), ", keys ", ir::ToString(k->type),

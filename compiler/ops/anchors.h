@@ -20,6 +20,12 @@ ir::Value* LogSoftmax(ir::Value* x);
 // x / sqrt(mean(x * x) + epsilon). Attributes: "epsilon" (double) and "center" (int64_t).
 ir::Value* Normalize(ir::Value* x, double epsilon, bool center);
 
+// "group_normalize", on GPUs only: Normalize with `center`, where a row is `width` neighbouring
+// channels at all the positions of x [images, positions, channels]. Attributes: "epsilon", "width".
+ir::Value* GroupNormalize(ir::Value* x, int64_t width, double epsilon);
+// Whether a block's threads can hold a group of so many channels side by side.
+bool IsGroupWidth(int64_t width);
+
 // "attention": softmax(scale * q k' + bias) v, in f32, f16 or bf16. A row that is all -inf gives 0.
 //   q [B, H, Sq, D]   k [B, H, Sk, D]   v [B, H, Sk, Dv]   bias [B, H, Sq, Sk], or null
 // D and Dv are constants of at most kMaxHeadSize. Shared heads and broadcast masks are views. With

@@ -59,20 +59,6 @@ Tap TapAt(const Value* x, const Window& window, const Position& at, const Positi
   return tap;
 }
 
-// The tap of a transposed convolution: the element of x whose window has `at` at `offset`.
-Tap TransposedTapAt(const Value* x, const Window& window, const Position& at,
-                    const Position& offset) {
-  Tap tap = {at, ir::Bool(true)};
-  for (int axis = 0; axis < x->rank() - 2; ++axis) {
-    const Dim start =
-        at[axis + 2] + window.pads_before[axis] - offset[axis] * window.dilations[axis];
-    tap.position[axis + 2] = start / window.strides[axis];
-    tap.inside = tap.inside & ir::Equal(ir::Index(start % window.strides[axis]), ir::Index(0)) &
-                 ir::InRange(tap.position[axis + 2], x->dim(axis + 2));
-  }
-  return tap;
-}
-
 Expr Pooled(Fn combine, const Value* x, const ir::Operand& in, const Window& window,
             const Position& at) {
   const Shape kernel = KernelShape(window);
@@ -135,6 +121,12 @@ Window WindowOf(const ir::Node& node) {
           node.attribute<Shape>("pads_after"),   node.attribute<int64_t>("ceil_mode") != 0};
 }
 
+Expr Inside(const Position& position, const Shape& shape) {
+  Expr inside = ir::Bool(true);
+  for (size_t i = 0; i < shape.size(); ++i) inside = inside & ir::InRange(position[i], shape[i]);
+  return inside;
+}
+
 Shape SlidShape(const Value* x, const Dim& channels, const Window& window) {
   CheckWindow(x, window);
   Shape shape = {x->dim(0), channels};
@@ -169,6 +161,32 @@ Value* Conv(Value* x, Value* w, const Window& window, int64_t groups) {
                           attributes);
 }
 
+Shape TapsPerPhase(const Window& window) {
+  Shape taps = KernelShape(window);
+  for (size_t axis = 0; axis < taps.size(); ++axis) {
+    if (window.dilations[axis] == 1) taps[axis] = ir::CeilDiv(taps[axis], window.strides[axis]);
+  }
+  return taps;
+}
+
+TransposedTap TransposedTapAt(const Window& window, const Position& place, const Position& index) {
+  TransposedTap tap = {index, place, ir::Bool(true)};
+  for (size_t axis = 0; axis < place.size(); ++axis) {
+    const int64_t stride = window.strides[axis];
+    const Dim uncut = place[axis] + window.pads_before[axis];
+    if (window.dilations[axis] == 1) {
+      tap.in_kernel[axis] = uncut % stride + index[axis] * stride;
+      tap.in_x[axis] = uncut / stride - index[axis];
+      tap.exists = tap.exists & ir::InRange(tap.in_kernel[axis], window.kernel[axis]);
+    } else {
+      const Dim start = uncut - index[axis] * window.dilations[axis];
+      tap.in_x[axis] = start / stride;
+      tap.exists = tap.exists & ir::Equal(ir::Index(start % stride), ir::Index(0));
+    }
+  }
+  return tap;
+}
+
 Value* ConvTranspose(Value* x, Value* w, const Window& window, int64_t groups) {
   CheckWindow(x, window);
   RequireFilters(x, w, window, groups, /*transposed=*/true);
@@ -178,14 +196,15 @@ Value* ConvTranspose(Value* x, Value* w, const Window& window, int64_t groups) {
                     window.pads_before[axis] - window.pads_after[axis]);
     x->graph->RequireLessEqual(0, shape.back(), "the pads must not exceed the result");
   }
-  const Shape filter = Join({w->dim(0) / groups}, KernelShape(window));
+  const Shape filter = Join({w->dim(0) / groups}, TapsPerPhase(window));
   const auto element = [&](const auto& in, const Position& at) {
     return ir::Reduce(Fn::kAdd, ir::ElementCount(filter), [&](const Dim& index) {
       const Position in_filter = ir::Unflatten(index, filter);
-      const Position offset = Part(in_filter, 1);
       const Dim channel = at[1] / w->dim(1) * filter[0] + in_filter[0];
-      return TapValue(in[0], TransposedTapAt(x, window, With(at, 1, channel), offset)) *
-             in[1](Join({channel, at[1] % w->dim(1)}, offset));
+      const TransposedTap tap = TransposedTapAt(window, Part(at, 2), Part(in_filter, 1));
+      const Expr weight = in[1](Join({channel, at[1] % w->dim(1)}, tap.in_kernel));
+      const Tap source = {Join({at[0], channel}, tap.in_x), Inside(tap.in_x, Part(x->shape(), 2))};
+      return ir::If(tap.exists, TapValue(in[0], source) * weight, ir::Literal(0, weight->dtype));
     });
   };
   ir::Attributes attributes = AttributesOf(window);

@@ -22,6 +22,8 @@ struct Window {
   int64_t span(int axis) const;
 };
 Window WindowOf(const ir::Node& node);
+// Whether `position` lies within `shape`.
+ir::Expr Inside(const ir::Position& position, const ir::Shape& shape);
 // [N, channels, the window's places in x...].
 ir::Shape SlidShape(const ir::Value* x, const ir::Dim& channels, const Window& window);
 
@@ -32,6 +34,18 @@ ir::Value* Conv(ir::Value* x, ir::Value* w, const Window& window, int64_t groups
 // "conv_transpose": the gradient of Conv with respect to x, with w [C, M / groups, kernel...]. The
 // pads are cut from the full result; a negative one extends it with zeros. Attributes: as Conv's.
 ir::Value* ConvTranspose(ir::Value* x, ir::Value* w, const Window& window, int64_t groups);
+
+// With a stride of s, only every s-th tap of a transposed convolution meets a given element of its
+// result. This is how many may, along each spatial axis.
+ir::Shape TapsPerPhase(const Window& window);
+struct TransposedTap {
+  ir::Position in_kernel;
+  ir::Position in_x;  // Along the spatial axes. It may lie beyond an edge.
+  ir::Expr exists;    // Whether the kernel has such a tap.
+};
+// The tap numbered `index`, within TapsPerPhase, of the result's element at the spatial `place`.
+TransposedTap TransposedTapAt(const Window& window, const ir::Position& place,
+                              const ir::Position& index);
 
 // "max_pool" and "sum_pool". Padding takes no part in either.
 ir::Value* MaxPool(ir::Value* x, const Window& window);

@@ -4,13 +4,17 @@ hvm_library(hvm_optimize
     choose_encodings.cc
     choose_layouts.cc
     choose_precisions.cc
+    convolution_operands.cc
     fold_scales.cc
     formulas.cc
     lower_convolutions.cc
+    lower_transposed_convolution.cc
     match.cc
     merge_matmuls.cc
     name_values.cc
+    normalize_channels_last.cc
     optimize.cc
+    pair_gates.cc
     prevent_fusion.cc
     recognize_attention.cc
     recognize_gelu.cc

@@ -123,4 +123,14 @@ void ChooseLayouts(ir::Graph& graph) {
   }
 }
 
+const Order& ProducedLayouts::Of(const Value* value) {
+  for (const auto& nodes = value->graph->nodes(); nodes_seen_ < nodes.size(); ++nodes_seen_) {
+    const Node& node = *nodes[nodes_seen_];
+    for (const Value* result : node.results) times_.emplace(result, times_.size() + 1);
+    if (!node.compute || TraitsOf(node).writes_rows) continue;
+    node.result()->storage.order = FollowOperand(node, times_);
+  }
+  return value->storage.order;
+}
+
 }  // namespace hvm::passes

@@ -6,10 +6,25 @@
 // values stay row-major.
 #pragma once
 
+#include <cstddef>
+#include <map>
+#include <vector>
+
 #include "compiler/ir/graph.h"
 
 namespace hvm::passes {
 
 void ChooseLayouts(ir::Graph& graph);
+
+// For a pass that is still building a graph: how a value would lie if no reader had a say.
+class ProducedLayouts {
+ public:
+  // It leaves its findings in the values' storage, which the next rebuilding forgets.
+  const std::vector<int>& Of(const ir::Value* value);
+
+ private:
+  size_t nodes_seen_ = 0;
+  std::map<const ir::Value*, int> times_;
+};
 
 }  // namespace hvm::passes

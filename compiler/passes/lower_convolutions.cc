@@ -11,6 +11,8 @@
 #include "compiler/ops/constants.h"
 #include "compiler/ops/views.h"
 #include "compiler/ops/window.h"
+#include "compiler/passes/convolution_operands.h"
+#include "compiler/passes/lower_transposed_convolution.h"
 #include "compiler/passes/match.h"
 
 namespace hvm::passes {
@@ -21,21 +23,10 @@ using ir::Position;
 using ir::Shape;
 using ir::Value;
 
-// A group with fewer channels in or out would leave most of a matmul's tile empty.
-constexpr int64_t kMinGroupWidth = 8;
-
-// Whether the order of the elements of x in memory is not the compiler's to choose.
-bool HasFixedLayout(const Value* x) {
-  if (IsView(x)) return HasFixedLayout(x->producer->operands[0]);
-  return x->producer == nullptr || IsControl(*x->producer);
-}
-
-Value* PadToMultiple(Value* x, int axis, int64_t multiple) {
-  if (ProveMultiple(x->dim(axis), multiple)) return x;
-  Shape after(x->rank(), 0);
-  after[ops::ResolveAxis(axis, x->rank())] = RoundUp(x->dim(axis), multiple) - x->dim(axis);
-  return ForceFold(ops::Pad(x, Shape(x->rank(), 0), after, ops::ScalarLike(x, 0)));
-}
+// The channels that go into a merged group: one step of K, so that no load is split between taps.
+constexpr int64_t kMergedGroupWidth = 64;
+// The channels in a GPU's 16-byte load, if they have a type that tensor cores always take.
+constexpr int kHalfLanes = 8;
 
 class Lowering {
  public:
@@ -52,16 +43,10 @@ class Lowering {
 
   // [N, spatial..., M], or null.
   Value* Lower() const {
-    if (ir::ComputeType(x_->dtype()) != DType::kF32 || !StaticShape(w_->shape()) ||
-        !x_->dim(1).constant() || ElementCount(w_->shape()) == 0) {
-      return nullptr;
-    }
     const bool aligned = ProveMultiple(w_->dim(1), lanes_);
     const bool in_place = aligned && !HasFixedLayout(x_);
     if (groups_ == 1 && !in_place && HasDisjointPatches()) return OverPatches();
-    const bool wide =
-        std::min(w_->dim(1).offset(), w_->dim(0).offset() / groups_) >= kMinGroupWidth;
-    if (groups_ > 1 && !wide) return nullptr;
+    if (groups_ > 1 && w_->dim(1) == 1) return nullptr;
 
     Value* x = ops::MoveAxis(x_, 1, -1);
     Value* w = ops::MoveAxis(w_, 1, -1);
@@ -158,15 +143,41 @@ class Lowering {
                        Named(ops::SwapAxes(w, 0, 1)));
   }
 
+  // How many neighbouring groups to take as one. A matmul by narrow groups is bound by its many
+  // small loads, and tensor cores multiply the zeros between merged groups for nothing.
+  int64_t GroupsToMerge() const {
+    const int64_t width = w_->dim(1).offset();
+    if (lanes_ < kHalfLanes || !w_->constant) return 1;
+    for (int64_t count = kMergedGroupWidth / width; count > 1; --count) {
+      if (groups_ % count == 0 && count * width % lanes_ == 0) return count;
+    }
+    return 1;
+  }
+
+  // The channels-last filters w, as blocks on the diagonal of each `count` groups.
+  Value* BlockDiagonal(Value* w, int64_t count) const {
+    const Dim width = w->dim(-1);
+    const auto element = [&](const auto& in, const Position& at) {
+      const Dim own = at[0] / (w->dim(0) / groups_) % count;
+      return If(Equal(ir::Index(at.back() / width), ir::Index(own)),
+                in[0](ops::With(at, -1, at.back() % width)), ir::Float(0));
+    };
+    return ForceFold(w->graph->Define(
+        "block_diagonal", {w}, {w->dtype(), ops::With(w->shape(), -1, count * width)}, element));
+  }
+
   Value* OverGroups(Value* x, Value* w) const {
+    const int64_t merged = GroupsToMerge();
+    const int64_t groups = groups_ / merged;
+    if (merged > 1) w = BlockDiagonal(w, merged);
     const Dim channels = w->dim(-1);
     const Dim depth = ElementCount(kernel_) * channels;
     const auto read = [&](const auto& operands, const Position& at) {
       return Read(operands[0], Unflatten(at[1], pixels_), Unflatten(at[2] / channels, kernel_),
                   at[0] * channels + at[2] % channels);
     };
-    Value* columns = Im2col(x, {groups_, ElementCount(pixels_)}, depth, read);
-    Value* weight = ops::SwapAxes(ops::Reshape(w, {groups_, w->dim(0) / groups_, depth}), 1, 2);
+    Value* columns = Im2col(x, {groups, ElementCount(pixels_)}, depth, read);
+    Value* weight = ops::SwapAxes(ops::Reshape(w, {groups, w->dim(0) / groups, depth}), 1, 2);
     Shape shape = pixels_;
     shape.push_back(w->dim(0));
     return ops::Reshape(ops::SwapAxes(ops::Matmul(columns, Named(weight)), 0, 1), shape);
@@ -181,13 +192,23 @@ class Lowering {
   Shape pixels_;  // The result's shape without its channels.
 };
 
+bool SuitsMatmul(const ir::Node& conv) {
+  const Value* x = conv.operands[0];
+  const Value* w = conv.operands[1];
+  return ir::ComputeType(x->dtype()) == DType::kF32 && StaticShape(w->shape()) &&
+         x->dim(1).constant() && ElementCount(w->shape()) != 0;
+}
+
 }  // namespace
 
 std::unique_ptr<ir::Graph> LowerConvolutions(const ir::Graph& graph, const Options& options) {
-  return RewriteValues(graph, [&](Value* value) {
-    const ir::Node* conv = ProducedBy(value, "conv");
+  return RewriteValues(graph, [&](Value* value) -> Value* {
+    const ir::Node& conv = *value->producer;
+    const bool transposed = conv.op == "conv_transpose";
+    if ((conv.op != "conv" && !transposed) || !SuitsMatmul(conv)) return nullptr;
     const int lanes = options.gpu ? 16 / ByteSize(options.dtype.value_or(value->dtype())) : 1;
-    Value* lowered = conv != nullptr ? Lowering(*conv, lanes).Lower() : nullptr;
+    Value* lowered =
+        transposed ? LowerTransposedConvolution(conv, lanes) : Lowering(conv, lanes).Lower();
     return lowered != nullptr ? ops::MoveAxis(lowered, -1, 1) : nullptr;
   });
 }

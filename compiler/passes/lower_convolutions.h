@@ -1,7 +1,8 @@
 // Turns convolutions into matmuls, so that one main loop serves both. The left operand is an
 // "im2col", [N, spatial..., K], which fusion never stores: K runs over the kernel's positions and
-// then the channels, which are adjacent in a channels-last input. Wide groups make a batched
-// matmul. Narrow ones, as in a depthwise convolution, are left to their definition.
+// then the channels, which are adjacent in a channels-last input. Groups make a batched matmul,
+// and so do the phases of a transposed convolution. A depthwise one has no sum over channels, and
+// is left to a template of its own.
 #pragma once
 
 #include <memory>

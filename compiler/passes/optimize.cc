@@ -9,6 +9,8 @@
 #include "compiler/passes/lower_convolutions.h"
 #include "compiler/passes/merge_matmuls.h"
 #include "compiler/passes/name_values.h"
+#include "compiler/passes/normalize_channels_last.h"
+#include "compiler/passes/pair_gates.h"
 #include "compiler/passes/prevent_fusion.h"
 #include "compiler/passes/recognize_attention.h"
 #include "compiler/passes/recognize_gelu.h"
@@ -37,7 +39,9 @@ std::unique_ptr<ir::Graph> Optimize(const ir::Graph& graph, const Options& optio
   keep("recognize_attention", RecognizeAttention(*result));
   keep("fold_scales", FoldScales(*result));
   keep("merge_matmuls", MergeMatmuls(*result));
+  keep("pair_gates", PairGates(*result));
   keep("lower_convolutions", LowerConvolutions(*result, options));
+  if (options.gpu) keep("normalize_channels_last", NormalizeChannelsLast(*result));
   keep("simplify", Simplify(*result));
   keep("share_subexpressions", ShareSubexpressions(*result));
   if (!debugging.fuses) keep("prevent_fusion", PreventFusion(*result));

@@ -40,6 +40,7 @@ inline f32 MaxNumber(f32 a, f32 b) { return __builtin_fmaxf(a, b); }
 inline f64 MaxNumber(f64 a, f64 b) { return __builtin_fmax(a, b); }
 inline f32 FastDiv(f32 a, f32 b) { return a / b; }
 inline f64 FastDiv(f64 a, f64 b) { return a / b; }
+inline f32 Exp2(f32 x) { return __builtin_exp2f(x); }
 inline f32 FastExp(f32 x) { return __builtin_expf(x); }
 inline f64 FastExp(f64 x) { return __builtin_exp(x); }
 
@@ -99,6 +100,11 @@ template <int N, typename T>
 inline Pack<T, N> LoadPack(const T* from) {
   RequireAligned(from, alignof(Pack<T, N>));
   return *reinterpret_cast<const Pack<T, N>*>(from);
+}
+
+template <int N, typename T>
+inline Pack<T, N> LoadPackIf(bool present, const T* from) {
+  return present ? LoadPack<N>(from) : Pack<T, N>{};
 }
 
 template <typename T, int N>
@@ -304,7 +310,7 @@ inline u64 OperandChecksum(const void* operand, int first_row, int end_row) {
   return sum;
 }
 
-template <typename T, int kColumns>
+template <typename T, int kColumns, bool kAdds = true>
 [[gnu::noinline]] void WarpgroupMma(f32 (&c)[kColumns / 8][4], const T* a, const T* b) {
   static constexpr auto kChecksum = [](const void* a, const void* b) {
     const int thread = ThreadIndex() % 128;
@@ -324,8 +330,8 @@ template <typename T, int kColumns>
       f32* const sums = static_cast<f32*>(product.to) + j / 2 * 4 + j % 2;
       f32 first = 0, second = 0;
       HVM_LANES(32 / int(sizeof(T))) first += upper[l] * column[l], second += lower[l] * column[l];
-      sums[0] += first;
-      sums[2] += second;
+      sums[0] = kAdds ? sums[0] + first : first;
+      sums[2] = kAdds ? sums[2] + second : second;
     }
   };
   if (SharedOffset(a, 16) % 1024 >= 128 || SharedOffset(b, 16) % 1024 >= 128) {
@@ -335,11 +341,11 @@ template <typename T, int kColumns>
 }
 
 // Unlike the real one, it takes effect at once.
-template <typename T>
+template <int kColumns, typename T>
 [[gnu::noinline]] void WarpgroupMmaDown(f32 (*c)[4], const Pack<u32, 4>& a, const T* b) {
   if (SharedOffset(b, 16) % 1024 != 0) Self().Fault("an operand of a wgmma starts within a panel");
   const int lane = ThreadIndex() & 31;
-  for (int block = 0; block < 8; ++block) {
+  for (int block = 0; block < kColumns / 8; ++block) {
     Pack<T, 4> column;
     HVM_LANES(4) column[l] = SwizzledChunk<T>(b, l / 2 * 8 + lane % 4 * 2 + l % 2, block)[lane / 4];
     const auto words = BitCast<Pack<u32, 2>>(column);

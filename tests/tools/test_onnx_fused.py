@@ -76,3 +76,17 @@ def test_unidirectional_attention_with_no_clear_diagonal_is_refused(hvm, target)
     feeds = [{"q": floats(1, s, 16), "k": floats(1, 3, 16, seed=1)} for s in (1, 3)]
     check(hvm, target, write(graph), feeds)
     assert "as many as new keys" in run_error(hvm, q=floats(1, 2, 16), k=floats(1, 3, 16))
+
+
+@pytest.mark.parametrize(("gate", "launches"), [("Mul(active, value)", 1), ("Softmax(active)", 2)])
+def test_a_gate_on_the_halves_of_a_product_joins_its_kernel(hvm, target, gate, launches):
+    graph = f"""g (float[5, 16] x) => (float[5, 24] y) {{
+        product = MatMul(x, w)
+        both = Add(product, bias)
+        value, gate = Split<axis = -1, num_outputs = 2>(both)
+        active = Sigmoid(gate)
+        gated = {gate}
+        y = Add(gated, value)
+    }}"""
+    check(hvm, target, write(graph, weights={"w": [16, 48], "bias": [48]}), [{"x": floats(5, 16)}])
+    assert len(hvm.json("inspect", "model.hvm")["launches"]) == launches

@@ -31,6 +31,11 @@ HVM_INLINE Pack<T, N> LoadPack(const T* from) {
   return pack;
 }
 
+template <int N, typename T>
+HVM_INLINE Pack<T, N> LoadPackIf(bool present, const T* from) {
+  return present ? LoadPack<N>(from) : Pack<T, N>{};
+}
+
 template <typename T, int N>
 HVM_INLINE void StorePack(T* to, const Pack<T, N>& pack) {
   HVM_LANES(N) to[l] = pack[l];

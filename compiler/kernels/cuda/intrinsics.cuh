@@ -169,6 +169,15 @@ HVM_INLINE Pack<T, N> LoadPack(const T* from) {
   return BitCast<Pack<T, N>>(*reinterpret_cast<const Words<Pack<T, N>>*>(from));
 }
 
+// Zeros, unless it is `present`. The choice is between whole words, or each two-byte element would
+// be taken out, chosen and put back.
+template <int N, typename T>
+HVM_INLINE Pack<T, N> LoadPackIf(bool present, const T* from) {
+  Words<Pack<T, N>> words = {};
+  if (present) words = *reinterpret_cast<const Words<Pack<T, N>>*>(from);
+  return BitCast<Pack<T, N>>(words);
+}
+
 template <typename T, int N>
 HVM_INLINE void StorePack(T* to, const Pack<T, N>& pack) {
   *reinterpret_cast<Words<Pack<T, N>>*>(to) = BitCast<Words<Pack<T, N>>>(pack);
@@ -424,47 +433,53 @@ HVM_INLINE u64 DescribeSwizzled(const void* operand) {
 }
 
 // clang-format off
-#define HVM_LIST_32 "%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17"
+#define HVM_LIST_16 "%2,%3,%4,%5,%6,%7,%8,%9"
+#define HVM_LIST_32 HVM_LIST_16 ",%10,%11,%12,%13,%14,%15,%16,%17"
 #define HVM_LIST_48 HVM_LIST_32 ",%18,%19,%20,%21,%22,%23,%24,%25"
 #define HVM_LIST_64 HVM_LIST_48 ",%26,%27,%28,%29,%30,%31,%32,%33"
 #define HVM_LIST_96 HVM_LIST_64 ",%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47,%48,%49"
 #define HVM_LIST_128 HVM_LIST_96 ",%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63,%64,%65"
-#define HVM_LIST_192 HVM_LIST_128 ",%66,%67,%68,%69,%70,%71,%72,%73,%74,%75,%76,%77,%78,%79,%80,%81" \
-                                  ",%82,%83,%84,%85,%86,%87,%88,%89,%90,%91,%92,%93,%94,%95,%96,%97"
+#define HVM_LIST_160 HVM_LIST_128 ",%66,%67,%68,%69,%70,%71,%72,%73,%74,%75,%76,%77,%78,%79,%80,%81"
+#define HVM_LIST_192 HVM_LIST_160 ",%82,%83,%84,%85,%86,%87,%88,%89,%90,%91,%92,%93,%94,%95,%96,%97"
 #define HVM_LIST_256 HVM_LIST_192 ",%98,%99,%100,%101,%102,%103,%104,%105,%106,%107,%108,%109,%110" \
     ",%111,%112,%113,%114,%115,%116,%117,%118,%119,%120,%121,%122,%123,%124,%125,%126,%127,%128,%129"
 #define HVM_SUMS_8(j) "+f"(c[j][0]), "+f"(c[j][1]), "+f"(c[j][2]), "+f"(c[j][3])
-#define HVM_SUMS_32(j) HVM_SUMS_8(j), HVM_SUMS_8(j + 1), HVM_SUMS_8(j + 2), HVM_SUMS_8(j + 3)
+#define HVM_SUMS_16(j) HVM_SUMS_8(j), HVM_SUMS_8(j + 1)
+#define HVM_SUMS_32(j) HVM_SUMS_16(j), HVM_SUMS_16(j + 2)
 #define HVM_SUMS_48(j) HVM_SUMS_32(j), HVM_SUMS_8(j + 4), HVM_SUMS_8(j + 5)
 #define HVM_SUMS_64(j) HVM_SUMS_32(j), HVM_SUMS_32(j + 4)
 #define HVM_SUMS_96(j) HVM_SUMS_64(j), HVM_SUMS_32(j + 8)
 #define HVM_SUMS_128(j) HVM_SUMS_64(j), HVM_SUMS_64(j + 8)
+#define HVM_SUMS_160(j) HVM_SUMS_128(j), HVM_SUMS_32(j + 16)
 #define HVM_SUMS_192(j) HVM_SUMS_128(j), HVM_SUMS_64(j + 16)
 #define HVM_SUMS_256(j) HVM_SUMS_128(j), HVM_SUMS_128(j + 16)
-#define HVM_WGMMA(n, k, type, transposes)                                                    \
+#define HVM_WGMMA_ADDING(n, k, type, adds, transposes)                                       \
   asm volatile("wgmma.mma_async.sync.aligned.m64n" #n k ".f32." type "." type                \
-               " {" HVM_LIST_##n "}, %0, %1, 1, 1, 1" transposes ";"                         \
+               " {" HVM_LIST_##n "}, %0, %1, " adds ", 1, 1" transposes ";"                  \
                : "+l"(a_descriptor), "+l"(b_descriptor), HVM_SUMS_##n(0) :: "memory")
+#define HVM_WGMMA(n, k, type, transposes) {                                 \
+    if constexpr (kAdds) HVM_WGMMA_ADDING(n, k, type, "1", transposes);     \
+    if constexpr (!kAdds) HVM_WGMMA_ADDING(n, k, type, "0", transposes); }
 #define HVM_WGMMA_OF_WIDTH(n)                                                     \
   if constexpr (kColumns == n && kSame<T, f16>) HVM_WGMMA(n, "k16", "f16", ", 0, 0");   \
   if constexpr (kColumns == n && kSame<T, bf16>) HVM_WGMMA(n, "k16", "bf16", ", 0, 0"); \
   if constexpr (kColumns == n && kSame<T, f32>) HVM_WGMMA(n, "k8", "tf32", "")
 // The lists of sums start at %2, so there is an output to spare before them.
-#define HVM_WGMMA_HELD(n, type, operands)                                                       \
+#define HVM_WGMMA_HELD(n, type, operands, down)                                                 \
   asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." type "." type                  \
-               " {" HVM_LIST_##n "}, " operands ", %0, 1, 1, 1, 0;"                             \
+               " {" HVM_LIST_##n "}, " operands ", %0, 1, 1, 1, " down ";"                      \
                : "+l"(b_descriptor), "=r"(spare), HVM_SUMS_##n(0)                               \
                : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]) : "memory")
-#define HVM_WGMMA_HELD_OF_WIDTH(n, operands)                                          \
-  if constexpr (kColumns == n && kSame<T, f16>) HVM_WGMMA_HELD(n, "f16", operands);   \
-  if constexpr (kColumns == n && kSame<T, bf16>) HVM_WGMMA_HELD(n, "bf16", operands)
+#define HVM_WGMMA_HELD_OF_WIDTH(n, operands, down)                                          \
+  if constexpr (kColumns == n && kSame<T, f16>) HVM_WGMMA_HELD(n, "f16", operands, down);   \
+  if constexpr (kColumns == n && kSame<T, bf16>) HVM_WGMMA_HELD(n, "bf16", operands, down)
 // clang-format on
 
-// Starts c[64 x kColumns] += a[64 x 32 bytes] * b[kColumns x 32 bytes]'. Warp i of the four holds
-// rows 16 i onward, as Mma would. `a` and `b` point, unswizzled, into the first of their rows,
-// which are 128 bytes long and start at a multiple of 1024; chunk j of row i lies at chunk j ^ (i %
-// 8).
-template <typename T, int kColumns>
+// Starts c[64 x kColumns] += a[64 x 32 bytes] * b[kColumns x 32 bytes]', or = without kAdds. Warp i
+// of the four holds rows 16 i onward, as Mma would. `a` and `b` point, unswizzled, into the first
+// of their rows, which are 128 bytes long and start at a multiple of 1024; chunk j of row i lies at
+// chunk j ^ (i % 8).
+template <typename T, int kColumns, bool kAdds = true>
 HVM_INLINE void WarpgroupMma(f32 (&c)[kColumns / 8][4], const T* a, const T* b) {
   u64 a_descriptor = DescribeSwizzled(a);
   u64 b_descriptor = DescribeSwizzled(b);
@@ -473,25 +488,21 @@ HVM_INLINE void WarpgroupMma(f32 (&c)[kColumns / 8][4], const T* a, const T* b) 
   HVM_WGMMA_OF_WIDTH(64);
   HVM_WGMMA_OF_WIDTH(96);
   HVM_WGMMA_OF_WIDTH(128);
+  HVM_WGMMA_OF_WIDTH(160);
   HVM_WGMMA_OF_WIDTH(192);
   HVM_WGMMA_OF_WIDTH(256);
 }
 
-// Starts c[64 x 64] += a[64 x 16] * b[16 x 64], for two-byte elements. Each warp holds its rows of
-// `a` as for Mma, and `b` is 16 swizzled rows, down which the sum runs.
-template <typename T>
+// Starts c[64 x kColumns] += a[64 x 16] * b[16 x kColumns], for two-byte elements. Each warp holds
+// its rows of `a` as for Mma, and `b` is the start of 16 swizzled rows, down which the sum runs.
+template <int kColumns, typename T>
 HVM_INLINE void WarpgroupMmaDown(f32 (*c)[4], const Pack<u32, 4>& a, const T* b) {
   u64 b_descriptor = DescribeSwizzled(b);
-  u32 a0 = a[0];
-#define HVM_WGMMA_DOWN(type)                                                                \
-  asm volatile("wgmma.mma_async.sync.aligned.m64n64k16.f32." type "." type " {" HVM_LIST_64 \
-               "}, {%1, %34, %35, %36}, %0, 1, 1, 1, 1;"                                    \
-               : "+l"(b_descriptor), "+r"(a0), HVM_SUMS_64(0)                               \
-               : "r"(a[1]), "r"(a[2]), "r"(a[3])                                            \
-               : "memory")
-  if constexpr (kSame<T, f16>) HVM_WGMMA_DOWN("f16");
-  if constexpr (kSame<T, bf16>) HVM_WGMMA_DOWN("bf16");
-#undef HVM_WGMMA_DOWN
+  u32 spare;
+  HVM_WGMMA_HELD_OF_WIDTH(16, "{%10,%11,%12,%13}", "1");
+  HVM_WGMMA_HELD_OF_WIDTH(32, "{%18,%19,%20,%21}", "1");
+  HVM_WGMMA_HELD_OF_WIDTH(48, "{%26,%27,%28,%29}", "1");
+  HVM_WGMMA_HELD_OF_WIDTH(64, "{%34,%35,%36,%37}", "1");
 }
 
 // WarpgroupMma for two-byte floats, where each warp holds its 16 rows of `a` as Mma takes them.
@@ -499,10 +510,10 @@ template <typename T, int kColumns>
 HVM_INLINE void WarpgroupMmaHeld(f32 (&c)[kColumns / 8][4], const Pack<u32, 4>& a, const T* b) {
   u64 b_descriptor = DescribeSwizzled(b);
   u32 spare;
-  HVM_WGMMA_HELD_OF_WIDTH(32, "{%18,%19,%20,%21}");
-  HVM_WGMMA_HELD_OF_WIDTH(64, "{%34,%35,%36,%37}");
-  HVM_WGMMA_HELD_OF_WIDTH(128, "{%66,%67,%68,%69}");
-  HVM_WGMMA_HELD_OF_WIDTH(256, "{%130,%131,%132,%133}");
+  HVM_WGMMA_HELD_OF_WIDTH(32, "{%18,%19,%20,%21}", "0");
+  HVM_WGMMA_HELD_OF_WIDTH(64, "{%34,%35,%36,%37}", "0");
+  HVM_WGMMA_HELD_OF_WIDTH(128, "{%66,%67,%68,%69}", "0");
+  HVM_WGMMA_HELD_OF_WIDTH(256, "{%130,%131,%132,%133}", "0");
 }
 
 }  // namespace hvm::kernel

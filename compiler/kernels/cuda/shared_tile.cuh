@@ -15,7 +15,7 @@ struct SharedTile {
   static constexpr int kChunk = 16 / sizeof(T);
   static constexpr int kChunks = Columns / kChunk;
   static constexpr bool kSwizzled = kChunks == 8 || kPanels;
-  static constexpr int kPitch = kSwizzled ? kChunks : kChunks | 1;
+  static constexpr int kPitch = kSwizzled ? CeilDiv(kChunks, 8) * 8 : kChunks | 1;
   static constexpr int kBytes = Rows * kPitch * 16;
 
   char* base;

@@ -45,6 +45,13 @@ struct Sums {
   }
 };
 
+// `x` of the four lanes that share a row of Sums, combined.
+template <typename Combine>
+HVM_INLINE f32 AcrossRow(f32 x, Combine combine) {
+  x = combine(x, BitCast<f32>(ShuffleXor(BitCast<u32>(x), 1)));
+  return combine(x, BitCast<f32>(ShuffleXor(BitCast<u32>(x), 2)));
+}
+
 // sums += a[a_row...][slice] * b[b_row...][slice]', where a slice is two chunks of each row.
 template <Core kCore, int Rows, int Columns, bool kSpread, typename A, typename B>
 HVM_INLINE void MultiplySlice(Sums<Rows, Columns, kSpread>& sums, A a, int a_row, B b, int b_row,
@@ -111,6 +118,22 @@ HVM_INLINE Pack<u32, 4> HeldOperand(const Sums<16, Inner>& p, int k) {
   return BitCast<Pack<u32, 4>>(left);
 }
 
+// Starts sums += left * b[b_row...] on a warpgroup, a panel of `b` at a time.
+template <int Columns, int kSlices, typename B>
+HVM_INLINE void StartMultiplyingHeld(Sums<16, Columns>& sums, const Pack<u32, 4> (&left)[kSlices],
+                                     B b, int b_row) {
+  constexpr int kWhole = Columns / 64;
+  HVM_UNROLL
+  for (int k = 0; k < kSlices; ++k) {
+    const auto panel = [&](int index) { return b.Chunk(b_row + 16 * k, 8 * index); };
+    HVM_LANES(kWhole) WarpgroupMmaDown<64>(sums.blocks[0] + 8 * l, left[k], panel(l));
+    if constexpr (Columns % 64 != 0) {
+      WarpgroupMmaDown<Columns % 64>(sums.blocks[0] + 8 * kWhole, left[k], panel(kWhole));
+    }
+  }
+  CommitWarpgroupMmas();
+}
+
 // sums += p * b[b_row...], where p is an earlier product, still in registers.
 template <Core kCore, int Inner, int Columns, typename B>
 HVM_INLINE void MultiplyHeld(Sums<16, Columns>& sums, const Sums<16, Inner>& p, B b, int b_row) {
@@ -121,10 +144,7 @@ HVM_INLINE void MultiplyHeld(Sums<16, Columns>& sums, const Sums<16, Inner>& p, 
     HVM_LANES(Inner / 4) Pin(left.items[l / 4][l % 4]);
     sums.Hold();
     BeginWarpgroupMmas();
-    ForEachTask(repeat<Inner / 16, Columns / 64>(), 0, [&](int, int k, int panel) {
-      WarpgroupMmaDown(sums.blocks[0] + 8 * panel, left[k], b.Chunk(b_row + 16 * k, 8 * panel));
-    });
-    CommitWarpgroupMmas();
+    StartMultiplyingHeld(sums, left.items, b, b_row);
     sums.Await();
   } else if constexpr (kCore == Core::kMma && kSame<T, f32>) {
     ForEachTask(repeat<Inner / 8, Columns / 8>(), 0, [&](int, int k, int j) {

@@ -1,6 +1,7 @@
 hvm_library(hvm_schedule_cuda
   SOURCES
     attention.cc
+    columns.cc
     custom.cc
     depthwise.cc
     elementwise.cc
@@ -15,6 +16,7 @@ hvm_library(hvm_schedule_cuda
     paged_attention.cc
     matmul/quantized_matmul.cc
     matmul/quantized_weight.cc
+    pipelined_attention.cc
     rows.cc
     sample.cc
     schedule.cc

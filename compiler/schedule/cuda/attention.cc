@@ -94,23 +94,12 @@ struct Attention {
       return ir::Shape{view.batches, view.heads, rows, columns};
     };
     codegen::ProblemWriter writer(fused, codegen::IndexWidth::kNarrow);
-    writer.AddType("Element", codegen::TypeName(element));
+    DescribeAttention(writer, fused, view, element);
     writer.AddConstant("kCore", static_cast<int>(CoreOf(tile)));
     writer.AddConstant("kQueryWarps", tile.query_warps);
     writer.AddConstant("kKeyWarps", tile.key_warps);
     writer.AddConstant("kWarpKeys", tile.warp_keys);
-    writer.AddConstant("kHeadSize", view.head_size);
-    writer.AddConstant("kValueSize", view.value_size);
     writer.AddConstant("kLanes", lanes);
-    writer.AddConstant("kCausal", view.causal ? 1 : 0);
-    writer.AddConstant("kBiased", view.bias ? 1 : 0);
-    writer.AddReal("kScale", view.scale);
-    writer.AddSize("Heads", view.heads);
-    writer.AddSize("Queries", view.queries);
-    writer.AddSize("Keys", view.keys);
-    AddTileReader(writer, fused, "ReadQ", extents(view.queries, view.head_size), view.q, element);
-    AddTileReader(writer, fused, "ReadK", extents(view.keys, view.head_size), view.k, element);
-    AddTileReader(writer, fused, "ReadV", extents(view.keys, view.value_size), view.v, element);
     if (view.bias) writer.AddReader("ReadBias", {extents(view.queries, view.keys)}, view.bias);
     writer.AddWriter("Write", {extents(view.queries, view.value_size), lanes}, view.out);
     return FinishLaunch(writer, "attention/attention.cuh", "Attention(problem).Run()",
@@ -132,12 +121,32 @@ int64_t FlashRowBytes(int64_t head_size, DType element) {
 
 int64_t FlashPartBytes(int64_t head_size) { return (Padded(head_size) + 8) * 4; }
 
+void DescribeAttention(codegen::ProblemWriter& writer, const fusion::Fused& fused,
+                       const fusion::AttentionView& view, DType element) {
+  const auto add = [&](const char* name, const ir::Dim& rows, int64_t size, auto& read) {
+    AddTileReader(writer, fused, name, {view.batches, view.heads, rows, size}, read, element);
+  };
+  writer.AddType("Element", codegen::TypeName(element));
+  writer.AddConstant("kHeadSize", view.head_size);
+  writer.AddConstant("kValueSize", view.value_size);
+  writer.AddConstant("kCausal", view.causal ? 1 : 0);
+  writer.AddConstant("kBiased", view.bias ? 1 : 0);
+  writer.AddReal("kScale", view.scale);
+  writer.AddSize("Heads", view.heads);
+  writer.AddSize("Queries", view.queries);
+  writer.AddSize("Keys", view.keys);
+  add("ReadQ", view.queries, view.head_size, view.q);
+  add("ReadK", view.keys, view.head_size, view.k);
+  add("ReadV", view.keys, view.value_size, view.v);
+}
+
 Space AttentionSpace(const fusion::Fused& fused, const Gpu& gpu) {
   const DType element = gpu.mma ? CommonElement(fused, {0, 1, 2}) : DType::kF32;
   const auto problem = std::make_shared<const Attention>(
       Attention{fused, gpu, fusion::AttentionView(fused), element});
   const auto candidates = [problem](const Point& point) {
-    std::vector<Candidate> list;
+    std::vector<Candidate> list =
+        PipelinedAttentionCandidates(problem->fused, problem->element, point, problem->gpu);
     for (const Tile& tile : problem->Tiles()) {
       list.push_back(
           {absl::StrFormat("flash %dx%d, %dx%d warps%s", tile.queries(), tile.keys(),

@@ -2,21 +2,31 @@
 #include <cmath>
 
 #include "absl/strings/str_format.h"
+#include "compiler/ops/axes.h"
 #include "compiler/ops/window.h"
 #include "compiler/schedule/cuda/templates.h"
 
 namespace hvm::schedule::cuda {
 namespace {
 
-// What a thread can spare for its filters and its sums.
+// What a thread can spare for its filter and its sums.
 constexpr int kMaxHeldValues = 128;
-// Of a row of the filter, so that the unrolled code stays small.
-constexpr int kMaxSpan = 16;
+// In the unrolled code for a row of the filter, so that it stays in the instruction cache.
+constexpr int64_t kMaxRowProducts = 1024;
+// The inputs along a strip times the taps across, each pair of which the compiler looks at.
+constexpr int64_t kMaxUnrolled = 8192;
 
 struct Strip {
   int lanes, pixels, threads;
+  bool held;  // Whether the whole filter is in registers.
+
+  std::string Name() const {
+    return absl::StrFormat("depthwise x%d, %d-pixel strips, %d threads%s", lanes, pixels, threads,
+                           held ? "" : ", by rows");
+  }
 };
 
+// The last spatial axis gives the columns, and the others the rows.
 struct DepthwiseConv {
   const fusion::Fused& fused;
   Gpu gpu;
@@ -24,76 +34,136 @@ struct DepthwiseConv {
   const ir::Value& x = *fused.root().operands[0];
   const ir::Value& filters = *fused.root().operands[1];
   const ir::Value& y = *fused.root().result();
+  ir::Shape rows = ops::Part(y.shape(), 2, -1);
+  ir::Shape tap_rows = ops::Part(filters.shape(), 2, -1);
+  int64_t channels = filters.dim(0).offset();
+  int64_t height = ir::ElementCount(tap_rows).offset();
+  int64_t width = window.kernel.back();
 
-  int64_t Taps() const { return window.kernel[0] * window.kernel[1]; }
-  int64_t Channels() const { return filters.dim(0).offset(); }
+  int64_t Span(int pixels) const {
+    return (pixels - 1) * window.strides.back() + window.span(y.rank() - 3);
+  }
+  int64_t Loads(const Strip& strip) const {
+    return std::min(Span(strip.pixels), width * strip.pixels);
+  }
+  int64_t HeldValues(const Strip& strip) const {
+    return strip.lanes * ((strip.held ? height : 1) * width + strip.pixels);
+  }
+  int Resident(const Strip& strip) const {
+    const int64_t loading = (strip.held ? height : 1) * Loads(strip) * CeilDiv(strip.lanes, 2);
+    const int64_t registers = HeldValues(strip) + std::min<int64_t>(loading, 48) + 32;
+    return gpu.Resident(strip.threads, static_cast<int>(registers), 0);
+  }
   ir::Dim Tasks(const Strip& strip) const {
-    return y.dim(0) * y.dim(2) * ir::CeilDiv(y.dim(3), strip.pixels) * (Channels() / strip.lanes);
+    return y.dim(0) * ir::ElementCount(rows) * ir::CeilDiv(y.dim(-1), strip.pixels) *
+           (channels / strip.lanes);
   }
 
-  // Few tasks are bound by one thread's instructions, and many by all of theirs.
+  std::vector<Strip> Strips() const {
+    std::vector<Strip> strips;
+    for (int lanes = codegen::Lanes(channels, 8); lanes > 0; lanes /= 2) {
+      for (const int pixels : {1, 2, 4, 7, 8, 14, 16}) {
+        for (const Strip strip : {Strip{lanes, pixels, 128, true}, Strip{lanes, pixels, 256, true},
+                                  Strip{lanes, pixels, 128, false}}) {
+          const bool distinct = strip.held || height > 1;
+          if (distinct && HeldValues(strip) <= kMaxHeldValues &&
+              Span(pixels) * width <= kMaxUnrolled &&
+              (strip.held ? height : 1) * width * pixels * lanes <= kMaxRowProducts) {
+            strips.push_back(strip);
+          }
+        }
+      }
+    }
+    return strips;
+  }
+
+  // Few tasks are bound by one thread's waits for its loads, and many by all their instructions.
   double Cycles(const Strip& strip, const Point& point) const {
-    const int64_t span = (strip.pixels - 1) * window.strides[1] + window.span(1);
-    const auto instructions = static_cast<double>(
-        60 + window.kernel[0] * span * (6 + strip.lanes) + Taps() * (2 + strip.lanes) +
-        int64_t{strip.pixels} * (10 + strip.lanes * (Taps() + 4)));
+    const auto real = [](int64_t value) { return static_cast<double>(value); };
+    const double loads = real(height * (Loads(strip) + width));
+    const double instructions = 80 + loads * (4 + strip.lanes) +
+                                real(strip.pixels * (10 + strip.lanes * (height * width + 8)));
     const double blocks =
-        std::ceil(static_cast<double>(At(ir::CeilDiv(Tasks(strip), strip.threads), point)) /
-                  gpu.multiprocessors);
-    return 1800 + 30 * blocks + instructions * std::hypot(3, blocks * strip.threads / 150);
+        std::ceil(real(At(ir::CeilDiv(Tasks(strip), strip.threads), point)) / gpu.multiprocessors);
+    const double alone = 1200 + 2 * instructions + (strip.held ? 0 : 300 * real(height));
+    return 1000 + std::hypot(std::ceil(blocks / Resident(strip)) * alone,
+                             blocks * instructions * strip.threads / 128);
   }
 
+  // The channels that neighbouring threads take: one or two cache lines' halves, or else all.
+  int64_t Slab() const {
+    const int line = 128 / ByteSize(x.storage.dtype);
+    const int whole = codegen::Lanes(channels, line);
+    return 2 * whole >= line ? whole : channels;
+  }
+
+  // In f32, which spares a conversion for each tap.
   Packed PackTaps() const {
-    const ir::Shape shape = {window.kernel[0], window.kernel[1], Channels()};
+    const ir::Shape shape = ops::Join(ops::Part(filters.shape(), 2), {channels});
     const ir::Position at = ir::NewPosition(shape);
+    const ir::Expr tap =
+        ir::Load(0, filters.dtype(), ops::Join({at.back(), 0}, ops::Part(at, 0, -1)));
     return {&filters, "taps by channels",
-            ir::Evaluate({filters.storage.dtype, shape},
-                         {at, ir::Load(0, filters.dtype(), {at[2], 0, at[0], at[1]})},
-                         {filters.constant})};
+            ir::Evaluate({DType::kF32, shape}, {at, tap}, {filters.constant})};
+  }
+
+  // At {image, row, tap row, padded column, channel}.
+  ir::Expr Input(const ir::Position& at) const {
+    ir::Position place = ir::Unflatten(at[1], rows);
+    const ir::Position tap = ir::Unflatten(at[2], tap_rows);
+    for (size_t axis = 0; axis < place.size(); ++axis) {
+      place[axis] = place[axis] * window.strides[axis] + tap[axis] * window.dilations[axis] -
+                    window.pads_before[axis];
+    }
+    place.push_back(at[3] - window.pads_before.back());
+    const ir::Dim channel = at[4] / (channels / fused.root().attribute<int64_t>("groups"));
+    return ir::If(ops::Inside(place, ops::Part(x.shape(), 2)),
+                  fused.Operand(0, ops::Join({at[0], channel}, place)), ir::Float(0));
   }
 
   Launch Build(const Strip& strip, Schedule& schedule) const {
+    const ir::Dim row_count = ir::ElementCount(rows);
     codegen::ProblemWriter writer(fused, codegen::IndexWidth::kNarrow);
     writer.AddConstant("kThreads", strip.threads);
     writer.AddConstant("kLanes", strip.lanes);
     writer.AddConstant("kPixels", strip.pixels);
-    writer.AddConstant("kChannels", Channels());
-    writer.AddConstant("kHeight", window.kernel[0]);
-    writer.AddConstant("kWidth", window.kernel[1]);
-    writer.AddConstant("kStride", window.strides[1]);
-    writer.AddConstant("kDilation", window.dilations[1]);
+    writer.AddConstant("kHeld", strip.held ? 1 : 0);
+    writer.AddConstant("kWhole", ir::ProveMultiple(y.dim(-1), strip.pixels) ? 1 : 0);
+    writer.AddConstant("kChannels", channels);
+    writer.AddConstant("kSlab", Slab());
+    writer.AddConstant("kHeight", height);
+    writer.AddConstant("kWidth", width);
+    writer.AddConstant("kStride", window.strides.back());
+    writer.AddConstant("kDilation", window.dilations.back());
     writer.AddSize("Tasks", Tasks(strip));
-    writer.AddSize("Rows", y.dim(2));
-    writer.AddSize("Columns", y.dim(3));
-    writer.AddPointer("weight", filters.storage.dtype, PackTaps());
-    const ir::Dim padded = (y.dim(3) - 1) * window.strides[1] + window.span(1);
-    writer.AddReader("ReadX",
-                     {{y.dim(0), y.dim(2), window.kernel[0], padded, Channels()}, strip.lanes},
+    writer.AddSize("Rows", row_count);
+    writer.AddSize("Columns", y.dim(-1));
+    writer.AddPointer("weight", DType::kF32, PackTaps());
+    const ir::Dim padded =
+        (ir::RoundUp(y.dim(-1), strip.pixels) - 1) * window.strides.back() + Span(1);
+    writer.AddReader("ReadX", {{y.dim(0), row_count, height, padded, channels}, strip.lanes},
+                     [&](const ir::Position& at) { return Input(at); });
+    writer.AddWriter("Write", {{y.dim(0), row_count, y.dim(-1), channels}, strip.lanes},
                      [&](const ir::Position& at) {
-                       const ir::Dim row = at[1] * window.strides[0] + at[2] * window.dilations[0] -
-                                           window.pads_before[0];
-                       const ir::Dim column = at[3] - window.pads_before[1];
-                       return ir::If(ir::InRange(row, x.dim(2)) & ir::InRange(column, x.dim(3)),
-                                     fused.Operand(0, {at[0], at[4], row, column}), ir::Float(0));
-                     });
-    writer.AddWriter("Write", {{y.dim(0), y.dim(2), y.dim(3), Channels()}, strip.lanes},
-                     [&](const ir::Position& at) {
-                       fusion::Store store = fused.Epilogue({at[0], at[3], at[1], at[2]});
+                       const ir::Position place = ops::Join(ir::Unflatten(at[1], rows), {at[2]});
+                       fusion::Store store = fused.Epilogue(ops::Join({at[0], at[3]}, place));
                        store.awaits_root = true;
                        return store;
                      });
-    return FinishLaunch(writer, "convolution/depthwise.cuh", "Depthwise(problem)",
-                        {ir::CeilDiv(Tasks(strip), strip.threads), strip.threads}, gpu, schedule);
+    return FinishLaunch(
+        writer, "convolution/depthwise.cuh", "Depthwise(problem).Run()",
+        {ir::CeilDiv(Tasks(strip), strip.threads), strip.threads, 0, Resident(strip)}, gpu,
+        schedule);
   }
 };
 
 bool IsDepthwise(const fusion::Group& group) {
   const ir::Node& conv = *group.root;
-  if (conv.op != "conv" || conv.result()->rank() != 4) return false;
+  if (conv.op != "conv") return false;
   const ir::Value& filters = *conv.operands[1];
   return ir::ComputeType(filters.dtype()) == DType::kF32 && filters.constant &&
-         filters.dim(0) == conv.attribute<int64_t>("groups") && filters.dim(1) == 1 &&
-         conv.result()->storage.order.back() == 1 && ops::WindowOf(conv).span(1) <= kMaxSpan;
+         filters.constant->count() > 0 && filters.dim(1) == 1 &&
+         conv.result()->storage.order.back() == 1;
 }
 
 }  // namespace
@@ -101,21 +171,12 @@ bool IsDepthwise(const fusion::Group& group) {
 std::optional<Space> DepthwiseSpace(const fusion::Fused& fused, const Gpu& gpu) {
   if (!IsDepthwise(fused.group())) return std::nullopt;
   const auto problem = std::make_shared<const DepthwiseConv>(DepthwiseConv{fused, gpu});
-  std::vector<Strip> strips;
-  for (int lanes = codegen::Lanes(problem->Channels(), 8); lanes > 0; lanes /= 2) {
-    for (const int pixels : {1, 2, 4}) {
-      if (lanes * (problem->Taps() + pixels) > kMaxHeldValues) continue;
-      if (pixels > 1 && problem->window.strides[1] > 2) continue;
-      for (const int threads : {128, 256}) strips.push_back({lanes, pixels, threads});
-    }
-  }
+  const std::vector<Strip> strips = problem->Strips();
   if (strips.empty()) return std::nullopt;
   const auto candidates = [problem, strips](const Point& point) {
     std::vector<Candidate> list;
     for (const Strip& strip : strips) {
-      list.push_back({absl::StrFormat("depthwise x%d, %d-pixel strips, %d threads", strip.lanes,
-                                      strip.pixels, strip.threads),
-                      problem->Cycles(strip, point),
+      list.push_back({strip.Name(), problem->Cycles(strip, point),
                       [=](Schedule& schedule) { return problem->Build(strip, schedule); }});
     }
     return list;

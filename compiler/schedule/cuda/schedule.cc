@@ -26,6 +26,7 @@ Schedule ScheduleGroup(const fusion::Group& group, const Target& target) {
     if (std::optional<Schedule> gemm = ScheduleGemm(*space, fused, target)) return *std::move(gemm);
     return Choose(*space, fused, target);
   }
+  if (auto columns = ScheduleColumns(fused, Gpu(target))) return *std::move(columns);
   switch (group.anchor) {
     case fusion::Anchor::kNone:
       return ScheduleElementwise(fused, Gpu(target));

@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "compiler/fusion/anchor_views.h"
 #include "compiler/schedule/cuda/gpu.h"
 #include "compiler/schedule/cuda/space.h"
 #include "compiler/weights/encoding.h"
@@ -11,6 +12,8 @@ namespace hvm::schedule::cuda {
 
 Schedule ScheduleElementwise(const fusion::Fused& fused, const Gpu& gpu);
 Schedule ScheduleRows(const fusion::Fused& fused, const Gpu& gpu);
+// Nothing, unless the group has a fusion::ColumnView.
+std::optional<Schedule> ScheduleColumns(const fusion::Fused& fused, const Gpu& gpu);
 Schedule SchedulePagedAttention(const fusion::Fused& fused, const Target& target);
 Schedule ScheduleSample(const fusion::Fused& fused, const Gpu& gpu);
 Schedule ScheduleArgSort(const fusion::Fused& fused, const Gpu& gpu);
@@ -25,6 +28,12 @@ std::optional<Space> DepthwiseSpace(const fusion::Fused& fused, const Gpu& gpu);
 std::optional<Space> PagedAttentionSpace(const fusion::Fused& fused, const Gpu& gpu);
 Space CustomSpace(const fusion::Fused& fused, const Gpu& gpu);
 
+// Those of AttentionSpace that suit long sequences, if the GPU and the operands allow any.
+std::vector<Candidate> PipelinedAttentionCandidates(const fusion::Fused& fused, DType element,
+                                                    const Point& point, const Gpu& gpu);
+// Adds the sizes and the operands, but for the bias, that both attention templates read.
+void DescribeAttention(codegen::ProblemWriter& writer, const fusion::Fused& fused,
+                       const fusion::AttentionView& view, DType element);
 // In shared memory, a row of a head's tile, and a row of a part as flash.cuh lays it out.
 int64_t FlashRowBytes(int64_t head_size, DType element);
 int64_t FlashPartBytes(int64_t head_size);

@@ -75,15 +75,28 @@ ConstantPtr LogSoftmax(const ConstantPtr& x) {
                  [](const Expr& y, const Expr& sum) { return y - Call(Fn::kLog, {sum}); });
 }
 
-ConstantPtr Normalize(const ir::Node& node, ConstantPtr x) {
+ConstantPtr Normalize(ConstantPtr x, double epsilon, bool center) {
   const Expr count = Real(static_cast<double>(x->type().shape.back().offset()));
-  if (node.attribute<int64_t>("center") != 0) {
+  if (center) {
     x = WithRow(x, Fn::kAdd, std::identity(),
                 [&](const Expr& y, const Expr& sum) { return y - sum / count; });
   }
   const auto square = [](const Expr& y) { return y * y; };
   return WithRow(x, Fn::kAdd, square, [&](const Expr& y, const Expr& sum) {
-    return y / Call(Fn::kSqrt, {sum / count + Real(node.attribute<double>("epsilon"))});
+    return y / Call(Fn::kSqrt, {sum / count + Real(epsilon)});
+  });
+}
+
+ConstantPtr GroupNormalize(const ir::Node& node, const ConstantPtr& x) {
+  const ir::Shape& shape = x->type().shape;
+  const int64_t width = node.attribute<int64_t>("width");
+  const ir::TensorType rows = {DType::kF64, {shape[0], shape[2] / width, shape[1] * width}};
+  const ConstantPtr grouped = Compute(rows, {x}, [&](const Operands& in, const Position& at) {
+    return Cast(in[0]({at[0], at[2] / width, at[1] * width + at[2] % width}), DType::kF64);
+  });
+  const ConstantPtr y = Normalize(grouped, node.attribute<double>("epsilon"), /*center=*/true);
+  return Compute(x->type(), {y}, [&](const Operands& in, const Position& at) {
+    return in[0]({at[0], at[2] / width, at[1] * width + at[2] % width});
   });
 }
 
@@ -114,11 +127,14 @@ ConstantPtr Attention(const ir::Node& node, const Constants& tensors) {
 ConstantPtr Run(const ir::Node& node, const Sizes& sizes, const Constants& tensors) {
   if (node.compute) return ByDefinition(node, sizes, tensors);
   if (node.op == "attention") return Attention(node, tensors);
+  if (node.op == "group_normalize") return GroupNormalize(node, tensors[0]);
   if (node.op != "normalize" && node.op != "softmax" && node.op != "log_softmax") {
     throw ir::GraphError("the reference cannot run " + node.op);
   }
-  const ConstantPtr wide =
-      node.op == "normalize" ? Normalize(node, tensors[0]) : LogSoftmax(tensors[0]);
+  const ConstantPtr wide = node.op == "normalize"
+                               ? Normalize(tensors[0], node.attribute<double>("epsilon"),
+                                           node.attribute<int64_t>("center") != 0)
+                               : LogSoftmax(tensors[0]);
   return Compute(tensors[0]->type(), {wide}, [&](const Operands& in, const Position& at) {
     return node.op == "softmax" ? Exp(in[0](at)) : in[0](at);
   });

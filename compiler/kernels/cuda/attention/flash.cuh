@@ -77,12 +77,6 @@ class Flash {
   // What to subtract before exp. A row with nothing but -inf so far must not give NaN.
   HVM_INLINE static f32 Shift(f32 maximum) { return maximum == -Infinity() ? 0.0F : maximum; }
 
-  template <typename Combine>
-  HVM_INLINE static f32 AcrossRow(f32 x, Combine combine) {
-    x = combine(x, BitCast<f32>(ShuffleXor(BitCast<u32>(x), 1)));
-    return combine(x, BitCast<f32>(ShuffleXor(BitCast<u32>(x), 2)));
-  }
-
   // Turns scores into weights relative to the maximum so far, and rescales what went before.
   template <int kKeys>
   HVM_INLINE void Exponentiate(Sums<16, kKeys>& scores) {

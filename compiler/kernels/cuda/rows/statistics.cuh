@@ -36,10 +36,13 @@ struct Moments {
             a.squares + b.squares + delta * (a.count * share) * delta};
   }
 
-  HVM_INLINE auto Finisher(T epsilon) const {
-    return [center = mean, scale = 1 / Sqrt(FastDiv(squares, count) + epsilon)](T x) {
-      return (x - center) * scale;
-    };
+  struct Standardizer {
+    T center, scale;
+
+    HVM_INLINE T operator()(T x) const { return (x - center) * scale; }
+  };
+  HVM_INLINE Standardizer Finisher(T epsilon) const {
+    return {mean, 1 / Sqrt(FastDiv(squares, count) + epsilon)};
   }
 };
 

@@ -1,0 +1,135 @@
+"""Convolutions of every kind, and the norms and pools between them, against ONNX Runtime."""
+
+import numpy as np
+import pytest
+
+from onnx_graphs import floats, write
+from tests.support import oracle
+
+
+def between_convolutions(hvm, device, layer, channels, weights, sizes, out_channels=None):
+    """Runs `layer`, from `x` to `y`, on a pointwise convolution's result, and so with its channels
+    last. `sizes` are those of the batch and the spatial axes. Gives the launches' schedules."""
+    axes = ", ".join("dhw"[: len(sizes[0]) - 1])
+    outs = ", ".join("?" * len(sizes[0]))
+    graph = f"""g (float[n, 8, {axes}] image) => (float[?, {outs}] out) {{
+        x = Conv(image, first) {layer} out = Conv(y, last) }}"""
+    point = [1] * (len(sizes[0]) - 1)
+    weights = weights | {
+        "first": [channels, 8, *point],
+        "last": [8, out_channels or channels, *point],
+    }
+    source = write(graph, weights=weights)
+    half = device != "cpu"
+    typical = [f"--dim={name}=0:1000:{size}" for name, size in zip("ndhw", sizes[0], strict=False)]
+    flags = [f"--target={device}", *typical, *["--dtype=f16"] * half]
+    hvm.ok("compile", source, "-o", "model.hvm", *flags)
+    for batch, *space in sizes:
+        inputs = {"image": floats(batch, 8, *space)}
+        expected = oracle.Oracle(source, threads=1).run(inputs)["out"]
+        error = (3e-3 if half else 2e-6) * np.abs(expected).max()
+        actual = hvm.run("model.hvm", inputs)["out"]
+        np.testing.assert_allclose(actual, expected, 0, error, equal_nan=False, strict=True)
+    return [launch["schedule"] for launch in hvm.json("inspect", "model.hvm")["launches"]]
+
+
+def elementwise(schedules):
+    """The first launch only stages the input."""
+    return [name for name in schedules[1:] if name.startswith("elementwise")]
+
+
+@pytest.mark.parametrize(
+    ("attributes", "filters", "sizes"),
+    [
+        ("strides = [8], pads = [4, 4]", [16, 8, 16], [(2, 19), (1, 1)]),
+        ("strides = [2, 2]", [16, 8, 2, 2], [(2, 5, 3)]),
+        (
+            "strides = [2, 2], pads = [1, 1, 1, 1], output_padding = [1, 1]",
+            [16, 8, 3, 3],
+            [(1, 4, 5)],
+        ),
+        (
+            "strides = [1, 2, 2], pads = [1, 1, 0, 1, 1, 0], group = 2",
+            [16, 8, 3, 4, 2],
+            [(1, 2, 3, 2)],
+        ),
+    ],
+)
+def test_a_transposed_convolution_is_one_matmul(hvm, device, attributes, filters, sizes):
+    layer = f"t = ConvTranspose<{attributes}>(x, w) y = Relu(t)"
+    out_channels = 16 if "group" in attributes else 8
+    schedules = between_convolutions(hvm, device, layer, 16, {"w": filters}, sizes, out_channels)
+    assert elementwise(schedules) == []
+
+
+@pytest.mark.parametrize(
+    ("attributes", "filters", "out_channels"),
+    [
+        ("strides = [3, 2], pads = [2, 0, 1, 3]", [6, 5, 4, 5], 5),
+        ("strides = [2, 3], dilations = [2, 2]", [6, 3, 3, 2], 3),
+        ("strides = [3, 3]", [6, 2, 1, 2], 2),
+        ("strides = [2, 2], pads = [1, 0, 0, 1], group = 6", [6, 2, 3, 4], 12),
+    ],
+)
+def test_a_transposed_convolution_with_ragged_phases(
+    hvm, device, attributes, filters, out_channels
+):
+    layer = f"y = ConvTranspose<{attributes}>(x, w)"
+    between_convolutions(hvm, device, layer, 6, {"w": filters}, [(2, 4, 3)], out_channels)
+
+
+@pytest.mark.parametrize(("groups", "inputs", "outputs"), [(32, 4, 4), (12, 2, 6)])
+def test_narrow_groups_are_one_matmul(hvm, device, groups, inputs, outputs):
+    layer = f"y = Conv<group = {groups}, pads = [1, 1, 1, 1]>(x, w)"
+    weights = {"w": [groups * outputs, inputs, 3, 3]}
+    schedules = between_convolutions(
+        hvm, device, layer, groups * inputs, weights, [(2, 5, 4)], groups * outputs
+    )
+    assert elementwise(schedules) == []
+
+
+@pytest.mark.parametrize(
+    ("attributes", "filters", "sizes"),
+    [
+        ("pads = [3, 3, 3, 3]", [32, 1, 7, 7], [(64, 14, 14), (1, 1, 1), (2, 3, 17)]),
+        ("pads = [15, 15]", [32, 1, 31], [(4, 200), (1, 3)]),
+        ("pads = [1, 1, 1, 1, 1, 1], strides = [1, 2, 2]", [32, 1, 3, 3, 3], [(2, 3, 5, 7)]),
+        ("dilations = [2, 3]", [64, 1, 2, 3], [(2, 5, 9)]),
+    ],
+)
+def test_depthwise_convolutions_have_their_own_kernel(hvm, device, attributes, filters, sizes):
+    layer = f"y = Conv<group = 32, {attributes}>(x, w)"
+    schedules = between_convolutions(hvm, device, layer, 32, {"w": filters}, sizes, filters[0])
+    assert device == "cpu" or elementwise(schedules) == []
+
+
+# As PyTorch exports it.
+GROUP_NORM = """
+    rows = Constant<value = int64[3] {0, 4, -1}>()
+    ones = Constant<value = float[4] {1, 1, 1, 1}>()
+    zeros = Constant<value = float[4] {0, 0, 0, 0}>()
+    grouped = Reshape(x, rows)
+    normal = InstanceNormalization(grouped, ones, zeros)
+    shape = Shape(x)
+    whole = Reshape(normal, shape)
+    scaled = Mul(whole, gain)
+    gate = Sigmoid(scaled)
+    y = Mul(scaled, gate)"""
+POOL = "pooled = GlobalAveragePool(x) top = GlobalMaxPool(x) y = Add(pooled, top)"
+
+
+@pytest.mark.parametrize(
+    ("layer", "channels", "weights", "sizes"),
+    [
+        (GROUP_NORM, 40, {"gain": [40, 1, 1]}, [(2, 9, 7), (1, 37, 31), (3, 1, 1)]),
+        ("y = InstanceNormalization(x, a, b)", 72, {"a": [72], "b": [72]}, [(1, 999), (2, 5)]),
+        ("y = InstanceNormalization(x, a, b)", 3, {"a": [3], "b": [3]}, [(2, 9, 11, 13)]),
+        (POOL, 72, {}, [(2, 9, 8), (1, 37, 31), (3, 1, 1)]),
+    ],
+    ids=["group", "instance", "volume", "pool"],
+)
+def test_norms_and_pools_take_the_channels_last(hvm, device, layer, channels, weights, sizes):
+    schedules = between_convolutions(hvm, device, layer, channels, weights, sizes)
+    if device != "cpu":
+        assert not [name for name in schedules if name.startswith("rows")]
+        assert {name.split(",")[0] for name in schedules} >= {"columns", "pieces of columns"}
