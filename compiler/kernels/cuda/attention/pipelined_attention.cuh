@@ -109,12 +109,12 @@ class PipelinedAttention {
 
   template <bool kFirst>
   HVM_INLINE void Step(Index tile) {
-    Request(tile + kAhead);
     WaitAtBarrier(Full(Stage(tile)), Phase(tile));
     FenceForWarpgroupMma();
     BeginProducts();
     Score(tile);
     if constexpr (!kFirst) Weigh(tile - 1);
+    Request(tile + kAhead);
     const auto bias = ReadBias(tile * P::kKeys);
     WaitForWarpgroupMmas<kFirst ? 0 : 1>();
     scores_.Hold();
