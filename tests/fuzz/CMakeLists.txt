@@ -2,7 +2,7 @@
 set(seeds ${CMAKE_CURRENT_BINARY_DIR}/seeds)
 
 hvm_library(fuzz_target SOURCES target.cc mutator.cc onnx_tree.cc
-  DEPS absl::strings nlohmann_json::nlohmann_json)
+  DEPS absl::strings hvm_json)
 # From an archive, its loader would replace the VM's only in a target that names something else in it.
 add_library(fuzz_stand_ins OBJECT stand_ins.cc)
 target_link_libraries(fuzz_stand_ins PUBLIC hvm_schema)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <boost/json/serialize.hpp>
 #include <cmath>
 #include <fstream>
 #include <random>
@@ -9,6 +10,7 @@
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "schema/base/json.h"
 #include "tests/fuzz/target.h"
 #include "tests/fuzz/tree.h"
 
@@ -49,12 +51,21 @@ class Mutator::Trees {
     return *Any(list);
   }
 
+  static size_t MemberCount(const Tree& node) {
+    if (node.is_array()) return node.get_array().size();
+    return node.is_object() ? node.get_object().size() : 0;
+  }
+
   // A walk, and no uniform choice, since a vocabulary or a tensor would take most of those.
   Place Descend(Tree& root) {
     Place place = {&root};
-    while (place.node->is_structured() && !place.node->empty() && !mutator_.OneIn(8)) {
-      const auto child = Any(*place.node);
-      place = {&*child, place.node->is_object() ? child.key() : place.context + "["};
+    while (MemberCount(*place.node) > 0 && !mutator_.OneIn(8)) {
+      if (boost::json::object* members = place.node->if_object()) {
+        auto& member = Pick(*members);
+        place = {&member.value(), member.key()};
+      } else {
+        place = {&Pick(place.node->get_array()), place.context + "["};
+      }
     }
     return place;
   }
@@ -70,8 +81,9 @@ class Mutator::Trees {
   }
 
   Tree NewValue() {
-    std::array<Tree, 7> values = {nullptr,     mutator_.OneIn(2), mutator_.Integer(0), Real(1),
-                                  Pick(words), Tree::array(),     Tree::object()};
+    std::array<Tree, 7> values = {
+        nullptr,           mutator_.OneIn(2),    mutator_.Integer(0),  Real(1),
+        Tree(Pick(words)), boost::json::array(), boost::json::object()};
     return std::move(Pick(values));
   }
 
@@ -87,32 +99,37 @@ class Mutator::Trees {
       ChangeMembers(node, sample);
     } else if (node.is_string()) {
       const Tree& other = *Descend(root).node;
-      node = other.is_string() && mutator_.OneIn(2) ? other.get<std::string>()
+      node = other.is_string() && mutator_.OneIn(2) ? std::string(other.get_string())
              : mutator_.OneIn(2)                    ? Pick(words)
-                                                    : mutator_.Bytes(node.get<std::string>());
-    } else if (node.is_number_integer()) {
-      node = mutator_.Integer(node.get<int64_t>());
+                                                    : mutator_.Bytes(node.get_string());
+    } else if (node.is_int64()) {
+      node = mutator_.Integer(node.get_int64());
     } else if (node.is_number()) {
-      node = Real(node.get<double>());
+      node = Real(node.to_number<double>());
     } else {
-      node = node.is_boolean() ? Tree(!node.get<bool>()) : NewValue();
+      node = node.is_bool() ? Tree(!node.get_bool()) : NewValue();
     }
   }
 
   void ChangeMembers(Tree& node, Tree& sample) {
-    const bool has_members = sample.type() == node.type() && !sample.empty();
-    if (!node.empty() && mutator_.OneIn(3)) {
-      node.erase(Any(node));
-    } else if (node.is_array()) {
-      Tree item = has_members && mutator_.OneIn(2) ? Pick(sample)
-                  : node.empty()                   ? NewValue()
-                                                   : Pick(node);
-      node.insert(node.begin() + mutator_.Below(node.size() + 1), std::move(item));
+    const bool has_members = sample.kind() == node.kind() && MemberCount(sample) > 0;
+    const bool removes = MemberCount(node) > 0 && mutator_.OneIn(3);
+    if (boost::json::array* items = node.if_array()) {
+      if (removes) return static_cast<void>(items->erase(Any(*items)));
+      Tree item = has_members && mutator_.OneIn(2) ? Pick(sample.get_array())
+                  : items->empty()                 ? NewValue()
+                                                   : Pick(*items);
+      items->insert(items->begin() + mutator_.Below(items->size() + 1), std::move(item));
+      return;
+    }
+    boost::json::object& members = node.get_object();
+    if (removes) {
+      members.erase(Any(members));
     } else if (has_members && !mutator_.OneIn(3)) {
-      const auto member = Any(sample);
-      node[member.key()] = member.value();
+      const auto& member = Pick(sample.get_object());
+      members[member.key()] = member.value();
     } else {
-      node[Pick(words)] = NewValue();
+      members[Pick(words)] = NewValue();
     }
   }
 
@@ -163,17 +180,12 @@ std::string Mutator::Parts(std::string_view input) {
       index = other;
   }
   std::string& part = parts[index];
-  bool is_too_deep = false;
-  const auto prune = [&](int depth, Tree::parse_event_t, Tree&) {
-    is_too_deep |= depth > kMaxTreeDepth;
-    return !is_too_deep;
-  };
-  Tree tree = Tree::parse(part, prune, /*allow_exceptions=*/false);
-  if (!tree.is_structured() || is_too_deep || OneIn(10)) {
+  absl::StatusOr<Tree> tree = ParseJsonText(part, "", {.depth = kMaxTreeDepth});
+  if (!tree.ok() || !tree->is_structured() || OneIn(10)) {
     part = Bytes(part);
   } else {
-    trees_->Change(tree);
-    part = tree.dump(-1, ' ', false, Tree::error_handler_t::ignore);
+    trees_->Change(*tree);
+    part = boost::json::serialize(*tree);
   }
   return absl::StrJoin(parts, kPartSeparator);
 }
@@ -181,9 +193,9 @@ std::string Mutator::Parts(std::string_view input) {
 std::string Mutator::Onnx(std::string_view model) {
   std::optional<Tree> tree = DecodeOnnx(model);
   if (!tree) return Bytes(model);
-  Tree& graph = (*tree)["7 Model"];
+  Tree& graph = tree->get_object()["7 Model"];
   trees_->Change(OneIn(6) ? *tree : graph);
-  return tree->is_object() ? EncodeOnnx(*tree) : "";
+  return tree->is_object() ? EncodeOnnx(tree->get_object()) : "";
 }
 
 }  // namespace hvm::fuzz

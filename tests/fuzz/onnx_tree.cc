@@ -1,6 +1,9 @@
+#include <array>
 #include <bit>
 #include <cstdlib>
 #include <cstring>
+#include <map>
+#include <utility>
 
 #include "tests/fuzz/tree.h"
 
@@ -47,11 +50,12 @@ void PutVarint(uint64_t value, std::string& bytes) {
 
 Tree DecodeMessage(std::string_view bytes, const std::string& kind, int depth) {
   if (depth > kMaxTreeDepth) throw NotATree();
-  Tree message = Tree::object();
+  boost::json::object message;
   while (!bytes.empty()) {
     const uint64_t tag = TakeVarint(bytes);
     const std::string key = std::to_string(tag >> 3) + " " + kind;
-    Tree& values = message[key];
+    boost::json::array& values =
+        message.emplace(key, boost::json::array()).first->value().as_array();
     if (tag % 8 == kVarint) {
       values.push_back(static_cast<int64_t>(TakeVarint(bytes)));
     } else if (tag % 8 == kFixed32) {
@@ -61,7 +65,7 @@ Tree DecodeMessage(std::string_view bytes, const std::string& kind, int depth) {
     } else if (tag % 8 == kDelimited) {
       std::string_view inner = Take(bytes, TakeVarint(bytes));
       if (const std::string content = ContentOf(key); content.empty()) {
-        values.push_back(std::string(inner));
+        values.emplace_back(inner);
       } else if (content != "Integers") {
         values.push_back(DecodeMessage(inner, content, depth + 1));
       } else {
@@ -76,16 +80,18 @@ Tree DecodeMessage(std::string_view bytes, const std::string& kind, int depth) {
 
 void EncodeField(uint64_t number, const Tree& value, std::string& bytes) {
   if (value.is_array()) {
-    for (const Tree& item : value) EncodeField(number, item, bytes);
-  } else if (value.is_number_integer()) {
+    for (const Tree& item : value.get_array()) EncodeField(number, item, bytes);
+  } else if (value.is_int64()) {
     PutVarint(number << 3 | kVarint, bytes);
-    PutVarint(value.get<uint64_t>(), bytes);
-  } else if (value.is_number_float()) {
+    PutVarint(value.get_int64(), bytes);
+  } else if (value.is_double()) {
     PutVarint(number << 3 | kFixed32, bytes);
-    const auto raw = std::bit_cast<std::array<char, sizeof(float)>>(value.get<float>());
+    const auto raw =
+        std::bit_cast<std::array<char, sizeof(float)>>(static_cast<float>(value.get_double()));
     bytes.append(raw.begin(), raw.end());
   } else if (value.is_string() || value.is_object()) {
-    const std::string inner = value.is_string() ? value.get<std::string>() : EncodeOnnx(value);
+    const std::string inner =
+        value.is_string() ? std::string(value.get_string()) : EncodeOnnx(value.get_object());
     PutVarint(number << 3 | kDelimited, bytes);
     PutVarint(inner.size(), bytes);
     bytes += inner;
@@ -102,10 +108,10 @@ std::optional<Tree> DecodeOnnx(std::string_view bytes) {
   }
 }
 
-std::string EncodeOnnx(const Tree& model) {
+std::string EncodeOnnx(const boost::json::object& model) {
   std::string bytes;
-  for (const auto& field : model.items()) {
-    const uint64_t number = std::strtoull(field.key().c_str(), nullptr, 10);
+  for (const auto& field : model) {
+    const uint64_t number = std::strtoull(field.key_c_str(), nullptr, 10);
     if (number != 0) EncodeField(number, field.value(), bytes);
   }
   return bytes;

@@ -6,19 +6,19 @@ hvm_library(hvm_arrays SOURCES tensors/array.cc tensors/array_files.cc tensors/n
 add_executable(hidet-vm
   commands/against.cc commands/bench.cc commands/bench_decoder.cc commands/cache.cc commands/compile.cc tensors/dims.cc files.cc tensors/formula.cc tensors/inputs.cc
   commands/inspect.cc main.cc commands/perplexity.cc commands/run.cc commands/run_text.cc session.cc commands/verify.cc
-  inspect/catalog.cc inspect/dot.cc inspect/dry_run.cc inspect/recover.cc inspect/view.cc
+  inspect/catalog.cc inspect/dot.cc inspect/dry_run.cc inspect/view.cc
   watch/comparison.cc watch/dump.cc watch/finite.cc watch/profile.cc watch/profile_table.cc
   watch/stepper.cc watch/timing.cc watch/watch.cc)
 # Watching a run takes more of the VM than libhvm exports.
 target_link_libraries(hidet-vm PRIVATE
   hvm_arrays hvm_cli_json hvm_server hvm_vm hvm_compiler hvm_details hvm_lower_trace hvm_schema
-  CLI11::CLI11 nlohmann_json::nlohmann_json)
+  CLI11::CLI11)
 # Optimising CLI11 and the JSON library would triple these files' build time for no gain.
 set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS -O0)
 add_library(hvm_cli_json OBJECT
-  reports.cc inspect/extract.cc inspect/page.cc inspect/view_json.cc watch/profile_json.cc)
+  json.cc reports.cc inspect/extract.cc inspect/page.cc inspect/view_json.cc watch/profile_json.cc)
 target_compile_options(hvm_cli_json PRIVATE -O0)
-target_link_libraries(hvm_cli_json PRIVATE hvm_base nlohmann_json::nlohmann_json)
+target_link_libraries(hvm_cli_json PRIVATE hvm_json hvm_text)
 
 foreach(kind html css js)
   file(READ inspect/page.${kind} page_${kind})

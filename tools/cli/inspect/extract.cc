@@ -35,7 +35,7 @@ std::filesystem::path InnerPath(const std::string& path) {
   return inner;
 }
 
-Json GemmJson(const schema::Gemm& gemm) {
+JsonObject GemmJson(const schema::Gemm& gemm) {
   return {{"operand_type", Name(gemm.operand_type)},
           {"result_type", Name(gemm.result_type)},
           {"tf32", gemm.tf32},
@@ -64,13 +64,13 @@ class Extractor {
       if (!IsDetails(asset))
         HVM_RETURN_IF_ERROR(Copy(asset.data, "assets" / InnerPath(asset.name)));
     }
-    Json kernels = Json::array();
+    JsonArray kernels;
     for (int kernel = 0; kernel < std::ssize(program_.kernels); ++kernel) {
-      HVM_ASSIGN_OR_RETURN(kernels.emplace_back(), WriteKernel(kernel));
+      HVM_ASSIGN_OR_RETURN(kernels.emplace_back(nullptr), WriteKernel(kernel));
     }
     HVM_RETURN_IF_ERROR(WriteWeights());
     // This comes last, so a folder that has it is whole.
-    return WriteWholeFile(folder_ / "run.json", {Text(RunJson(std::move(kernels))), "\n"});
+    return WriteWholeFile(folder_ / "run.json", {Indented(RunJson(std::move(kernels))), "\n"});
   }
 
  private:
@@ -79,17 +79,18 @@ class Extractor {
     return WriteWholeFile(folder_ / path, {bytes});
   }
 
-  absl::StatusOr<Json> WriteKernel(int index) {
+  absl::StatusOr<JsonObject> WriteKernel(int index) {
     const schema::Kernel& kernel = program_.kernels[index];
     const bool is_cpu = program_.target == "cpu";
     const std::string stem = Claim("kernels/" + FileName(kernel.name), stems_);
     constexpr std::array kKinds = {"pointer", "i32", "i64"};
-    Json json = {{"name", kernel.name},
-                 {"parameters", List(kernel.parameters,
-                                     [&](auto kind) { return kKinds[static_cast<int>(kind)]; })},
-                 {"block", kernel.threads},
-                 {"cluster", {kernel.cluster_x, kernel.cluster_y, kernel.cluster_z}},
-                 {"shared_bytes", kernel.shared_bytes}};
+    JsonObject json = {
+        {"name", kernel.name},
+        {"parameters",
+         List(kernel.parameters, [&](auto kind) { return kKinds[static_cast<int>(kind)]; })},
+        {"block", kernel.threads},
+        {"cluster", JsonArray{kernel.cluster_x, kernel.cluster_y, kernel.cluster_z}},
+        {"shared_bytes", kernel.shared_bytes}};
     if (kernel.gemm) json["gemm"] = GemmJson(*kernel.gemm);
     if (kernel.binary != schema::kNoSegment) {
       const auto [binary, is_new] = binaries_.try_emplace(kernel.binary);
@@ -125,19 +126,20 @@ class Extractor {
     std::multimap<int, size_t, std::greater<>> by_width;
     for (const schema::Weight& weight : program_.weights) {
       by_width.emplace(ByteSize(weight.dtype), weight_keys_.size());
-      weight_keys_.push_back(Claim(Json::parse(Text(weight.name)), taken));  // As valid UTF-8.
+      weight_keys_.push_back(Claim(AsUtf8(weight.name), taken));
     }
-    Json header = Json::object();
+    JsonObject header;
     size_t offset = 0;
     for (const auto& [width, index] : by_width) {
       const schema::Weight& weight = program_.weights[index];
       const size_t bytes = catalog_.file().segments()[weight.data].bytes;
-      header[weight_keys_[index]] = {{"dtype", kSafetensorsTypes[static_cast<int>(weight.dtype)]},
-                                     {"shape", weight.shape},
-                                     {"data_offsets", {offset, offset + bytes}}};
+      header[weight_keys_[index]] =
+          JsonObject{{"dtype", kSafetensorsTypes[static_cast<int>(weight.dtype)]},
+                     {"shape", List(weight.shape)},
+                     {"data_offsets", JsonArray{offset, offset + bytes}}};
       offset += bytes;
     }
-    std::string text = Text(header, -1);
+    std::string text = OneLine(header);
     text.append(-text.size() % sizeof(uint64_t), ' ');
     const uint64_t length = text.size();
     return StreamWholeFile(folder_ / "weights.safetensors", [&](const WritePart& write) {
@@ -157,44 +159,44 @@ class Extractor {
     using enum DryRun::Argument::Kind;
     if (argument.kind == kInteger) return argument.offset;
     constexpr std::array kBuffers = {"", "weight", "arena", "status", "input", "output"};
-    Json json = {{"buffer", kBuffers[static_cast<int>(argument.kind)]}};
+    JsonObject json = {{"buffer", kBuffers[static_cast<int>(argument.kind)]}};
     if (argument.kind == kWeight) json["name"] = weight_keys_.at(argument.index);
     if (argument.kind == kInput) json["name"] = view_.signature().inputs[argument.index].name;
     if (argument.kind == kOutput) json["name"] = view_.signature().outputs[argument.index].name;
-    json.update(Json{{"offset", argument.offset}, {"bytes", argument.bytes}});
+    json.insert({{"offset", argument.offset}, {"bytes", argument.bytes}});
     return json;
   }
 
-  Json CommandJson(const DryRun::Command& command) const {
-    const Json arguments =
+  JsonObject CommandJson(const DryRun::Command& command) const {
+    const JsonArray arguments =
         List(command.arguments, [&](const auto& argument) { return ArgumentJson(argument); });
     if (command.launch < 0) return {{"kernel", nullptr}, {"arguments", arguments}};
     const LaunchFacts& info = catalog_.launches()[command.launch];
     return {{"kernel", info.kernel},
             {"launch", command.launch},
-            {"nodes", info.nodes},
-            {"grid", command.grid},
+            {"nodes", List(info.nodes)},
+            {"grid", List(command.grid)},
             {"arguments", arguments}};
   }
 
-  Json RunJson(Json kernels) const {
-    Json json = {{"target", program_.target},
-                 {"features", program_.features},
-                 {"function", program_.functions[view_.function].name},
-                 {"dims", nullptr},
-                 {"inputs", List(view_.signature().inputs, TensorJson)},
-                 {"outputs", List(view_.signature().outputs, TensorJson)},
-                 {"arena_bytes", nullptr},
-                 {"messages", program_.messages},
-                 {"kernels", std::move(kernels)},
-                 {"commands", nullptr}};
+  JsonObject RunJson(JsonArray kernels) const {
+    JsonObject json = {{"target", program_.target},
+                       {"features", List(program_.features)},
+                       {"function", program_.functions[view_.function].name},
+                       {"dims", nullptr},
+                       {"inputs", List(view_.signature().inputs, TensorJson)},
+                       {"outputs", List(view_.signature().outputs, TensorJson)},
+                       {"arena_bytes", nullptr},
+                       {"messages", List(program_.messages)},
+                       {"kernels", std::move(kernels)},
+                       {"commands", nullptr}};
     if (!view_.run) return json;
     const DryRun& run = *view_.run;
-    json["dims"] = run.sizes;
+    json["dims"] = Table(run.sizes);
     for (size_t i = 0; i < run.input_shapes.size(); ++i)
-      json["inputs"][i]["shape"] = run.input_shapes[i];
+      json["inputs"].at(i).at("shape") = List(run.input_shapes[i]);
     for (size_t i = 0; i < run.output_shapes.size(); ++i)
-      json["outputs"][i]["shape"] = run.output_shapes[i];
+      json["outputs"].at(i).at("shape") = List(run.output_shapes[i]);
     json["arena_bytes"] = run.arena_bytes;
     json["commands"] =
         List(run.commands, [&](const auto& command) { return CommandJson(command); });

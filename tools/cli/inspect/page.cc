@@ -10,7 +10,7 @@
 namespace hvm::cli {
 namespace {
 
-Json PageData(const View& view, const SavedProfile* profile) {
+JsonObject PageData(const View& view, const SavedProfile* profile) {
   const Catalog& catalog = view.catalog;
   std::map<int, SavedProfile::Launch> times;  // A launch in a loop has the sum of its runs.
   for (size_t i = 0; profile != nullptr && i < profile->launches.size(); ++i) {
@@ -18,14 +18,14 @@ Json PageData(const View& view, const SavedProfile* profile) {
     times[timed.launch].microseconds += timed.microseconds;
     times[timed.launch].overlapped_microseconds += timed.overlapped_microseconds;
   }
-  Json launches = Json::array();
-  Json sources = Json::object();
+  JsonArray launches;
+  JsonObject sources;
   for (const DryRun::Command& node : view.Nodes()) {
-    Json launch = LaunchJson(view, node.launch, view.run ? &node : nullptr);
-    launch.update(Json{{"id", node.launch},
-                       {"subject", catalog.Subject(node.launch)},
-                       {"task", catalog.Task(node.launch)},
-                       {"writes", view.OutputsOf(node)}});
+    JsonObject launch = LaunchJson(view, node.launch, view.run ? &node : nullptr);
+    launch.insert({{"id", node.launch},
+                   {"subject", catalog.Subject(node.launch)},
+                   {"task", catalog.Task(node.launch)},
+                   {"writes", List(view.OutputsOf(node))}});
     if (times.contains(node.launch)) {
       launch["us"] = times[node.launch].microseconds;
       launch["overlapped_us"] = times[node.launch].overlapped_microseconds;
@@ -34,7 +34,7 @@ Json PageData(const View& view, const SavedProfile* profile) {
     sources[catalog.kernel_of(node.launch).name] =
         catalog.sources()[catalog.launches()[node.launch].kernel];
   }
-  Json data = SummaryJson(view);
+  JsonObject data = SummaryJson(view);
   data["file"] = std::filesystem::path(catalog.file().path()).filename().string();
   data["launches"] = std::move(launches);
   data["sources"] = std::move(sources);
@@ -46,7 +46,7 @@ Json PageData(const View& view, const SavedProfile* profile) {
 std::string ToHtml(const View& view, const SavedProfile* profile) {
   // With no '<' in it, no name can end the element that holds the data.
   const std::string data =
-      absl::StrReplaceAll(Text(PageData(view, profile), -1), {{"<", "\\u003c"}});
+      absl::StrReplaceAll(OneLine(PageData(view, profile)), {{"<", "\\u003c"}});
   return absl::StrReplaceAll(
       kPageHtml, {{"{{style}}", kPageCss}, {"{{script}}", kPageJs}, {"{{data}}", data}});
 }

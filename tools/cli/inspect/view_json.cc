@@ -9,22 +9,22 @@ Json DimJson(const schema::Dim& dim) { return dim.size >= 0 ? Json(dim.size) : J
 
 Json TextOrNull(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
-Json SymbolJson(const schema::Symbol& symbol) {
+JsonObject SymbolJson(const schema::Symbol& symbol) {
   return {{"name", symbol.name},
           {"min", symbol.min},
           {"max", symbol.max == INT64_MAX ? Json() : Json(symbol.max)},
           {"typical", symbol.typical}};
 }
 
-Json RunJson(const DryRun& run) {
-  const auto buffer = [&](const lower::Trace::Buffer& each) -> Json {
+JsonObject RunJson(const DryRun& run) {
+  const auto buffer = [&](const lower::Trace::Buffer& each) -> JsonObject {
     return {{"offset", each.offset},
             {"bytes", each.bytes},
             {"first", run.plan.launches[each.first]},
             {"last", run.plan.launches[each.last]}};
   };
-  return {{"dims", run.sizes},
-          {"launches", run.plan.launches},
+  return {{"dims", Table(run.sizes)},
+          {"launches", List(run.plan.launches)},
           {"arena_bytes", run.plan.arena_bytes},
           {"peak_live_bytes", run.plan.peak_live_bytes},
           {"buffers", List(run.plan.buffers, buffer)}};
@@ -32,18 +32,18 @@ Json RunJson(const DryRun& run) {
 
 }  // namespace
 
-Json TensorJson(const schema::TensorSpec& spec) {
+JsonObject TensorJson(const schema::TensorSpec& spec) {
   return {{"name", spec.name}, {"dtype", Name(spec.dtype)}, {"shape", List(spec.shape, DimJson)}};
 }
 
-Json SummaryJson(const View& view) {
+JsonObject SummaryJson(const View& view) {
   const schema::Container& file = view.catalog.file();
   const schema::Program& program = view.catalog.program();
   return {{"producer", file.manifest().producer},
           {"file_bytes", file.file_bytes()},
           {"targets", List(file.manifest().programs, [](const auto& each) { return each.target; })},
           {"target", program.target},
-          {"features", program.features},
+          {"features", List(program.features)},
           {"functions", List(program.functions, [](const auto& each) { return each.name; })},
           {"function", program.functions[view.function].name},
           {"inputs", List(view.signature().inputs, TensorJson)},
@@ -52,23 +52,23 @@ Json SummaryJson(const View& view) {
           {"weight_bytes", view.WeightBytes()},
           {"kernels", program.kernels.size()},
           {"kernel_bytes", view.KernelBytes()},
-          {"run", view.run ? RunJson(*view.run) : Json()}};
+          {"run", view.run ? Json(RunJson(*view.run)) : Json()}};
 }
 
-Json LaunchJson(const View& view, int launch, const DryRun::Command* command) {
+JsonObject LaunchJson(const View& view, int launch, const DryRun::Command* command) {
   const LaunchFacts& info = view.catalog.launches()[launch];
   const schema::Kernel& kernel = view.catalog.kernel_of(launch);
   return {{"name", kernel.name},
           {"hash", TextOrNull(KernelHash(kernel))},
-          {"ops", info.ops},
+          {"ops", List(info.ops)},
           {"anchor", TextOrNull(info.anchor)},
-          {"nodes", info.nodes},
+          {"nodes", List(info.nodes)},
           {"schedule", info.schedule},
-          {"grid", command != nullptr ? Json(command->grid) : Json()},
+          {"grid", command != nullptr ? Json(List(command->grid)) : Json()},
           {"block", kernel.threads},
-          {"cluster", {kernel.cluster_x, kernel.cluster_y, kernel.cluster_z}},
+          {"cluster", JsonArray{kernel.cluster_x, kernel.cluster_y, kernel.cluster_z}},
           {"shared_bytes", kernel.shared_bytes},
-          {"inputs", command != nullptr ? command->inputs : info.inputs},
+          {"inputs", List(command != nullptr ? command->inputs : info.inputs)},
           {"outputs", List(info.outputs, TensorJson)}};
 }
 
@@ -76,13 +76,13 @@ std::string ToJson(const View& view) {
   const std::vector<DryRun::Command> nodes = view.Nodes();
   std::map<int, const DryRun::Command*> in_run;
   for (const DryRun::Command& node : nodes) in_run[node.launch] = view.run ? &node : nullptr;
-  Json launches = Json::array();
+  JsonArray launches;
   for (int launch = 0; launch < std::ssize(view.catalog.launches()); ++launch) {
     launches.push_back(LaunchJson(view, launch, in_run[launch]));
   }
-  Json json = SummaryJson(view);
+  JsonObject json = SummaryJson(view);
   json["launches"] = std::move(launches);
-  return Text(json);
+  return Indented(json);
 }
 
 }  // namespace hvm::cli

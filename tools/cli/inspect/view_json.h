@@ -6,10 +6,10 @@
 
 namespace hvm::cli {
 
-Json TensorJson(const schema::TensorSpec& spec);
+JsonObject TensorJson(const schema::TensorSpec& spec);
 // All but the launches.
-Json SummaryJson(const View& view);
+JsonObject SummaryJson(const View& view);
 // `command` is its part in the run, or null.
-Json LaunchJson(const View& view, int launch, const DryRun::Command* command);
+JsonObject LaunchJson(const View& view, int launch, const DryRun::Command* command);
 
 }  // namespace hvm::cli
