@@ -1,7 +1,12 @@
 """Files that the releases wrote, and the models that they were compiled from.
 
 They must never be compiled again. Each compiler had its CPU features cut down to x86_64, so that
-any such machine runs them. Commit 23d9385 wrote these:
+any such machine runs them. Commit 822dc77 wrote these:
+
+    hidet-vm compile convnet.onnx -o convnet2.hvm --dtype f16 --target cpu,sm_90a
+    hidet-vm compile llama -o llama2.hvm --target cpu
+
+Commit 23d9385 wrote the same without details, and without the decoder's tokenizer:
 
     hidet-vm compile convnet.onnx -o convnet.hvm --dtype f16 --target cpu,sm_90a
     hidet-vm compile llama -o llama.hvm --target cpu
@@ -19,13 +24,20 @@ from pathlib import Path
 import onnx
 import onnx.parser
 import pytest
+from tokenizers import Tokenizer, decoders, models
 
 from command_line import write_model
 from tests.support import tiny_checkpoints as tiny
 
 FOLDER = Path(__file__).with_name("released")
-CONVNET = FOLDER / "convnet.hvm"
-LLAMA = FOLDER / "llama.hvm"
+CONVNET = FOLDER / "convnet2.hvm"
+LLAMA = FOLDER / "llama2.hvm"
+# The decoder's tokens. The last is a control token that is not flagged special.
+TOKENS = [*"</>: acdefghilmnoprstuwy.!?,", "<s>", "</s>", "<unk>", "<call>"]
+TEMPLATE = (
+    "{% for m in messages %}<s>{{ m.role }}:{{ m.content }}"
+    "{{ '<call>' if m.tool_calls }}</s>{% endfor %}"
+)
 DENSE_WEIGHTS = {"w": tiny.weight("w", (128, 64)), "v": tiny.weight("v", (64, 64))}
 
 
@@ -68,7 +80,14 @@ def write_llama(folder="llama"):
     shapes = {f"model.layers.0.{name}.weight": shape for name, shape in layer.items()}
     shapes |= {"model.embed_tokens.weight": (32, 32), "model.norm.weight": (32,)}
     shapes["lm_head.weight"] = (32, 32)
-    return tiny.write(Path(folder), config | {"max_position_embeddings": 64}, shapes)
+    written = tiny.write(Path(folder), config | {"max_position_embeddings": 64}, shapes)
+    tokenizer = Tokenizer(models.BPE({token: i for i, token in enumerate(TOKENS)}, []))
+    tokenizer.decoder = decoders.Fuse()
+    tokenizer.add_special_tokens(TOKENS[-4:-1])
+    tokenizer.add_tokens(TOKENS[-1:])
+    tokenizer.save(f"{folder}/tokenizer.json")
+    Path(folder, "chat_template.jinja").write_text(TEMPLATE)
+    return written
 
 
 def write_custom(path="custom.onnx"):

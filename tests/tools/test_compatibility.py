@@ -81,7 +81,7 @@ def test_the_released_json_keys(hvm):
     steps = ("--max-tokens=2", "--seconds=0", "--prompt-tokens=4")
     commands = {
         "inspect": ("inspect", FOLDER / "custom.hvm"),
-        "inspect (a first release's file)": ("inspect", CONVNET),
+        "inspect (a first release's file)": ("inspect", FOLDER / "convnet.hvm"),
         "inspect (a decoder)": ("inspect", LLAMA),
         "run (a decoder)": ("run", LLAMA, "--prompt-ids=3,1", "--max-tokens=2", "--logits"),
         "bench": ("bench", *on_cpu, "--seconds=0", "--profile"),
@@ -129,7 +129,9 @@ def test_a_released_file_that_multiplies(hvm, target, name, layers, tolerance):
 
 # The fake could run their kernels only with the headers of their day.
 @pytest.mark.usefixtures("fake_target")
-@pytest.mark.parametrize("name", ["convnet.hvm", "custom.hvm", "int4.hvm", "gemm.hvm"])
+@pytest.mark.parametrize(
+    "name", ["convnet.hvm", "convnet2.hvm", "custom.hvm", "int4.hvm", "gemm.hvm"]
+)
 def test_a_released_gpu_program_loads(hvm, name):
     hvm.ok("verify", FOLDER / name, "--device=cuda")
 

@@ -8,7 +8,6 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "schema/base/status.h"
-#include "tools/cli/inspect/recover.h"
 #include "tools/cli/printable.h"
 
 namespace hvm::cli {
@@ -20,6 +19,20 @@ bool IsOrderOf(const std::vector<int32_t>& order, const schema::TensorSpec& tens
   std::vector<int32_t> axes(tensor.shape.size());
   std::iota(axes.begin(), axes.end(), 0);
   return std::ranges::is_permutation(order, axes);
+}
+
+// As in {"const f16* in0", "f16* out1", "Index size2"}: the fields of the source's problem struct,
+// which are the kernel's parameters in order.
+std::vector<std::string> ParameterDeclarations(const std::string& source) {
+  const size_t start = std::min(source.find("struct Problem {"), source.size());
+  const std::vector<std::string> lines =
+      absl::StrSplit(source.substr(start, source.find("HVM_INLINE", start) - start), '\n');
+  std::vector<std::string> declarations;
+  for (const std::string& line : lines) {
+    if (!line.starts_with("  ") || !line.ends_with(';') || line.find('=') != line.npos) continue;
+    declarations.push_back(line.substr(2, line.size() - 3));
+  }
+  return declarations;
 }
 
 }  // namespace
@@ -39,15 +52,8 @@ absl::StatusOr<Catalog> Catalog::Read(const schema::Container& file,
   const std::vector<schema::Asset>& assets = file.manifest().assets;
   const auto details =
       std::ranges::find(assets, schema::kDetailsAssetPrefix + program.target, &schema::Asset::name);
-  if (details != assets.end()) {
-    HVM_RETURN_IF_ERROR(catalog.ReadDetails(details->data));
-  } else {
-    HVM_ASSIGN_OR_RETURN(const std::string graph, read(program.graph));
-    const Recovery recovery(graph);
-    for (LaunchFacts& launch : catalog.launches_) {
-      recovery.Complete(launch, catalog.sources_[launch.kernel]);
-    }
-  }
+  catalog.has_details_ = details != assets.end();
+  if (catalog.has_details_) HVM_RETURN_IF_ERROR(catalog.ReadDetails(details->data));
   catalog.FindGroups();
   return catalog;
 }

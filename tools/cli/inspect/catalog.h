@@ -23,8 +23,9 @@ class Catalog {
   const schema::Container& file() const { return *file_; }
   const schema::Program& program() const { return *program_; }
 
-  // The program's, with a placement for every output. Where the file has none, they are worked out
-  // from the kernel's source and the graph's text, and an order that is not to be found is empty.
+  bool has_details() const { return has_details_; }
+
+  // The program's. If the file has details, each has a placement for every output.
   const std::vector<LaunchFacts>& launches() const { return launches_; }
   const schema::Kernel& kernel_of(int launch) const {
     return program_->kernels[launches_[launch].kernel];
@@ -51,6 +52,7 @@ class Catalog {
 
   const schema::Container* file_ = nullptr;
   const schema::Program* program_ = nullptr;
+  bool has_details_ = false;
   std::vector<LaunchFacts> launches_;
   std::vector<std::string> sources_;
   std::map<std::string, std::string> headers_;

@@ -38,7 +38,7 @@ std::vector<int64_t> View::OutputsOf(const DryRun::Command& node) const {
   const LaunchFacts& launch = catalog.launches()[node.launch];
   const std::vector<schema::TensorSpec>& outputs = signature().outputs;
   std::vector<int64_t> places;
-  for (size_t i = 0; i < launch.outputs.size(); ++i) {
+  for (size_t i = 0; i < launch.placements.size(); ++i) {
     const int32_t argument = launch.placements[i].argument;
     if (argument < 0) continue;
     if (argument < std::ssize(node.arguments)) {

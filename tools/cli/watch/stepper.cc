@@ -50,6 +50,11 @@ absl::Status Stepper::Run(const vm::WatchedRegion& watched) {
 }
 
 absl::Status Stepper::BeginRun(const vm::WatchedRegion& watched) {
+  if (!catalog_.has_details()) {
+    return absl::FailedPreconditionError(
+        absl::StrCat(catalog_.file().path(),
+                     " does not say where its launches leave their outputs; compile it again"));
+  }
   ++run_;
   std::vector<std::optional<Array>> inputs(watched.inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -74,10 +79,9 @@ absl::Status Stepper::ReadOutputs(Stop& stop) const {
     HVM_ASSIGN_OR_RETURN(array.bytes,
                          Download(stop.watched, stop.arguments[argument], stop.bytes[argument]));
     const auto shape = ShapeOf(launch.outputs[i], sizes, array.size());
-    const bool is_known = shape && order.size() == shape->size();
-    array.shape = is_known ? *shape : std::vector{array.size()};
-    if (is_known) ToRowMajor(array, order);
-    stop.outputs.push_back({i, static_cast<size_t>(argument), std::move(array), !is_known});
+    array.shape = shape.value_or(std::vector{array.size()});
+    if (shape) ToRowMajor(array, order);
+    stop.outputs.push_back({i, static_cast<size_t>(argument), std::move(array), !shape});
   }
   return absl::OkStatus();
 }

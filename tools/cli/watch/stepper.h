@@ -18,7 +18,7 @@ struct Written {
   size_t output = 0;  // An index into the launch's outputs.
   size_t argument = 0;
   // Row-major, however it is stored. It is flat, and as it is stored, if the file does not tell its
-  // order or its shape.
+  // shape.
   Array array;
   bool is_flattened = false;
 };
