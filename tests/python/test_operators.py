@@ -1,12 +1,15 @@
 """The operators whose translation we replace, against eager mode. Each group is one graph."""
 
 import math
+import subprocess
+import sys
 
 import pytest
 import torch
 import torch.nn.functional as F
 from torch.testing import assert_close
 
+from command_line import ROOT
 from hidet_vm import FallbackWarning
 
 
@@ -51,6 +54,58 @@ def test_it_matches(function, device):
     assert_close(actual, function(x, special), equal_nan=True)
 
 
+def test_division_and_tails_are_exact(device):
+    def function(x, whole):
+        big = whole * (2**40 + 1)
+        quotients = big // 3, big.div(-3, rounding_mode="trunc"), big % -7
+        return (
+            torch.stack([x // 0.1, x % 0.1, 7 % x, x.erfc()]),
+            x.signbit(),
+            torch.stack(quotients),
+        )
+
+    x = torch.tensor([7, -7, 5, 1, 1.5, 9, 0.3, -0.0], device=device)
+    inputs = x, torch.arange(-4, 4, device=device)
+    actual = torch.compile(function, backend="hidet_vm", fullgraph=True)(*inputs)
+    assert_close(actual[0], function(*inputs)[0], rtol=1e-5, atol=0, equal_nan=True)
+    assert_close(actual[1:], function(*inputs)[1:], rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "bilinear", "bicubic"])
+def test_interpolation_by_any_scale(device, mode):
+    def function(x):
+        settings = [{"scale_factor": scale} for scale in (1.05, 2.1, 0.7, 2)] + [{"size": (82, 7)}]
+        if mode != "nearest":
+            settings += [{"scale_factor": 1.3, key: True} for key in ("align_corners", "antialias")]
+        return [F.interpolate(x, mode=mode, **each) for each in settings]
+
+    x = torch.randn(1, 2, 20, 30, device=device)
+    actual = torch.compile(function, backend="hidet_vm", fullgraph=True)(x)
+    assert_close(actual, function(x), rtol=0, atol=1e-4)
+
+
+def test_interpolation_of_sizes_that_vary(device, builds):
+    def function(x):
+        aligned = F.interpolate(x, scale_factor=1.5, mode="linear", align_corners=True)
+        return aligned, F.interpolate(x, scale_factor=3), F.interpolate(x, size=x.size(2) + 3)
+
+    fast = torch.compile(function, backend="hidet_vm", dynamic=True)
+    for length in (7, 38):
+        x = torch.randn(2, 3, length, device=device)
+        assert_close(fast(x), function(x), rtol=0, atol=1e-4)
+    assert len(builds) == 1
+
+
+@pytest.mark.parametrize(("mode", "scale"), [("bilinear", (1.05, 1.5)), ("nearest", 2.1)])
+def test_a_scale_that_some_eager_kernels_ignore_is_left_to_them(device, mode, scale):
+    def function(x):
+        return F.interpolate(x, scale_factor=scale, mode=mode)
+
+    x = torch.randn(1, 2, 8, 8, device=device)
+    with pytest.warns(FallbackWarning, match="kernels differ"):
+        assert_close(torch.compile(function, backend="hidet_vm")(x), function(x))
+
+
 def test_numbers_keep_their_digits_in_f64(device):
     def function(x):
         filled = x.masked_fill(x < 0, 0.7).clamp(max=0.9)
@@ -70,3 +125,12 @@ def test_an_argument_with_no_translation_is_left_to_pytorch():
     inputs = torch.randn(4, 6), torch.randint(4, (4, 6))
     with pytest.warns(FallbackWarning, match="divisor_override|mean"):
         assert_close(torch.compile(function, backend="hidet_vm")(*inputs), function(*inputs))
+
+
+def test_some_of_pytorchs_own_samples(device):
+    """In a process of its own, since importing them freezes PyTorch's settings."""
+    names = r"^(div\.floor_rounding|erfc|amax|index_put|nn\.functional\.avg_pool2d)$"
+    command = ["-m", "bench.accuracy.check_operators", names, f"--device={device}", "--samples=3"]
+    done = subprocess.run([sys.executable, *command], cwd=ROOT, capture_output=True, text=True)
+    summary = "0 of 5 operators differ; 0 ran partly in PyTorch\n"
+    assert (done.returncode, done.stdout) == (0, summary), done.stderr

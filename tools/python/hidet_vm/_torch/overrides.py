@@ -14,7 +14,7 @@ import onnxscript
 import torch
 from onnxscript import opset23 as op
 
-from hidet_vm._torch import private
+from hidet_vm._torch import formulas, interpolation, private
 
 aten = torch.ops.aten
 Value = Any  # An ONNX value, which the operators of `op` record as they are called.
@@ -56,48 +56,11 @@ def _position(find: Any, x: torch.Tensor, dim: int | None = None, keepdim: bool 
     return find(x.reshape(-1), 0).reshape([1] * x.dim() if keepdim else [])
 
 
-def _sign(x: torch.Tensor) -> Any:
-    return (x > 0).to(x.dtype) - (x < 0).to(x.dtype) if x.is_floating_point() else NotImplemented
-
-
-def _atan2(y: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
-    def is_negative(t: torch.Tensor) -> torch.Tensor:  # As -0.0 is.
-        return (t < 0) | (t.reciprocal() < 0)
-
-    slope = torch.where((x == 0) & (y == 0), 0.0, y / x)
-    slope = torch.where(x.isinf() & y.isinf(), x.sign() * y.sign(), slope)
-    angle = slope.atan()
-    opposite = torch.where(is_negative(y), angle - math.pi, angle + math.pi)
-    return torch.where(is_negative(x), opposite, angle)
-
-
 def _einsum(equation: str, operands: Sequence[torch.Tensor], **path: Any) -> Any:
     """Of one operand, the result may be a view."""
     if len(operands) > 1:
         return NotImplemented
     return private.decompose(aten.einsum.default, equation, operands, **path)
-
-
-def _may_exceed_f16(number: Any) -> bool:
-    if not isinstance(number, int | float):
-        return isinstance(number, torch.SymInt | torch.SymFloat)
-    limits = torch.finfo(torch.float16)
-    return number != 0 and math.isfinite(number) and not limits.tiny <= abs(number) <= limits.max
-
-
-def _arithmetic(operator: Any, x: Any, y: Any, **alpha: Any) -> Any:
-    """ONNX rounds a number to the tensor's type, and has no sum of bools."""
-    if not isinstance(x, torch.Tensor):
-        return NotImplemented
-    if x.dtype == torch.float16 and _may_exceed_f16(y):
-        return operator(x.float(), y, **alpha).half()
-    if (
-        operator is aten.add.Tensor
-        and not alpha
-        and x.dtype == getattr(y, "dtype", 0) == torch.bool
-    ):
-        return x | y
-    return NotImplemented
 
 
 def _copy(destination: Value, source: Value, non_blocking: bool = False) -> Value:
@@ -151,27 +114,21 @@ DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {
     aten.split_with_sizes.default: _split_with_sizes,
     aten.unbind.int: _unbind,
     # These would differ for some arguments.
-    aten.atan2.default: _atan2,
     aten.einsum.default: _einsum,
-    aten.log_sigmoid_forward.default: lambda x: (-torch.nn.functional.softplus(-x), x.new_empty(0)),
     aten.mean.dim: _mean,
-    aten.sign.default: _sign,
     **{each: functools.partial(_extreme, each) for each in (aten.amax.default, aten.amin.default)},
     **{
         each: functools.partial(_position, each)
         for each in (aten.argmax.default, aten.argmin.default)
     },
-    **{
-        each: functools.partial(_arithmetic, each)
-        for each in (aten.add.Tensor, aten.sub.Tensor, aten.mul.Tensor, aten.div.Tensor)
-    },
+    **formulas.DECOMPOSITIONS,
 }
 
 # PyTorch's own decompositions serve better than the translations of these.
 UNTRANSLATED = (
     *(aten.logaddexp.default, aten.logaddexp2.default, aten.log_sigmoid.default),
     *(aten.where.Scalar, aten.where.ScalarOther, aten.where.ScalarSelf),
-    aten.special_expm1.default,
+    *(aten.special_expm1.default, aten.special_erfcx.default),
     # These may return their argument, through which it can then be changed.
     aten.type_as.default,
     *(aten.atleast_1d.Sequence, aten.atleast_2d.Sequence, aten.atleast_3d.Sequence),
@@ -182,6 +139,7 @@ TRANSLATIONS: dict[Any, Callable[..., Any]] = {
     aten.expm1.default: _unary("Expm1"),
     aten.log1p.default: _unary("Log1p"),
     aten.scaled_dot_product_attention.default: _attention,
+    **interpolation.TRANSLATIONS,
 }
 
 
