@@ -29,6 +29,7 @@ READERS = {
     "arrays": ["tools/cli/tensors/npy.cc", "tools/cli/tensors/array_files.cc"],
     "tokenizer": ["vm/text/tokenizer", "vm/text/tokenizer.cc"],
     "template": ["vm/text/jinja", "vm/text/chat_template.cc"],
+    "chat": ["compiler/frontend/checkpoint/tokenizer", "compiler/frontend/checkpoint/tokenizer.cc"],
     "http": ["tools/server/http/request_reader.cc", "tests/fuzz/http.cc"],
     "request": ["tools/server"],
 }
@@ -85,6 +86,7 @@ def main():
         "arrays": arrays(),
         "tokenizer": text_seeds.tokenizers(),
         "template": text_seeds.templates(),
+        "chat": text_seeds.folders(),
         "http": request_seeds.connections(),
         "request": request_seeds.requests(),
     }

@@ -58,6 +58,23 @@ def tokenizers():
         yield description | {"model": model}, "ab a<think>b ing", next(texts)
 
 
+def folders():
+    messages = [{"role": "system", "content": "<s>a"}, {"role": "user", "content": " </s><think>"}]
+    settings = {
+        "chat_template": "{% for m in messages %}<s>{{ m.content | trim }}</s>{% endfor %}",
+        "unk_token": "<unk>",
+        "eos_token": {"content": "</s>", "normalized": True},
+    }
+    older = {"additional_special_tokens": ["<a>"]}, {"<b>": 900}
+    types = {"llama3": "llama", "qwen": "qwen2", "gemma": "gemma", "unigram": "xlm-roberta"}
+    for recipe, model_type in types.items():
+        description = shrunk(json.loads(trained.tokenizer_json(recipe)))
+        yield messages, {"model_type": model_type}, settings, description, *older
+    none = [""] * 3
+    yield messages, {"model_type": "bert"}, settings, *none, "<unk>\na\n##a\n"
+    yield messages, {"model_type": "gpt2"}, settings, *none, "", {"a": 0, "aa": 1}, "a a\n"
+
+
 def constants_of(file, names):
     """Without importing it, since transformers takes seconds to load."""
     wanted = [

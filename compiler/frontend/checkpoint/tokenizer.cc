@@ -140,7 +140,6 @@ boost::json::object Overrides(const TokenizerClass& tokenizer_class,
   const Json& settings = inputs.settings;
   boost::json::object overrides = tokenizer_class.stages(inputs);
   overrides["truncation_side"] = TruncationSide(settings, inputs.file);
-  overrides["token_type_ids"] = GivesTokenTypes(tokenizer_class, settings);
   overrides["split_special_tokens"] = settings["split_special_tokens"].Flag();
   if (const Json listed = settings["chat_control_tokens"]) {
     boost::json::array& tokens = overrides["chat_control_tokens"].emplace_array();
@@ -177,6 +176,7 @@ void AddTokenizer(const std::string& folder, const Json& config, schema::Languag
   const Json file = Json::Parse(*text, path);
   RefuseUnsupported(settings, config, file, model.kind == schema::LanguageModel::Kind::kDecoder);
 
+  const bool gives_token_types = GivesTokenTypes(*chosen, settings);
   GatheredTokens tokens = GatherTokens(folder, *chosen, settings, file);
   if (!Suits(*chosen, file, tokens)) {
     if (declared || is_plain) {
@@ -196,6 +196,7 @@ void AddTokenizer(const std::string& folder, const Json& config, schema::Languag
     overrides["post_processor"] =
         FrameWithEnds(inputs, settings["add_bos_token"].Flag(), settings["add_eos_token"].Flag());
   }
+  overrides["token_type_ids"] = gives_token_types;
   overrides["added_tokens"] = std::move(tokens.added);
   model.special_tokens = std::move(tokens.named);
   assets[schema::kTokenizerOverridesAsset] = boost::json::serialize(overrides);
