@@ -40,11 +40,14 @@ class Replica:
             response.raise_for_status()
 
     async def __call__(self, request: Request) -> StreamingResponse:
+        sent = {k: v for k, v in request.headers.items() if k not in HOP_HEADERS}
+        if request.client:  # Without keys, only requests from one address share cached prompts.
+            sent["x-forwarded-for"] = f"{sent.get('x-forwarded-for', '')},{request.client.host}"
         response = await self.session.request(
             request.method,
             request.url.path,
             data=await request.body(),
-            headers={k: v for k, v in request.headers.items() if k not in HOP_HEADERS},
+            headers=sent,
         )
 
         async def body() -> AsyncIterator[bytes]:

@@ -492,6 +492,10 @@ HVM_API void hvm_encoder_free(hvm_encoder* encoder);
 // As hvm_executor_set_canceller.
 HVM_API hvm_error* hvm_encoder_set_canceller(hvm_encoder* encoder, const hvm_canceller* canceller);
 
+// As hvm_generator_encode, for the tokens that the model would read of one passage.
+HVM_API hvm_error* hvm_encoder_encode(hvm_encoder* encoder, const hvm_passage* passage,
+                                      int32_t* tokens, size_t capacity, size_t* count);
+
 // Batches the passages, and gives two host tensors: "embedding" or "scores", f32[count, N], and
 // "lengths", i32[count], the tokens of each that were read.
 HVM_API hvm_error* hvm_encoder_run(hvm_encoder* encoder, const hvm_passage* passages, size_t count,

@@ -107,6 +107,11 @@ inline hvm_request ViewPrompt(const Request& request) {
   return raw;
 }
 
+inline hvm_passage View(const Passage& passage) {
+  return {sizeof(hvm_passage),   View(passage.text),    View(passage.pair),
+          passage.tokens.data(), passage.tokens.size(), passage.truncate ? 1 : 0};
+}
+
 // Calls `write(data, capacity, &size)`, and again with more room if `guess` was too little.
 template <typename List, typename Write>
 List Collect(size_t guess, const Write& write) {
@@ -288,13 +293,17 @@ class Encoder {
     detail::Check(hvm_encoder_set_canceller(handle(), canceller ? canceller->handle() : nullptr));
   }
 
+  // The tokens that the model would read.
+  std::vector<int32_t> Encode(const Passage& passage) const {
+    const hvm_passage raw = detail::View(passage);
+    return detail::Collect<std::vector<int32_t>>(
+        512, [&](auto... room) { return hvm_encoder_encode(handle(), &raw, room...); });
+  }
+
   // "embedding" or "scores", then "lengths".
   Tensors Run(const std::vector<Passage>& passages) {
     std::vector<hvm_passage> raw;
-    for (const Passage& passage : passages) {
-      raw.push_back({sizeof(hvm_passage), detail::View(passage.text), detail::View(passage.pair),
-                     passage.tokens.data(), passage.tokens.size(), passage.truncate ? 1 : 0});
-    }
+    for (const Passage& passage : passages) raw.push_back(detail::View(passage));
     hvm_tensors* outputs = nullptr;
     detail::Check(hvm_encoder_run(handle_.get(), raw.data(), raw.size(), &outputs));
     return Tensors(outputs);

@@ -90,6 +90,17 @@ class Handler {
   std::string objection_;
 };
 
+// Boost calls both of these a syntax error, in text that looks right.
+std::string Explain(boost::system::error_code error, std::string_view text, size_t read) {
+  constexpr size_t kEscape = 6;  // As in \ud83d.
+  if (error != boost::json::error::syntax) return error.message();
+  if (read < text.size() && static_cast<uint8_t>(text[read]) >= 0x80) {
+    return "a stray character, or bytes that are not UTF-8";
+  }
+  const std::string_view last = text.substr(read - std::min(read, kEscape), 3);
+  return last == "\\ud" || last == "\\uD" ? "half of a surrogate pair" : error.message();
+}
+
 std::string LineAndColumnAfter(std::string_view read) {
   return absl::StrCat("line ", std::ranges::count(read, '\n') + 1, ", column ",
                       read.size() - (read.rfind('\n') + 1) + 1);
@@ -114,7 +125,7 @@ absl::Status ReadJsonEvents(std::string_view text, std::string_view what, const 
   if (error == boost::json::error::too_deep) {
     reason = absl::StrCat("is nested too deeply: its JSON has more than ", limits.depth, " levels");
   } else if (reason.empty()) {
-    reason = absl::StrCat("is not valid JSON: ", error.message(), " at ",
+    reason = absl::StrCat("is not valid JSON: ", Explain(error, text, read), " at ",
                           LineAndColumnAfter(text.substr(0, read)));
   }
   return absl::InvalidArgumentError(absl::StrCat(std::string(what), " ", reason));

@@ -2,11 +2,11 @@
 // request goes through the router to real generators and executors, with no socket.
 #include <condition_variable>
 #include <mutex>
-#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "schema/base/json.h"
 #include "tests/fuzz/mutator.h"
 #include "tests/fuzz/stand_ins.h"
 #include "tests/fuzz/target.h"
@@ -86,15 +86,16 @@ class Client final : public server::Exchange {
 };
 
 server::Router& TheRouter() {
-  static const server::Options kOptions = {.files = WriteStandIns(ScratchFolder()),
-                                           .api_key = "key",
-                                           .max_queue = 6,
-                                           .threads = 1,
-                                           // Few enough pages that requests must share them.
-                                           .kv_cache = {{"", 1024}},
-                                           .max_sequences = 4};
+  static const server::Options kOptions = {
+      .files = WriteStandIns(ScratchFolder()),
+      .access = {.keys = {"key"}, .hosts = {"a"}, .origins = {"http://b"}},
+      .max_queue = 6,
+      .threads = 1,
+      // Few enough pages that requests must share them.
+      .kv_cache = {{"", 1024}},
+      .max_sequences = 4};
   static server::Catalog catalog(kOptions);
-  static server::Router router(catalog, kOptions);
+  static server::Router router(catalog, kOptions, /*is_loopback=*/true);
   return router;
 }
 
@@ -111,15 +112,17 @@ HttpRequest RequestOf(const std::vector<std::string>& parts) {
   return request;
 }
 
+bool IsJson(absl::string_view text) { return ParseJsonText({text.data(), text.size()}, "").ok(); }
+
 void Examine(const HttpRequest& request, const HttpResponse& response) {
   Require(response.status < Status::kInternalError);
   // The elements of tensors may be NaN, which JSON lacks.
   if (response.status == Status::kOk && request.path.find("infer") != std::string::npos) return;
-  if (response.content_type == "application/json") Require(nlohmann::json::accept(response.body));
+  if (response.content_type == "application/json") Require(IsJson(response.body));
   if (response.content_type != "text/event-stream") return;
   for (absl::string_view event : absl::StrSplit(response.body, "\n\n", absl::SkipEmpty())) {
     Require(absl::ConsumePrefix(&event, "data: "));
-    Require(event == "[DONE]" || nlohmann::json::accept(event));
+    Require(event == "[DONE]" || IsJson(event));
   }
 }
 
@@ -136,6 +139,7 @@ bool Read(std::string_view input) {
     router.Handle(client);
     response = client->Await();
   }
+  router.CommonHeaders(request);
   router.Record(request, response ? response->status : Status::kClientLeft, "");
   Require(!router.ShouldStop() && !router.failure());
   if (response) Examine(request, *response);

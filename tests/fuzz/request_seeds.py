@@ -9,13 +9,14 @@ CHAT, TEXT = "POST /v1/chat/completions", "POST /v1/completions"
 SPEECH = "Hé, 東京! END"
 CALLS = {
     "qwen": 'So.\n<tool_call>\n{"name": "time", "arguments": {"a": "}"}}\n</tool_call><tool',
-    "llama3": '<|python_tag|>{"name": "time", "parameters": "{}"}; {"name": "weather"}',
+    "llama3": '<think></think><|python_tag|>{"name": "time", "parameters": "{}"};{"name":"weather"}',
 }
 SETTINGS = [
     {},
     {"stream": True, "stream_options": {"include_usage": True}, "n": 2, "return_token_ids": True},
     {"temperature": 0.5, "top_p": 0.9, "top_k": 4, "min_p": 0.1, "seed": 1, "stop": ["END", "京"]},
     {"repetition_penalty": 1.5, "presence_penalty": 1, "frequency_penalty": -1, "logit_bias": {}},
+    {"logit_bias": {"7": -1}, "min_tokens": 1, "stop_token_ids": [33], "cache_salt": "a"},
     {"max_tokens": 20, "ignore_eos": True, "skip_special_tokens": False, "stream": True},
 ]
 DATATYPES = {"bool": "BOOL", "f16": "FP16", "bf16": "BF16", "f32": "FP32", "f64": "FP64"} | {
@@ -41,7 +42,7 @@ def completions():
 
 
 def passages():
-    for texts in ("é", ["a", "b c" * 30], [1, 2], [[1], [2]] * 3):
+    for texts in ("é", ["a", "b c" * 30], [257, 2, 256], [[257, 256], [257, 1, 256]] * 3):
         yield "POST /v1/embeddings", {"input": texts, "truncate": True, "dimensions": 2}
     yield "POST /v1/embeddings", {"model": "embed", "input": "a", "encoding_format": "base64"}
     documents = {"documents": ["a", {"text": "b"}], "top_n": 1, "return_documents": True}
@@ -71,6 +72,8 @@ def requests():
     yield from (*completions(), *passages(), *inferences())
     for path in ("", "health", "metrics", "v1/models", "v1/models/%71wen", "v2", "v2/models/embed"):
         yield f"GET /{path}", "", "authorization: Bearer key\ncontent-encoding: identity"
+    yield "GET /v2", "", "host: [::1]:80\norigin: http://b\nx-api-key: key"
+    yield "OPTIONS /v2", "", "host: a\norigin: http://b\naccess-control-request-method: GET"
     yield ("HEAD /v2/models/loop/ready",)
 
 

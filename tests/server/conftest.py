@@ -15,6 +15,12 @@ GRAPHS = {
         rows = Gather(table, index)
         total = ReduceSum<keepdims = 0>(table)
     }""",
+    "spin": """spin (int64 trips, float[1] x) => (float[1] y) {
+        y = Loop<body = body (int64 i, bool go, float[1] a) => (bool again, float[1] b) {
+            again = Identity(go)
+            b = Cos(a)
+        }>(trips, "", x)
+    }""",
     "echo": "echo ({}) => ({}) {{ {} }}".format(
         ", ".join(f"{name}[n] in_{name}" for name in TYPES.split()),
         ", ".join(f"{name}[n] out_{name}" for name in TYPES.split()),

@@ -17,6 +17,7 @@ from tokenizers import Tokenizer, processors
 from tests.support import synthetic_tokenizer
 from tests.support import tiny_checkpoints as tiny
 
+EXACT = '{"id": 123456789012345678901234567890, "x": 1.10}'
 SCRIPTS = {
     "greeting": "Héllo, wörld! 東京 is 🍞 & <b>bold</b>\n<img src=x onerror='alert(1)'> END",
     "qwen": (
@@ -24,6 +25,12 @@ SCRIPTS = {
         '</tool_call>\n<tool_call>\n{"name": "time", "arguments": {}}\n</tool_call>'
     ),
     "llama3": '{"name": "weather", "parameters": {"city": "Zürich"}}',
+    "reason": (
+        '<think>\nOr <tool_call>{"name": "time"}</tool_call>?\n</think>\n\nNo.\n<tool_call>\n'
+        f'{{"name": "weather", "arguments": {EXACT}}}\n</tool_call>'
+    ),
+    # What follows a <think> that is not in the text.
+    "opened": 'Hm <tool_call>{"name": "time"}</tool_call></think>Fine.',
 }
 CUES = {name: f"<{name}>" for name in SCRIPTS}
 CONTEXT = 4096
@@ -62,12 +69,17 @@ for script, spoken in SCRIPTS.items():
 ADDED = {"<s>": True, "</s>": True, "<|python_tag|>": True} | dict.fromkeys(CUES.values(), False)
 IDS = {token: 256 + i for i, token in enumerate([*WORDS, *ADDED])}
 BOS, END = IDS["<s>"], IDS["</s>"]
+# `special` is `qwen` with these two as well. It writes the second after the first.
+SPECIAL = {"<cue>": 256 + len(IDS), "<think>": 257 + len(IDS)}
 
 
-def tokenizer():
+def tokenizer(name=None):
     made = Tokenizer.from_str(synthetic_tokenizer.describe(WORDS, ADDED))
+    made.add_special_tokens(list(SPECIAL) if name == "special" else [])
     made.post_processor = processors.TemplateProcessing(
-        "<s> $A", "<s> $A </s> $B:1", [("<s>", BOS), ("</s>", END)]
+        "<s> $A </s>" if name == "framed" else "<s> $A",
+        "<s> $A </s> $B:1",
+        [("<s>", BOS), ("</s>", END)],
     )
     return made
 
@@ -75,7 +87,7 @@ def tokenizer():
 def real_template(family):
     """The family's own, and then any `cue` that the request's chat_template_kwargs has."""
     trl = Path(importlib.util.find_spec("trl").origin).parent
-    file = {"qwen": "qwen3.jinja", "llama3": "llama3_1.jinja"}[family]
+    file = "llama3_1.jinja" if family == "llama3" else "qwen3.jinja"
     return (trl / "chat_templates" / file).read_text() + "{{ cue | default('') }}"
 
 
@@ -100,6 +112,7 @@ def reciting_weights():
         opening = ["<|python_tag|>"] if name == "llama3" else []
         chain = [IDS[token] for token in (CUES[name], *opening, *pieces, "</s>")]
         successors |= itertools.pairwise(chain)
+    successors |= itertools.pairwise([*SPECIAL.values(), IDS[PIECES["opened"][0]]])
     codes = np.random.RandomState(0).choice(np.float32([-1, 1]), (VOCABULARY, WIDTH))
     weights = decoder_weights()
     for name in ("self_attn.o_proj", "mlp.down_proj"):
@@ -114,10 +127,10 @@ def reciting_weights():
 def write(folder, name):
     """Returns the flags that compile it."""
     folder.mkdir()
-    tokenizer().save(str(folder / "tokenizer.json"))
+    tokenizer(name).save(str(folder / "tokenizer.json"))
     settings = {"bos_token": "<s>", "eos_token": "</s>"}
-    if name in ("embed", "rerank"):
-        kind = "BertModel" if name == "embed" else "BertForSequenceClassification"
+    if name in ("embed", "framed", "rerank"):
+        kind = "BertModel" if name != "rerank" else "BertForSequenceClassification"
         config = {"model_type": "bert", "architectures": [kind], "id2label": {"0": "relevant"}}
         config["max_position_embeddings"] = ENCODER_CONTEXT
     else:

@@ -2,6 +2,7 @@
 
 import re
 
+import wire
 from browser import Browser
 from served_models import SCRIPTS
 
@@ -53,6 +54,7 @@ def test_a_chat_streams_as_text_with_its_speed(start, model, tmp_path):
         assert texts(browser, "assistant") == [SCRIPTS["greeting"]] * 2
         assert browser.evaluate("log.querySelectorAll('b, i, img').length") == 0
         assert re.search(r"\d+ tokens · first after \d+ ms", texts(browser, "speed")[0])
+        wire.wait_until(lambda: server.log.read_text().count("prompt_tokens=") == 2)
         first, second = map(int, re.findall(r"prompt_tokens=(\d+)", server.log.read_text()))
         assert second > first + len(SCRIPTS["greeting"])
 

@@ -115,6 +115,17 @@ def test_a_chats_log_probabilities_spell_its_bytes(client):
     assert [e.bytes for part in parts if part for e in part.content] == [e.bytes for e in entries]
 
 
+@pytest.mark.parametrize("n", [1, 2, 8])
+def test_the_stream_helper_gets_each_token_of_each_choice_once(client, n):
+    fields = {"model": "qwen", "messages": HELLO, "n": n, "logprobs": True}
+    with client.chat.completions.stream(**fields) as stream:
+        choices = stream.get_final_completion().choices
+    assert [choice.index for choice in choices] == list(range(n))
+    for choice in choices:
+        assert choice.message.content == GREETING
+        assert [bytes(entry.bytes) for entry in choice.logprobs.content] == PIECES["greeting"]
+
+
 def test_a_seed_repeats_each_of_n_choices(client):
     def draw(**fields):
         return [c.token_ids for c in noise(client, temperature=1.5, n=3, **fields).choices]

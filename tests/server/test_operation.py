@@ -14,9 +14,11 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import wire
 from command_line import ROOT, write_model
+from tests.support import serving_client
 from wire import ENDLESS
 
 TEXT = "/v1/completions"
+SPIN = "/v2/models/spin/infer"
 BRIEF = {"prompt": "a", "max_tokens": 2, "ignore_eos": True}
 
 
@@ -46,22 +48,22 @@ def test_the_key_guards_all_but_probes_and_the_page(start, model):
 
 
 def test_a_full_queue_answers_429_and_leavers_free_everything(start, model):
-    with start(model("noise"), "--max-queue=8", "--max-sequences=1") as server:
-        running = wire.begin(server, ENDLESS | {"stream": True})
+    with start(model("noise"), "--max-queue=2", "--max-sequences=1") as server:
+        running = wire.begin(server, ENDLESS | {"stream": True, "n": 2})
         wire.wait_until(lambda: server.metric("hvm_generated_tokens_total") > 0)
-        queued = wire.begin(server, ENDLESS)
-        wire.wait_until(lambda: server.metric("hvm_queue_requests") == 8)
+        queued = wire.begin(server, ENDLESS | {"n": 2})
+        wire.wait_until(lambda: server.metric("hvm_queue_requests") == 2)
         response = wire.send(server, "POST", TEXT, BRIEF)
         assert (response.status, response.getheader("Retry-After")) == (429, "1")
         assert "--max-queue" in json.loads(response.data)["error"]["message"]
-        assert "holds 8" in wire.post(server, TEXT, BRIEF | {"n": 9}, 400)["error"]["message"]
+        assert "holds 2" in wire.post(server, TEXT, BRIEF | {"n": 3}, 400)["error"]["message"]
         queued.close()
         running.close()
         wire.wait_until(lambda: is_idle(server))
         assert server.metric("hvm_generated_tokens_total") < 4 * ENDLESS["max_tokens"]
         assert server.metric(f'hvm_requests_total{{route="{TEXT}",status="499"') == 2
         for _ in range(20):  # An answered request has given back its places.
-            wire.post(server, TEXT, BRIEF | {"n": 8})
+            wire.post(server, TEXT, BRIEF | {"n": 2})
 
 
 def test_each_decoder_has_its_own_budget(start, model):
@@ -142,6 +144,7 @@ def test_metrics_count_and_the_log_has_one_line_without_the_prompt(start, model,
     log = server.log.read_text()
     assert re.findall(rf"Z 127.0.0.1 POST {TEXT} (\d+) ", log) == ["200", "200", "400"]
     assert log.count(" prompt_tokens=121 ") == log.count(" completion_tokens=5\n") == 2
+    assert log.count(" field=n\n") == 1
     assert "secret" not in log
 
 
@@ -174,6 +177,46 @@ def test_draining_ends_when_its_time_is_up_or_at_a_second_signal(
             server.process.send_signal(signal.SIGINT)
         assert server.process.wait(wire.PATIENCE) == 0
         assert "[DONE]" not in wire.read_all(stream)
+
+
+def spin(trips):
+    count = {"name": "trips", "datatype": "INT64", "shape": [], "data": [trips]}
+    return {"inputs": [count, {"name": "x", "datatype": "FP32", "shape": [1], "data": [0]}]}
+
+
+def begin_endless_run(server):
+    client = wire.begin(server, spin(10**12), SPIN)
+    wire.wait_until(lambda: server.metric("hvm_batches_total") == 1)
+    return client
+
+
+def test_a_run_stops_when_its_client_leaves(start, model):
+    with start(model("spin")) as server:
+        begin_endless_run(server).close()
+        assert wire.post(server, SPIN, spin(1))["outputs"][0]["data"] == [1]
+
+
+@pytest.mark.parametrize(("drain", "second_signal"), [(0, False), (999, True)])
+def test_the_end_of_draining_stops_a_run(start, model, drain, second_signal):
+    with start(model("spin"), f"--drain={drain}") as server, begin_endless_run(server):
+        server.process.terminate()
+        wire.wait_until(lambda: is_refused(server))
+        if second_signal:
+            server.process.terminate()
+        assert server.process.wait(wire.PATIENCE) == 0
+
+
+def test_a_log_that_nobody_reads_is_dropped_and_counted(program, model, tmp_path):
+    os.mkfifo(log := tmp_path / "log")
+    with (
+        os.fdopen(os.open(log, os.O_RDONLY | os.O_NONBLOCK), "rb"),
+        serving_client.serve(program, log, model("spin")) as server,
+    ):
+        request = f"GET /{'a' * 200} HTTP/1.1\r\n\r\n".encode()
+        for _ in range(20):
+            client = wire.send_bytes(server, request * 100 + b"GET / HTTP/1.0\r\n\r\n")
+            assert wire.read_all(client).count("HTTP/1.1 404") == 100
+        assert server.metric("hvm_log_lines_dropped_total") > 0
 
 
 def test_recompiling_its_file_does_not_disturb_it(start, hvm, tmp_path):

@@ -6,9 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import openai
 import pytest
+import tiktoken
+from langchain_openai import OpenAIEmbeddings
 
 import wire
-from served_models import BOS, ENCODER_CONTEXT
+from served_models import BOS, ENCODER_CONTEXT, END
 
 TEXTS = ["a short one", "Où est 東京? 🍞 This one is longer.", "x"]
 
@@ -37,6 +39,33 @@ def test_long_text_is_refused_unless_it_may_be_cut(client):
         client.embeddings.create(model="embed", input=["a", "a" * 50000])
     cut = client.embeddings.create(model="embed", input="a" * 99, extra_body={"truncate": True})
     assert cut.usage.prompt_tokens == ENCODER_CONTEXT
+
+
+def test_langchains_ids_are_refused_with_the_way_out(client, server, monkeypatch):
+    # OpenAI's own vocabulary would have to be downloaded.
+    ranks = {bytes([byte]): 255 - byte for byte in range(256)}
+    other = tiktoken.Encoding("other", pat_str=r"\s*\S+", mergeable_ranks=ranks, special_tokens={})
+    monkeypatch.setattr(tiktoken, "get_encoding", lambda _: other)
+    monkeypatch.setenv("LANGSMITH_TRACING", "false")
+    settings = {"model": "embed", "base_url": f"{server.url}/v1", "api_key": "unused"}
+    with pytest.raises(openai.BadRequestError, match="check_embedding_ctx_length=False"):
+        OpenAIEmbeddings(**settings).embed_documents(TEXTS)
+    got = OpenAIEmbeddings(**settings, check_embedding_ctx_length=False).embed_documents(TEXTS)
+    expected = vectors(client.embeddings.create(model="embed", input=TEXTS))
+    np.testing.assert_allclose(got, expected, atol=1e-5)
+
+
+def test_ids_need_both_ends_of_the_frame_and_keep_them_when_cut(start, model):
+    with start(model("framed")) as server:
+        for ids in ([BOS, 97], [97, END]):
+            error = wire.post(server, "/v1/embeddings", {"input": [[BOS, END], ids]}, 400)["error"]
+            assert error["param"] == "input[1]"
+            assert f"begin with {BOS} and end with {END}" in error["message"]
+        text, ids = (
+            wire.post(server, "/v1/embeddings", {"input": given, "truncate": True})
+            for given in ("a" * 99, [BOS, *b"a" * 99, END])
+        )
+        assert ids == text
 
 
 def test_documents_are_ranked_by_the_sigmoid_of_their_scores(server, hvm, model):

@@ -11,7 +11,7 @@ from openai.types.chat import ChatCompletion, ChatCompletionChunk
 import wire
 from command_line import DIGITS
 
-CLOSE = "Host: a\r\nConnection: close\r\n\r\n"
+CLOSE = "Host: localhost\r\nConnection: close\r\n\r\n"
 HEALTH = f"GET /health HTTP/1.1\r\n{CLOSE}"
 CHAT = {"model": "noise", "messages": [{"role": "user", "content": "a"}], "max_tokens": 2}
 
@@ -23,7 +23,7 @@ def statuses(server, text):
 
 
 def test_a_whole_address_and_empty_lines_before_a_request(server):
-    first = "GET http://a:1/health?b=/c HTTP/1.1\r\nHost: a\r\n\r\n"
+    first = "GET http://localhost:1/health?b=/c HTTP/1.1\r\nHost: localhost\r\n\r\n"
     assert statuses(server, f"\r\n{first}\r\n{HEALTH}") == [200, 200]
 
 
@@ -38,9 +38,9 @@ def test_a_whole_address_and_empty_lines_before_a_request(server):
 )
 def test_a_body_of_unknown_length_is_not_taken_for_a_request(server, version, codings):
     fields = "".join(f"Transfer-Encoding: {coding}\r\n" for coding in codings)
-    assert statuses(server, f"GET /health HTTP/{version}\r\nHost: a\r\n{fields}\r\n{HEALTH}") == [
-        400
-    ]
+    assert statuses(
+        server, f"GET /health HTTP/{version}\r\nHost: localhost\r\n{fields}\r\n{HEALTH}"
+    ) == [400]
 
 
 def test_an_old_client_gets_no_interim_response(server):
@@ -66,10 +66,10 @@ def test_a_chat_has_the_fields_that_openais_schema_requires(server):
 
     events = wire.send(server, "POST", "/v1/chat/completions", asked | {"stream": True}).data
     chunks = re.findall(rb"^data: ({.*)", events, re.M)
-    assert len(chunks) == 2
+    assert len(chunks) == 3
     for chunk in map(json.loads, chunks):
         ChatCompletionChunk.model_validate(chunk, strict=True)
-        assert chunk["choices"][0]["logprobs"]["refusal"] is None
+    assert json.loads(chunks[-1])["choices"][0]["logprobs"]["refusal"] is None
 
 
 def test_fields_and_parts_that_change_no_answer(server):

@@ -2,10 +2,12 @@
 
 import json
 import re
+import uuid
 
 import pytest
 
 import wire
+from served_models import BOS
 
 CHAT, TEXT = "/v1/chat/completions", "/v1/completions"
 EMBED, RERANK = "/v1/embeddings", "/v1/rerank"
@@ -46,7 +48,11 @@ BAD_CALL = {"role": "assistant", "tool_calls": [{"function": {"name": "f", "argu
         (CHAT, {"stop": ""}, "stop"),
         (CHAT, {"logprobs": True, "top_logprobs": 21}, "top_logprobs"),
         (CHAT, {"top_logprobs": 1}, "top_logprobs"),
-        (CHAT, {"logit_bias": {"1": 5}}, "logit_bias"),
+        (CHAT, {"logit_bias": {"a": 5}}, "logit_bias"),
+        (CHAT, {"logit_bias": {"1": 101}}, "logit_bias.1"),
+        (CHAT, {"min_tokens": 0.5}, "min_tokens"),
+        (CHAT, {"stop_token_ids": [-1]}, "stop_token_ids[0]"),
+        (CHAT, {"cache_salt": "a" * 1025}, "cache_salt"),
         (CHAT, {"response_format": {"type": "json_object"}}, "response_format"),
         (CHAT, {"tools": [TOOL], "tool_choice": "required"}, "tool_choice"),
         (CHAT, {"tools": [TOOL], "tool_choice": TOOL}, "tool_choice"),
@@ -71,7 +77,7 @@ BAD_CALL = {"role": "assistant", "tool_calls": [{"function": {"name": "f", "argu
         (TEXT, {"prompt": {}}, "prompt"),
         (TEXT, {"suffix": "b"}, "suffix"),
         (TEXT, {"best_of": 2}, "best_of"),
-        (TEXT, {"echo": True, "logprobs": 1}, "echo"),
+        (TEXT, {"max_tokens": 0}, "max_tokens"),
         (EMBED, {"input": []}, "input"),
         (EMBED, {"input": ["a"] * 2049}, "input"),
         (EMBED, {"dimensions": 8}, "dimensions"),
@@ -93,12 +99,12 @@ def test_a_bad_field_is_named(server, path, fields, param):
         (TEXT, b'{"prompt": "a"', "not valid JSON"),
         (TEXT, b'{"prompt": "\xff"}', "UTF-8"),
         (TEXT, b'{"prompt": "\\ud800"}', "surrogate"),
-        (TEXT, b'{"temperature": 1e999}', "overflow"),
+        (TEXT, b'{"temperature": 1e999}', "too large for a double"),
         (TEXT, b"[]", "give a JSON object"),
         (TEXT, b"[" * 100000, "nested too deeply"),
-        (TEXT, dict.fromkeys(range(2000)), "object of 2000 keys, but the limit is 1024"),
+        (TEXT, dict.fromkeys(range(2000)), "at most 1024 keys"),
         (TEXT, BASES[TEXT] | {"prompt": [1, 512], "stream": True}, "the model's ids are 0 to 511"),
-        (EMBED, BASES[EMBED] | {"input": [512]}, "the model's ids are 0 to 511"),
+        (EMBED, BASES[EMBED] | {"input": [BOS, 512]}, "the model's ids are 0 to 511"),
         (CHAT, BASES[CHAT] | {"messages": [BAD_CALL]}, "function.arguments` is not valid JSON"),
         (CHAT, {"model": "noise", "messages": [{"role": "tool", "content": ""}]}, "No tools here"),
     ],
@@ -133,6 +139,8 @@ def test_oversized_prompts_keep_no_small_request_behind_them(start, model):
         wire.post(server, TEXT, {"prompt": "a", "max_tokens": 1})
         for client in clients:
             assert "the prompt has 1000000 tokens" in wire.read_all(client)
+        wire.post(server, marker := f"/{uuid.uuid4()}", {}, 404)
+        wire.wait_until(lambda: marker in server.log.read_text())
         statuses = re.findall(rf"POST {TEXT} (\d+) ", server.log.read_text())[-len(clients) - 1 :]
         # In one queue, it could pass only those that the other three readers held.
         return statuses.index("200") < len(clients) - 3

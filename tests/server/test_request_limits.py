@@ -45,7 +45,7 @@ def test_an_oversized_text_or_document_is_refused_unread(capped):
         message = refusal(path, {key: "a " * 10**6})
         assert "the text has 2000000 bytes" in message
         assert "the limit is 1048576 bytes" in message
-    assert "8388609 JSON strings, lists and objects, but the limit is 8388608" in refusal(
+    assert "more than 8388608 JSON strings, lists and objects" in refusal(
         TEXT, b"[" + b"[]," * 2**23 + b"0]"
     )
 

@@ -89,6 +89,59 @@ def test_a_call_that_the_limit_cuts_is_content(client):
         assert (summary(choice), choice.finish_reason) == ((cut, []), "length")
 
 
+def cued(cue, model="qwen", **fields):
+    return request("qwen", model=model, extra_body={"chat_template_kwargs": {"cue": cue}}, **fields)
+
+
+def test_a_call_in_the_reasoning_is_no_call_and_numbers_stay_as_written(client):
+    for choice in answers(client, cued(CUES["reason"])):
+        message = choice.message
+        assert [call.function.arguments for call in message.tool_calls] == [models.EXACT]
+        assert message.content == "No."
+        assert message.reasoning == 'Or <tool_call>{"name": "time"}</tool_call>?'
+        assert message.reasoning_content == message.reasoning
+
+
+@pytest.mark.parametrize("opener", ["the template", "a special token"])
+def test_reasoning_whose_opening_tag_is_not_in_the_text(client, start, model, opener):
+    def check(client, fields):
+        for choice in answers(client, fields):
+            assert (summary(choice), choice.finish_reason) == (("Fine.", []), "stop")
+            assert choice.message.reasoning == SCRIPTS["opened"].split("</think>")[0]
+
+    if opener == "the template":
+        check(client, cued("<think>\n" + CUES["opened"]))
+        return
+    with start(model("special")) as server:
+        check(openai.OpenAI(base_url=f"{server.url}/v1", api_key="a"), cued("<cue>", "special"))
+
+
+def test_a_users_think_tag_opens_no_reasoning(client):
+    fields = request("qwen", messages=[{"role": "user", "content": "What is <think>"}])
+    for choice in answers(client, fields):
+        assert summary(choice) == EXPECTED["qwen"]
+
+
+def test_reasoning_that_the_limit_cuts_is_no_content(client):
+    answer = client.chat.completions.create(**cued(CUES["reason"], max_tokens=8))
+    message = answer.choices[0].message
+    assert (message.content, message.reasoning[:2]) == ("", "Or")
+    assert 0 < answer.usage.completion_tokens_details.reasoning_tokens <= 8
+
+
+@pytest.mark.parametrize("as_text", [True, False])
+def test_long_integers_reach_the_template_whole(client, as_text):
+    def length(number):
+        arguments = json.dumps({"id": number}) if as_text else {"id": number}
+        call = {"type": "function", "function": {"name": "time", "arguments": arguments}}
+        tool = {"type": "function", "function": {"name": "time", "parameters": {"const": number}}}
+        messages = [QUESTION, {"role": "assistant", "tool_calls": [call]}, QUESTION]
+        fields = request("qwen", messages=messages, tools=[tool], max_tokens=1)
+        return client.chat.completions.create(**fields).usage.prompt_tokens
+
+    assert length(10**50 + 1) - length(1) == 2 * 50
+
+
 def test_a_template_without_tools_refuses_them(client):
     with pytest.raises(openai.BadRequestError, match="`tools` is not supported by 'noise'"):
         client.chat.completions.create(model="noise", messages=[QUESTION], tools=TOOLS)

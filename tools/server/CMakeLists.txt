@@ -8,9 +8,13 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS chat.html)
 
 # Of the VM it needs only the public interface, which whatever links it must supply.
 hvm_library(hvm_server
-  SOURCES catalog.cc openai/choice.cc openai/completion_request.cc openai/completions.cc conversation/conversation.cc
-    kserve/inference.cc json.cc metrics.cc openai/model_list.cc openai/passages.cc router.cc runners.cc server.cc
-    kserve/tensor_data.cc conversation/tool_calls.cc
-  DEPS hvm_http nlohmann_json::nlohmann_json)
-# Most of these files' time would go to compiling Boost or the JSON library again.
+  SOURCES access.cc catalog.cc error_response.cc json.cc log.cc metrics.cc router.cc runners.cc
+    server.cc
+    conversation/conversation.cc conversation/generate.cc conversation/inquiry.cc
+    conversation/reply_parser.cc conversation/tool_calls.cc
+    kserve/inference.cc kserve/tensor_data.cc
+    openai/chat_messages.cc openai/choice.cc openai/completion_writer.cc openai/completions.cc
+    openai/log_probabilities.cc openai/model_list.cc openai/passages.cc
+  DEPS hvm_http hvm_json PkgConfig::utf8proc)
+# Most of these files' time would go to compiling Boost again.
 set_target_properties(hvm_http hvm_server PROPERTIES UNITY_BUILD ON)

@@ -17,13 +17,15 @@ struct Call {
   Catalog& catalog;
   std::shared_ptr<Exchange> exchange;
   std::string model_in_path;
+  std::string client;  // As Access::Identify gives it, unless the endpoint is open to all.
+  int64_t max_answer_bytes;
   // The response for a failure, in the endpoint's own format. A device's stops the server.
   std::function<HttpResponse(const std::exception&)> describe;
 
-  // A job that fails into this call, and is dropped if the client leaves. The exchange keeps its
-  // place in the queue, so a client that has its answer finds that place free.
+  // A job that fails into this call, and is dropped or stopped if the client leaves. The exchange
+  // keeps its place in the queue, so a client that has its answer finds that place free.
   Job NewJob(ServedModel& model) const {
-    exchange->Follow([ticket = model.Admit(1)] {});
+    exchange->Follow([ticket = model.admission.Admit(1)] {});
     return {
         .on_error = [*this](const std::exception& error) { exchange->Respond(describe(error)); },
         .is_wanted = [exchange = exchange] { return !exchange->is_over(); }};

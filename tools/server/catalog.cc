@@ -50,7 +50,27 @@ bool HasTokenizer(const Generator& generator) {
   }
 }
 
+std::optional<TokenFrame> FindFrame(const Model& model) {
+  const Encoder encoder(model, {.threads = 1});
+  // Empty if the model has no tokenizer, or the text no tokens.
+  const auto encode = [&](const char* text) {
+    try {
+      return encoder.Encode({.text = text, .truncate = true});
+    } catch (const Error&) {
+      return std::vector<int32_t>();
+    }
+  };
+  const std::vector<int32_t> word = encode("a");
+  if (word.empty()) return std::nullopt;
+  const std::vector<int32_t> empty = encode("");
+  TokenFrame frame;
+  if (!empty.empty() && empty.front() == word.front()) frame.first = word.front();
+  if (!empty.empty() && empty.back() == word.back()) frame.last = word.back();
+  return frame;
+}
+
 void Start(ServedModel& served, const Options& options) {
+  if (served.task == Task::kEmbed) served.frame = FindFrame(served.model);
   if (served.task != Task::kGenerate) {
     served.runners = std::make_unique<Runners>(
         served.model, options.executors,
@@ -81,20 +101,7 @@ ServedModel::ServedModel(const std::string& file, const Options& options)
     : name(StemOf(file)),
       model(file, {.device = options.device}),
       task(TaskOf(model)),
-      max_queue(options.max_queue) {}
-
-Ticket ServedModel::Admit(int places) {
-  if (places > max_queue) {
-    throw Refusal(Status::kBadRequest,
-                  absl::StrCat("the request asks for ", places, " answers, but the queue holds ",
-                               max_queue, " (--max-queue); ask for fewer"));
-  }
-  for (int held = queue; held <= max_queue - places;) {
-    if (!queue.compare_exchange_weak(held, held + places)) continue;
-    return {this, [places](ServedModel* self) { self->queue -= places; }};
-  }
-  throw Busy("the queue of '", name, "' is full: it holds ", max_queue, " requests (--max-queue)");
-}
+      admission(name, options.max_queue) {}
 
 void ServedModel::Report(Exposition& exposition) const {
   const auto add = [&](const char* metric, const char* help, const auto& value) {
@@ -103,8 +110,9 @@ void ServedModel::Report(Exposition& exposition) const {
   const auto add_waiting = [&](int64_t count) {
     add("hvm_queue_waiting", "Accepted requests that are not running.", count);
   };
-  add("hvm_queue_requests", "Requests that were accepted and are not yet answered.", queue.load());
-  add("hvm_queue_limit", "The most such requests.", max_queue);
+  add("hvm_queue_requests", "Requests that were accepted and are not yet answered.",
+      admission.requests());
+  add("hvm_queue_limit", "The most such requests.", admission.limit());
   if (runners != nullptr) {
     add_waiting(runners->waiting());
     add("hvm_batches_total", "Batches that were run.", runners->batches());

@@ -9,6 +9,7 @@
 #include <string>
 
 #include "hvm/hvm.hpp"
+#include "tools/server/admission.h"
 #include "tools/server/conversation/tool_calls.h"
 #include "tools/server/metrics.h"
 #include "tools/server/options.h"
@@ -21,24 +22,25 @@ enum class Task : uint8_t { kTensors, kGenerate, kEmbed, kScore };
 // As in "generates text".
 const char* Describe(Task task);
 
-// Places in a model's queue, which are given back when the last copy is destroyed.
-using Ticket = std::shared_ptr<void>;
+// The special tokens that a tokenizer puts first and last in every text, if it does.
+struct TokenFrame {
+  std::optional<int32_t> first;
+  std::optional<int32_t> last;
+};
 
 struct ServedModel {
   explicit ServedModel(const std::string& file, const Options& options);
 
-  // Refuses with 429 if the queue lacks the room.
-  Ticket Admit(int places);
   void Report(Exposition& exposition) const;
 
   const std::string name;
   const Model model;
   const Task task;
-  const int max_queue;
-  std::atomic<int> queue = 0;  // Accepted and not yet answered, whether running or waiting.
+  Admission admission;
 
   // For a decoder.
   std::optional<Generator> generator;
+  std::atomic<uint64_t> groups = 0;  // Numbers its requests.
   bool has_tokenizer = false;
   std::optional<ToolFormat> tool_format;
   Histogram time_to_first_token;
@@ -46,6 +48,7 @@ struct ServedModel {
 
   // For any other model.
   std::unique_ptr<Runners> runners;
+  std::optional<TokenFrame> frame;  // For an embedder with a tokenizer.
 };
 
 class Catalog {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "hvm/hvm.hpp"
+#include "tools/server/access.h"
 #include "tools/server/http/http.h"
 
 namespace hvm::server {
@@ -17,7 +18,7 @@ using Budgets = std::map<std::string, int64_t>;
 struct Options {
   std::vector<std::string> files;
   HttpOptions http;
-  std::string api_key;  // Empty means that none is asked for.
+  AccessOptions access;
   int max_queue = 1024;
 
   std::string device;

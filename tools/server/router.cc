@@ -4,20 +4,19 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdio>
 #include <ctime>
 #include <fstream>
-#include <new>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "tools/server/chat_page.h"
 #include "tools/server/endpoints.h"
-#include "tools/server/json.h"
+#include "tools/server/error_response.h"
 
 namespace hvm::server {
 namespace {
@@ -42,61 +41,12 @@ std::string PercentDecoded(const std::string& text) {
   return decoded;
 }
 
-// The time taken tells nothing of where the two differ.
-bool IsSameKey(const std::string& given, const std::string& key) {
-  size_t difference = given.size() ^ key.size();
-  for (size_t i = 0; i < given.size(); ++i) difference |= given[i] ^ key[i % key.size()];
-  return difference == 0;
-}
-
-// As for routes, empty segments do not count.
-bool IsOpenInference(const std::string& path) {
-  const std::vector<std::string> segments = absl::StrSplit(path, '/', absl::SkipEmpty());
-  return !segments.empty() && segments[0] == "v2" &&
-         !(segments.size() == 2 && segments[1] == "rerank");
-}
-
 // Binary tensors may follow it.
 size_t MostJsonBytes(const HttpRequest& request) {
   size_t stated = 0;
   const bool is_stated =
       IsOpenInference(request.path) && absl::SimpleAtoi(request.Header(kJsonLengthHeader), &stated);
   return is_stated ? stated : request.body.size();
-}
-
-HttpResponse ErrorResponse(const std::string& path, const Refusal& refusal) {
-  const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
-  const char* type = refusal.status >= Status::kInternalError     ? "server_error"
-                     : refusal.status == Status::kTooManyRequests ? "rate_limit_error"
-                                                                  : "invalid_request_error";
-  Json error = {{"message", refusal.what()},
-                {"type", type},
-                {"param", or_null(refusal.field)},
-                {"code", or_null(refusal.code)}};
-  if (IsOpenInference(path)) error = refusal.what();
-  HttpResponse response = {Dump({{"error", error}}), refusal.status};
-  if (refusal.status == Status::kTooManyRequests) response.headers = {{"Retry-After", "1"}};
-  if (refusal.status == Status::kUnauthorized) response.headers = {{"WWW-Authenticate", "Bearer"}};
-  if (refusal.status == Status::kUnsupportedMediaType)
-    response.headers = {{"Accept-Encoding", "identity"}};
-  return response;
-}
-
-Refusal RefusalOf(const std::exception& error) {
-  if (const auto* refusal = dynamic_cast<const Refusal*>(&error)) return *refusal;
-  if (const auto* failure = dynamic_cast<const Error*>(&error)) {
-    switch (failure->kind()) {
-      case HVM_ERROR_INVALID_ARGUMENT:
-      case HVM_ERROR_UNSUPPORTED:
-        return {Status::kBadRequest, error.what()};
-      case HVM_ERROR_OUT_OF_MEMORY:  // It did not fit even alone.
-        return {Status::kContentTooLarge, error.what()};
-      default:
-        break;
-    }
-  }
-  if (dynamic_cast<const std::bad_alloc*>(&error)) return {Status::kUnavailable, "out of memory"};
-  return {Status::kInternalError, error.what()};
 }
 
 void ShowChatPage(const Call& call) {
@@ -108,7 +58,7 @@ void ShowChatPage(const Call& call) {
                     "img-src data:; connect-src 'self'; frame-ancestors 'none'"}}});
 }
 
-auto Answer(const char* json) {
+auto Constant(const char* json) {
   return [json](const Call& call) { call.exchange->Respond({json}); };
 }
 
@@ -116,6 +66,12 @@ int64_t ResidentBytes() {
   int64_t pages = 0;
   std::ifstream("/proc/self/statm") >> pages >> pages;
   return pages * sysconf(_SC_PAGESIZE);
+}
+
+// For a word of the log.
+std::string Shown(const std::string& text) {
+  if (text.empty()) return "-";
+  return absl::StrReplaceAll(absl::CHexEscape(text.substr(0, 200)), {{" ", "\\x20"}});
 }
 
 std::string Timestamp() {
@@ -138,9 +94,10 @@ std::optional<std::string> Router::Health::failure() const {
   return failure_;
 }
 
-Router::Router(Catalog& catalog, const Options& options)
+Router::Router(Catalog& catalog, const Options& options, bool is_loopback)
     : catalog_(catalog),
-      api_key_(options.api_key),
+      access_(options.access, options.http, is_loopback),
+      max_answer_bytes_(options.http.max_answer_bytes),
       max_queue_(options.max_queue * catalog.models().size()),
       routes_({
           {"POST", "/v1/chat/completions", CompleteChat},
@@ -158,9 +115,9 @@ Router::Router(Catalog& catalog, const Options& options)
           {"GET", "/v2/models/*/versions/1/ready", ReportModelReady},
           {"POST", "/v2/models/*/infer", Infer},
           {"POST", "/v2/models/*/versions/1/infer", Infer},
-          {"GET", "/health", Answer(R"({"status":"ok"})"), /*is_open=*/true},
-          {"GET", "/v2/health/live", Answer(R"({"live":true})"), /*is_open=*/true},
-          {"GET", "/v2/health/ready", Answer(R"({"ready":true,"live":true})"), /*is_open=*/true},
+          {"GET", "/health", Constant(R"({"status":"ok"})"), /*is_open=*/true},
+          {"GET", "/v2/health/live", Constant(R"({"live":true})"), /*is_open=*/true},
+          {"GET", "/v2/health/ready", Constant(R"({"ready":true,"live":true})"), /*is_open=*/true},
           {"GET", "/", ShowChatPage, /*is_open=*/true},
           {"GET", "/metrics", std::bind_front(&Router::ReportMetrics, this), /*is_open=*/true,
            /*needs_health=*/false},
@@ -171,6 +128,11 @@ Router::Router(Catalog& catalog, const Options& options)
 
 std::optional<HttpResponse> Router::Screen(const HttpRequest& request) {
   try {
+    access_.RefuseForeignPages(request);
+    // A browser asks this, with no key, before another origin's request. CommonHeaders answers it.
+    if (request.method == "OPTIONS" && request.headers.contains("access-control-request-method")) {
+      return HttpResponse{.content_type = "text/plain"};
+    }
     Check(request);
     return std::nullopt;
   } catch (const Refusal& refusal) {
@@ -185,12 +147,19 @@ void Router::Handle(const std::shared_ptr<Exchange>& exchange) {
     if (failure != nullptr && failure->kind() == HVM_ERROR_DEVICE) health->Fail(error.what());
     return ErrorResponse(path, RefusalOf(error));
   };
-  Call call = {.catalog = catalog_, .exchange = exchange, .describe = describe};
+  Call call = {.catalog = catalog_,
+               .exchange = exchange,
+               .max_answer_bytes = max_answer_bytes_,
+               .describe = describe};
   const Route* route = Match(request.path, &call.model_in_path);
+  if (!route->is_open) call.client = access_.Identify(request);
   const auto run = [route, call] {
     try {
       if (!call.exchange->is_over()) route->endpoint(call);
     } catch (const std::exception& error) {
+      if (const std::string field = RefusalOf(error).field; !field.empty()) {
+        call.exchange->Note("field", Shown(field));
+      }
       call.exchange->Respond(call.describe(error));
     }
   };
@@ -208,6 +177,10 @@ HttpResponse Router::Describe(const HttpRequest& request, const Refusal& refusal
   return response;
 }
 
+HttpHeaders Router::CommonHeaders(const HttpRequest& request) {
+  return access_.CorsHeaders(request);
+}
+
 // An error's message may quote the request, so the log leaves it out.
 void Router::Record(const HttpRequest& request, Status status, const std::string& notes) {
   const double seconds = Seconds(Clock::now() - request.arrival).count();
@@ -215,13 +188,13 @@ void Router::Record(const HttpRequest& request, Status status, const std::string
   const std::string label = route == nullptr ? "other" : route->path;
   ++counts_[{label, status}];
   durations_[label].Observe(seconds);
-  const auto shown = [](const std::string& text) {
-    return text.empty() ? "-" : absl::CHexEscape(text.substr(0, 200));
-  };
-  const std::string line =
-      absl::StrFormat("%s %s %s %s %d %.1fms%s\n", Timestamp(), request.peer, shown(request.method),
-                      shown(request.path), static_cast<int>(status), 1000 * seconds, notes);
-  std::fputs(line.c_str(), stderr);
+  log_.Write(absl::StrFormat("%s %s %s %s %d %.1fms%s\n", Timestamp(), request.peer,
+                             Shown(request.method), Shown(request.path), static_cast<int>(status),
+                             1000 * seconds, notes));
+  if (status == Status::kOk) return;
+  for (const ServedModel& model : catalog_.models()) {
+    if (model.runners != nullptr) model.runners->CancelUnwanted();
+  }
 }
 
 bool Router::ShouldStop() {
@@ -257,16 +230,7 @@ void Router::Check(const HttpRequest& request) const {
   if (route->method != (request.method == "HEAD" ? "GET" : request.method)) {
     throw Refusal(Status::kMethodNotAllowed, absl::StrCat(route->path, " takes ", route->method));
   }
-  if (!route->is_open && !api_key_.empty()) {
-    const std::string scheme = "Bearer ";
-    const std::string given = request.Header("authorization");
-    if (!absl::StartsWithIgnoreCase(given, scheme) ||
-        !IsSameKey(given.substr(scheme.size()), api_key_)) {
-      throw Refusal(Status::kUnauthorized,
-                    "the API key is missing or wrong; send the header `Authorization: Bearer KEY`",
-                    "", "invalid_api_key");
-    }
-  }
+  if (!route->is_open) access_.Identify(request);
   if (const std::optional<std::string> reason = failure(); reason && route->needs_health) {
     throw Refusal(Status::kUnavailable, "the server is stopping after a failure: " + *reason);
   }
@@ -293,6 +257,8 @@ void Router::ReportMetrics(const Call& call) const {
     exposition.Add("hvm_request_seconds", "From a request's arrival until it is over.",
                    {{"route", route}}, histogram);
   }
+  exposition.Add("hvm_log_lines_dropped_total", "Lines that standard error did not take.", {},
+                 log_.dropped());
   exposition.Add("process_resident_memory_bytes", "Resident memory.", {}, ResidentBytes());
   call.exchange->Respond(
       {.body = exposition.text(), .content_type = "text/plain; version=0.0.4; charset=utf-8"});

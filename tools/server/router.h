@@ -1,5 +1,5 @@
-// Takes each request to its endpoint, and sees to what they share: the API key, the formats of
-// errors, health, the log and the metrics.
+// Takes each request to its endpoint, and sees to what they share: access, errors,
+// health, the log and the metrics.
 #pragma once
 
 #include <functional>
@@ -9,7 +9,9 @@
 #include <string>
 #include <utility>
 
+#include "tools/server/access.h"
 #include "tools/server/call.h"
+#include "tools/server/log.h"
 #include "tools/server/metrics.h"
 #include "tools/server/work_queue.h"
 
@@ -17,7 +19,7 @@ namespace hvm::server {
 
 class Router final : public Handler {
  public:
-  Router(Catalog& catalog, const Options& options);
+  Router(Catalog& catalog, const Options& options, bool is_loopback);
 
   // The failure of a device, after which the server stops.
   std::optional<std::string> failure() const { return health_->failure(); }
@@ -25,6 +27,7 @@ class Router final : public Handler {
   std::optional<HttpResponse> Screen(const HttpRequest& request) override;
   void Handle(const std::shared_ptr<Exchange>& exchange) override;
   HttpResponse Describe(const HttpRequest& request, const Refusal& refusal) override;
+  HttpHeaders CommonHeaders(const HttpRequest& request) override;
   void Record(const HttpRequest& request, Status status, const std::string& notes) override;
   bool ShouldStop() override;
 
@@ -54,10 +57,12 @@ class Router final : public Handler {
   void ReportMetrics(const Call& call) const;
 
   Catalog& catalog_;
-  const std::string api_key_;
+  const Access access_;
+  const int64_t max_answer_bytes_;
   const size_t max_queue_;
   const std::shared_ptr<Health> health_ = std::make_shared<Health>();
   const std::vector<Route> routes_;
+  Log log_;
 
   // Only the server's thread uses these.
   std::optional<Clock::time_point> failure_time_;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "absl/cleanup/cleanup.h"
+
 namespace hvm::server {
 namespace {
 
@@ -13,6 +15,10 @@ bool JoinsBatch(const std::vector<Job>& batch, const Job& next) {
   size_t passages = next.passages.size();
   for (const Job& job : batch) passages += job.passages.size();
   return batch.front().on_encoded && next.on_encoded && passages <= kBatchPassages;
+}
+
+bool IsWanted(std::span<const Job> batch) {
+  return std::ranges::any_of(batch, [](const Job& job) { return job.is_wanted(); });
 }
 
 void Encode(Encoder& encoder, std::span<Job> batch) {
@@ -60,17 +66,41 @@ Runners::Runners(const Model& model, int count, ExecutorOptions options) {
   queue_.emplace(count, work, JoinsBatch);
 }
 
+void Runners::CancelUnwanted() {
+  const std::scoped_lock lock(mutex_);
+  for (const Runner& runner : runners_) {
+    if (runner.canceller != nullptr && !IsWanted(runner.batch)) runner.canceller->Cancel();
+  }
+}
+
 void Runners::Run(Runner& runner, std::span<Job> batch) {
-  const Job& first = batch.front();
   try {
-    if (first.on_encoded) return Encode(runner.encoder.value(), batch);
-    first.on_outputs(runner.executor.Run(first.inputs));
+    RunWhileWanted(runner, batch);
   } catch (const std::exception& error) {
-    if (batch.size() == 1) return first.on_error(error);
+    if (batch.size() == 1) return batch.front().on_error(error);
     // One bad passage fails a whole batch, before any of it is run.
     Run(runner, batch.first(batch.size() / 2));
     Run(runner, batch.subspan(batch.size() / 2));
   }
+}
+
+void Runners::RunWhileWanted(Runner& runner, std::span<Job> batch) {
+  const Canceller canceller;
+  const auto publish = [&](std::span<const Job> jobs, const Canceller* stopper) {
+    const std::scoped_lock lock(mutex_);
+    runner.batch = jobs;
+    runner.canceller = stopper;
+  };
+  publish(batch, &canceller);
+  const absl::Cleanup withdraw = [&] { publish({}, nullptr); };
+  // Only now, so that a client which leaves is seen either here or by CancelUnwanted.
+  if (!IsWanted(batch)) return;
+  if (batch.front().on_encoded) {
+    runner.encoder.value().SetCanceller(&canceller);
+    return Encode(runner.encoder.value(), batch);
+  }
+  runner.executor.SetCanceller(&canceller);
+  batch.front().on_outputs(runner.executor.Run(batch.front().inputs));
 }
 
 }  // namespace hvm::server

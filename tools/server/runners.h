@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <exception>
 #include <functional>
+#include <mutex>
 #include <optional>
 #include <span>
 #include <vector>
@@ -40,6 +41,8 @@ class Runners {
 
   // Jobs with passages that wait together run as one batch.
   void Push(Job job) { queue_->Push(std::move(job)); }
+  // Stops each run of which no job is wanted any more.
+  void CancelUnwanted();
 
   int64_t waiting() const { return static_cast<int64_t>(queue_->size()); }
   int64_t batches() const { return batches_; }
@@ -49,10 +52,15 @@ class Runners {
   struct Runner {
     Executor executor;
     std::optional<Encoder> encoder;
+    // Of the run that is under way. `mutex_` guards them.
+    std::span<const Job> batch;
+    const Canceller* canceller = nullptr;
   };
 
   void Run(Runner& runner, std::span<Job> batch);
+  void RunWhileWanted(Runner& runner, std::span<Job> batch);
 
+  std::mutex mutex_;
   std::vector<Runner> runners_;
   std::atomic<int64_t> batches_ = 0;
   std::atomic<int64_t> requests_ = 0;

@@ -27,7 +27,7 @@ void Serve(const Options& options) {
   std::signal(SIGPIPE, SIG_IGN);
   RaiseDescriptorLimit();
   HttpServer http(options.http);
-  if (!http.is_loopback() && options.api_key.empty()) {
+  if (!http.is_loopback() && options.access.keys.empty()) {
     absl::FPrintF(stderr, "Warning: anyone who can reach %s may use it; consider --api-key.\n",
                   http.url());
   }
@@ -37,7 +37,7 @@ void Serve(const Options& options) {
     absl::FPrintF(stderr, "Loaded %s, which %s, on %s.\n", model.name, Describe(model.task),
                   model.model.device());
   }
-  Router router(catalog, options);
+  Router router(catalog, options, http.is_loopback());
   http.Run(router, [&] {
     absl::PrintF("Listening on %s\n", http.url());
     std::fflush(stdout);

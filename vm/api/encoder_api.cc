@@ -5,6 +5,7 @@
 #include "schema/base/status.h"
 #include "vm/api/exclusive.h"
 #include "vm/api/handles.h"
+#include "vm/api/write_list.h"
 #include "vm/errors.h"
 #include "vm/llm/encoder.h"
 
@@ -58,6 +59,16 @@ hvm_error* hvm_encoder_set_canceller(hvm_encoder* encoder, const hvm_canceller* 
   return Exclusively(encoder, [&] {
     encoder->encoder->set_cancellation(vm::ReadCanceller(canceller));
     return absl::OkStatus();
+  });
+}
+
+hvm_error* hvm_encoder_encode(hvm_encoder* encoder, const hvm_passage* passage, int32_t* tokens,
+                              size_t capacity, size_t* count) {
+  return Exclusively(encoder, [&]() -> absl::Status {
+    HVM_RETURN_IF_ERROR(CheckNotNull(passage, "passage"));
+    HVM_ASSIGN_OR_RETURN(const llm::Passage read, ReadPassage(passage, 0));
+    HVM_ASSIGN_OR_RETURN(const auto encoding, encoder->encoder->Encode(read));
+    return vm::WriteList(encoding.ids, tokens, capacity, count);
   });
 }
 

@@ -91,6 +91,12 @@ absl::StatusOr<text::Encoding> Encoder::Encode(const Passage& passage) const {
   } else {
     const auto kept = passage.tokens.first(std::min<size_t>(passage.tokens.size(), length_.max));
     encoding = {.ids = {kept.begin(), kept.end()}, .dropped = passage.tokens.size() - kept.size()};
+    // As for a text, the special token that closes the passage stays.
+    if (encoding.dropped > 0 && language_.tokenizer.ok()) {
+      HVM_ASSIGN_OR_RETURN(const text::Encoding frame, language_.tokenizer->Encode("", {}));
+      const int32_t last = passage.tokens.back();
+      if (!frame.ids.empty() && frame.ids.back() == last) encoding.ids.back() = last;
+    }
   }
   if (encoding.ids.empty()) return Invalid("the text has no tokens; give at least one");
   if (const size_t length = encoding.ids.size() + encoding.dropped;

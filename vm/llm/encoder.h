@@ -33,12 +33,12 @@ class Encoder {
     executor_->set_cancellation(std::move(cancellation));
   }
 
+  absl::StatusOr<text::Encoding> Encode(const Passage& passage) const;
   absl::StatusOr<std::vector<OwnedTensor>> Run(std::span<const Passage> passages);
 
  private:
   Encoder(Language language, std::unique_ptr<Executor> executor, bool is_host);
 
-  absl::StatusOr<text::Encoding> Encode(const Passage& passage) const;
   // Runs the encodings at `indices`, the longest first, and fills those rows of `results`.
   absl::Status RunBatch(const std::vector<text::Encoding>& encodings,
                         std::span<const size_t> indices, OwnedTensor& results);

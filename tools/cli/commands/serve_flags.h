@@ -2,10 +2,14 @@
 #pragma once
 
 #include <CLI/CLI.hpp>
+#include <cstdlib>
 #include <exception>
 #include <string>
 #include <vector>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
 #include "tools/cli/at_least.h"
 #include "tools/server/options.h"
 
@@ -38,6 +42,47 @@ inline void AddBudget(CLI::App& command, const std::string& flag, server::Budget
       ->option_text("[NAME=]BYTES");
 }
 
+// One key on each line. CLI11 would take an empty variable for one that is not set.
+inline std::vector<std::string> KeysFromEnvironment() {
+  const char* lines = std::getenv("HVM_API_KEY");
+  if (lines == nullptr) return {};
+  std::vector<std::string> keys = absl::StrSplit(lines, '\n', absl::SkipWhitespace());
+  if (keys.empty()) {
+    throw CLI::ValidationError("HVM_API_KEY", "the key is empty; give one, or unset the variable");
+  }
+  return keys;
+}
+
+inline void AddAccessFlags(CLI::App& command, server::AccessOptions& access) {
+  const auto add_list = [&](const char* flag, const char* noun, std::vector<std::string>& list,
+                            const char* help) {
+    const auto check = [noun](const std::string& text) {
+      return absl::StripAsciiWhitespace(text).empty() ? absl::StrCat(noun, " is empty") : "";
+    };
+    // Not bound to the list, or CLI11 would split a value in brackets, such as an IPv6 address.
+    return command.add_option(flag)
+        ->description(help)
+        ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+        ->check(check)
+        ->each([&list](const std::string& text) { list.push_back(text); })
+        ->option_text(noun);
+  };
+  add_list("--api-key", "KEY", access.keys,
+           "A key that clients may send; may be repeated; default: the lines of $HVM_API_KEY");
+  add_list("--allow-host", "NAME", access.hosts, "A name that the server goes by; may be repeated");
+  add_list("--allow-origin", "ORIGIN", access.origins,
+           "A site whose pages may use the server, with CORS; may be repeated")
+      ->check([](const std::string& origin) {
+        const bool is_origin = origin == "*" || absl::StrContains(origin, "://");
+        return is_origin ? "" : "found '" + origin + "'; expected https://example.com, or *";
+      });
+  command.callback([&access] {
+    if (access.keys.empty()) access.keys = KeysFromEnvironment();
+    // A header cannot carry white space at its ends.
+    for (std::string& key : access.keys) absl::StripAsciiWhitespace(&key);
+  });
+}
+
 inline void AddServeFlags(CLI::App& command, server::Options& options) {
   const auto add_count = [&](const char* flag, auto& value, const char* help) {
     return command.add_option(flag, value, help)->check(AtLeast(1));
@@ -48,12 +93,13 @@ inline void AddServeFlags(CLI::App& command, server::Options& options) {
   command.add_option("--port", http.port, "0 takes a free one")
       ->check(CLI::Range(0, 65535))
       ->capture_default_str();
-  command.add_option("--api-key", options.api_key, "The bearer token that clients must send")
-      ->envname("HVM_API_KEY")
-      ->check([](const std::string& key) { return key.empty() ? "the key is empty" : ""; });
+  AddAccessFlags(command, options.access);
   add_count("--max-queue", options.max_queue, "Unanswered requests for each model; more get 429")
       ->capture_default_str();
   add_count("--max-body", http.max_body_bytes, "A request's size; default: 64MiB")
+      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true))
+      ->option_text("BYTES");
+  add_count("--max-answer", http.max_answer_bytes, "What is held of a completion; default: 256MiB")
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true))
       ->option_text("BYTES");
   command.add_option("--timeout", http.timeout_seconds, "Seconds to wait for a slow client")

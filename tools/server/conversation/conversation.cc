@@ -1,99 +1,119 @@
 #include "tools/server/conversation/conversation.h"
 
-#include "absl/strings/str_join.h"
+#include <algorithm>
+
+#include "tools/server/conversation/reply_parser.h"
 
 namespace hvm::server {
 namespace {
 
-constexpr size_t kMaxItems = 16384;
-constexpr size_t kMaxTools = 1024;
+std::string WriteMessage(Message message) {
+  Members& members = message.others;
+  members.SetString("role", message.role).SetString("content", message.content);
+  if (!message.reasoning.empty()) members.SetString("reasoning_content", message.reasoning);
+  if (message.calls.empty()) {
+    members.Remove("tool_calls");
+  } else {
+    members.Set("tool_calls", "[" + message.calls + "]");
+  }
+  return members.Write();
+}
 
-std::string ReadContent(const Field& content) {
+}  // namespace
+
+Members::Members(Fields& fields) {
+  for (const std::string& key : fields.keys()) {
+    if (const auto member = fields.Find(key)) members_.emplace_back(key, member->Verbatim());
+  }
+}
+
+Members& Members::Set(const std::string& key, std::string json) {
+  const auto found = std::ranges::find(members_, key, [](const auto& m) { return m.first; });
+  (found == members_.end() ? members_.emplace_back(key, "") : *found).second = std::move(json);
+  return *this;
+}
+
+void Members::Remove(const std::string& key) {
+  std::erase_if(members_, [&](const auto& member) { return member.first == key; });
+}
+
+std::string Members::Write() const {
+  std::string text = "{";
+  for (const auto& [key, json] : members_) {
+    absl::StrAppend(&text, text.size() > 1 ? "," : "", Dump(Json(key)), ":", json);
+  }
+  return text += "}";
+}
+
+void Message::AddCall(const std::string& tool, const std::string& arguments, Members call) {
+  call.Set("function", Members().SetString("name", tool).Set("arguments", arguments).Write());
+  AppendItem(calls, call.Write());
+}
+
+std::string ReadContent(const Field& content, std::initializer_list<std::string_view> types) {
   if (content.json().is_string()) return content.String();
   if (!content.json().is_array()) throw content.Unexpected("a string or a list of text parts");
   std::string text;
   const char* separator = "";
   for (const Field& item : content.Items(0, kMaxItems)) {
     Fields part(item);
-    const std::string& type = part.Get("type").Choice({"text", "refusal"});
-    absl::StrAppend(&text, std::exchange(separator, "\n"), part.Get(type).String());
+    const char* key = part.Get("type").Choice(types) == "refusal" ? "refusal" : "text";
+    absl::StrAppend(&text, std::exchange(separator, "\n"), part.Get(key).String());
   }
   return text;
 }
 
-// Each member's value as text. A copy of a tree would take many times the memory.
-using Members = OrderedMembers<std::string, std::string>;
-
-std::string ObjectOf(const Members& members) {
-  const auto write = [](std::string* text, const auto& member) {
-    absl::StrAppend(text, Dump(member.first), ":", member.second);
-  };
-  return absl::StrCat("{", absl::StrJoin(members, ",", write), "}");
-}
-
-std::string ListOf(const std::vector<Field>& items, std::string (*read)(const Field&)) {
-  const auto write = [&](std::string* text, const Field& item) { *text += read(item); };
-  return absl::StrCat("[", absl::StrJoin(items, ",", write), "]");
-}
-
 std::string ReadArguments(const std::optional<Field>& given) {
-  if (given && given->json().is_object()) return Dump(given->json());
-  if (!given || given->String().empty()) return "{}";
-  return Dump(ParseJson(given->String(), "`" + given->name() + "`"));
+  if (given && given->json().is_object()) return given->Verbatim();
+  const std::string text = given ? given->String() : "";
+  if (text.empty()) return "{}";
+  return Field(ParseJson(text, "`" + given->name() + "`"), "", text).Verbatim();
 }
 
-std::string ReadEarlierCall(const Field& item) {
-  Fields function(Fields(item).Get("function"));
-  const std::string& name = function.Get("name").String();
-  Members call;
-  for (const auto& member : item.json().items()) call[member.key()] = Dump(member.value());
-  call["function"] = absl::StrCat(R"({"name":)", Dump(name), R"(,"arguments":)",
-                                  ReadArguments(function.Find("arguments")), "}");
-  return ObjectOf(call);
-}
-
-std::string ReadMessage(const Field& item) {
-  Fields fields(item);
-  const std::string& role =
-      fields.Get("role").Choice({"system", "developer", "user", "assistant", "tool", "ipython"});
-  fields.Allow("function_call", nullptr);
-  fields.Allow("audio", nullptr);
-  // With these, other servers continue the message in place of answering it.
-  fields.Allow("prefix", false);
-  fields.Allow("partial", false);
-
-  Members message;
-  for (const auto& member : item.json().items()) {
-    const bool is_kept = !member.value().is_null() && member.key() != "tool_calls";
-    if (is_kept) message[member.key()] = Dump(member.value());
+Members ReadVariables(Fields& fields) {
+  const std::optional<Field> given = fields.Find("chat_template_kwargs");
+  if (!given) return {};
+  Fields variables(*given);
+  variables.Allow("add_generation_prompt", true);
+  // The library sets these itself.
+  variables.Allow("messages", nullptr);
+  variables.Allow("tools", nullptr);
+  // To transformers these are options, so no template reads them.
+  variables.Allow("continue_final_message", false);
+  variables.Allow("chat_template", nullptr);
+  Members members;
+  // To a template, null is not the same as undefined.
+  for (const std::string& key : variables.keys()) {
+    const std::optional<Field> value = variables.Find(key);
+    members.Set(key, value ? value->Verbatim() : "null");
   }
-  if (role == "developer") message["role"] = Dump("system");
-  if (const std::optional<Field> given = fields.Find("tool_calls")) {
-    const std::vector<Field> calls = given->Items(0, kMaxItems);
-    if (!calls.empty()) message["tool_calls"] = ListOf(calls, ReadEarlierCall);
-  }
-  const bool may_be_silent = role == "assistant" && !fields.Find("content");
-  message["content"] = Dump(may_be_silent ? "" : ReadContent(fields.Get("content")));
-  return ObjectOf(message);
+  return members;
 }
 
-}  // namespace
-
-std::string ReadMessages(const Field& messages) {
-  return ListOf(messages.Items(1, kMaxItems), ReadMessage);
-}
-
-std::set<std::string> ReadToolNames(const Field& tools) {
-  std::set<std::string> names;
-  for (const Field& item : tools.Items(0, kMaxTools)) {
-    Fields tool(item);
-    tool.Get("type").Choice({"function"});
-    Fields function(tool.Get("function"));
-    // Nothing constrains the model to a schema.
-    function.Allow("strict", false);
-    names.insert(function.Get("name").String());
+void SetPrompt(Conversation conversation, Inquiry& inquiry) {
+  Request& request = inquiry.prompts.front();
+  inquiry.is_chat = true;
+  if (conversation.continues) {
+    conversation.variables.Set("continue_final_message", "true");
+    conversation.variables.Set("add_generation_prompt", "false");
+    inquiry.continues_reasoning = !OpenReasoning(conversation.messages.back().content).empty();
   }
-  return names;
+  request.template_variables = conversation.variables.Write();
+  std::string messages;
+  for (Message& message : conversation.messages) {
+    AppendItem(messages, WriteMessage(std::move(message)));
+  }
+  request.messages = "[" + messages + "]";
+
+  if (!conversation.may_call || conversation.tool_names.empty()) return;
+  const ServedModel& model = *inquiry.model;
+  if (!model.tool_format) {
+    throw BadField("tools", "is not supported by '", model.name,
+                   "', whose chat template writes tool calls neither as Qwen nor as Llama 3 does");
+  }
+  request.tools = "[" + conversation.tools + "]";
+  inquiry.tool_calls.emplace(*model.tool_format, std::move(conversation.tool_names),
+                             !conversation.may_call_several);
 }
 
 }  // namespace hvm::server

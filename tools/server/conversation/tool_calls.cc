@@ -12,7 +12,6 @@ constexpr std::string_view kOpeningTag = "<tool_call>";
 constexpr std::string_view kClosingTag = "</tool_call>";
 // A special token, which is in the text only if the request keeps those.
 constexpr std::string_view kPythonTag = "<|python_tag|>";
-constexpr std::string_view kWhiteSpace = " \t\r\n";
 
 constexpr const char* kSampleTools = R"([{"type": "function", "function": {
   "name": "weather", "description": "forecast", "parameters": {"type": "object", "properties": {}}
@@ -22,15 +21,6 @@ constexpr const char* kSampleChat = R"([
   {"role": "assistant", "content": "", "tool_calls": [{"id": "123456789", "type": "function",
     "function": {"name": "weather", "arguments": {"city": "b"}}}]},
   {"role": "tool", "tool_call_id": "123456789", "content": "c"}])";
-
-// Where the first opening tag starts, or else the part of one that ends `text`, or else the end.
-size_t FindOpeningTag(std::string_view text) {
-  size_t start = text.find('<');
-  while (start < text.size() && !kOpeningTag.starts_with(text.substr(start, kOpeningTag.size()))) {
-    start = text.find('<', start + 1);
-  }
-  return std::min(start, text.size());
-}
 
 }  // namespace
 
@@ -49,8 +39,7 @@ std::optional<ToolFormat> DetectToolFormat(const Generator& generator) {
   return std::nullopt;
 }
 
-ToolCallParser::Parts ToolCallParser::Push(std::string_view text, bool is_last) {
-  Parts parts;
+void ToolCallParser::Push(std::string_view text, bool is_last, std::vector<Part>& parts) {
   held_ += text;
   const auto take =
       format_ == ToolFormat::kQwen ? &ToolCallParser::TakeQwen : &ToolCallParser::TakeLlama3;
@@ -61,11 +50,16 @@ ToolCallParser::Parts ToolCallParser::Push(std::string_view text, bool is_last) 
       !(ends_with_call && held_.find_first_not_of(" \t\r\n;") == std::string::npos)) {
     TakeContent(parts, held_.size());
   }
-  return parts;
 }
 
-bool ToolCallParser::TakeQwen(Parts& parts, bool is_last) {
-  const size_t tag = FindOpeningTag(held_);
+bool ToolCallParser::TakeQwen(std::vector<Part>& parts, bool is_last) {
+  if (is_thinking_) return TakeThought(parts);
+  const size_t tag = FindTag(held_, {kOpeningTag, kReasoningStart});
+  if (std::string_view(held_).substr(tag).starts_with(kReasoningStart)) {
+    TakeContent(parts, tag + kReasoningStart.size());
+    is_thinking_ = true;
+    return true;
+  }
   // The white space before a tag stays, to be dropped with its call.
   const size_t content = std::string_view(held_).substr(0, tag).find_last_not_of(kWhiteSpace) + 1;
   if (content > 0) {
@@ -85,7 +79,14 @@ bool ToolCallParser::TakeQwen(Parts& parts, bool is_last) {
   return true;
 }
 
-bool ToolCallParser::TakeLlama3(Parts& parts, bool /*is_last*/) {
+bool ToolCallParser::TakeThought(std::vector<Part>& parts) {
+  const size_t tag = FindTag(held_, {kReasoningEnd});
+  is_thinking_ = tag + kReasoningEnd.size() > held_.size();
+  TakeContent(parts, is_thinking_ ? tag : tag + kReasoningEnd.size());
+  return !is_thinking_;
+}
+
+bool ToolCallParser::TakeLlama3(std::vector<Part>& parts, bool /*is_last*/) {
   if (!has_content_) {
     size_t start = held_.find_first_not_of(has_called_ ? " \t\r\n;" : kWhiteSpace);
     if (start == std::string::npos) return false;
@@ -119,17 +120,18 @@ std::optional<size_t> ToolCallParser::FindObjectEnd(size_t start) {
   return std::nullopt;
 }
 
-bool ToolCallParser::TakeCall(Parts& parts, size_t start, size_t end, size_t consumed) {
+bool ToolCallParser::TakeCall(std::vector<Part>& parts, size_t start, size_t end, size_t consumed) {
   try {
-    const Json object = ParseJson(std::string_view(held_).substr(start, end - start));
-    Fields fields(object);
-    const std::string& name = fields.Get("name").String();
+    const std::string_view source = std::string_view(held_).substr(start, end - start);
+    const Json object = ParseJson(source);
+    Fields fields(object, source);
+    std::string tool = fields.Get("name").String();
     std::optional<Field> given = fields.Find("arguments");
     if (!given) given = fields.Find("parameters");
-    Json arguments = given ? given->json() : Json::object();
-    if (arguments.is_string()) arguments = ParseJson(given->String());
-    if (!tools_.contains(name) || !arguments.is_object()) return false;
-    parts.calls.push_back({name, Dump(arguments)});
+    std::string arguments = "{}";
+    if (given) arguments = given->json().is_string() ? given->String() : given->Verbatim();
+    if (!tools_.contains(tool) || !ParseJson(arguments).is_object()) return false;
+    parts.push_back({Part::Kind::kCall, std::move(arguments), std::move(tool)});
   } catch (const Refusal&) {
     return false;
   }
@@ -140,8 +142,8 @@ bool ToolCallParser::TakeCall(Parts& parts, size_t start, size_t end, size_t con
   return true;
 }
 
-void ToolCallParser::TakeContent(Parts& parts, size_t size) {
-  parts.content += held_.substr(0, size);
+void ToolCallParser::TakeContent(std::vector<Part>& parts, size_t size) {
+  if (size > 0) parts.push_back({Part::Kind::kText, held_.substr(0, size)});
   held_.erase(0, size);
   scan_ = {};
   has_content_ = true;

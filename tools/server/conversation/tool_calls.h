@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "hvm/hvm.hpp"
+#include "tools/server/conversation/part.h"
 
 namespace hvm::server {
 
@@ -20,38 +21,31 @@ enum class ToolFormat : uint8_t {
 // Sees how the chat template writes an earlier call. Empty if it has no tools, or another format.
 std::optional<ToolFormat> DetectToolFormat(const Generator& generator);
 
-struct ToolCall {
-  std::string name;
-  std::string arguments;  // A JSON object.
-};
-
 // The result does not depend on how the text is cut into pieces. What begins like a call is held
 // until it is whole, and is content after all if it is malformed, unfinished or for no known tool.
-// White space before a call, or after the last, is dropped.
+// White space before a call, or after the last, is dropped. Nothing after a <think> is a call,
+// until its </think>.
 class ToolCallParser {
  public:
-  struct Parts {
-    std::string content;
-    std::vector<ToolCall> calls;
-  };
-
   // With `stops_at_first`, whatever follows the first call is dropped.
   ToolCallParser(ToolFormat format, std::set<std::string> tools, bool stops_at_first)
       : format_(format), tools_(std::move(tools)), stops_at_first_(stops_at_first) {}
 
-  Parts Push(std::string_view text, bool is_last);
+  // Adds to `parts` what the text settles.
+  void Push(std::string_view text, bool is_last, std::vector<Part>& parts);
   bool has_stopped() const { return stops_at_first_ && has_called_; }
 
  private:
   // These settle the start of `held_`, and return whether to go on.
-  bool TakeQwen(Parts& parts, bool is_last);
-  bool TakeLlama3(Parts& parts, bool is_last);
+  bool TakeQwen(std::vector<Part>& parts, bool is_last);
+  bool TakeThought(std::vector<Part>& parts);
+  bool TakeLlama3(std::vector<Part>& parts, bool is_last);
 
   // The end of the JSON object that follows `start` and any white space, once it has come. Text
   // that is no object ends at `start`.
   std::optional<size_t> FindObjectEnd(size_t start);
-  bool TakeCall(Parts& parts, size_t start, size_t end, size_t consumed);
-  void TakeContent(Parts& parts, size_t size);
+  bool TakeCall(std::vector<Part>& parts, size_t start, size_t end, size_t consumed);
+  void TakeContent(std::vector<Part>& parts, size_t size);
 
   ToolFormat format_;
   std::set<std::string> tools_;
@@ -59,6 +53,7 @@ class ToolCallParser {
   std::string held_;
   bool has_called_ = false;
   bool has_content_ = false;
+  bool is_thinking_ = false;
 
   // How far FindObjectEnd has come.
   struct Scan {

@@ -66,6 +66,9 @@ void Connection::Respond(HttpResponse response) {
 }
 
 void Connection::Stream(const std::string& events, bool is_last) {
+  if (std::ssize(outbox_) > listener_.options.max_answer_bytes) {
+    return Close(Status::kRequestTimeout);
+  }
   const bool knows_chunks = reader_.knows_chunks();
   if (!std::exchange(is_streaming_, true)) {
     HttpResponse head = {.content_type = "text/event-stream; charset=utf-8",
@@ -204,7 +207,9 @@ void Connection::WriteHead(const HttpResponse& response) {
                   "\r\nConnection: ", keeps_alive_ ? "keep-alive" : "close",
                   "\r\nDate: ", HttpDate(std::time(nullptr)),
                   "\r\nContent-Type: ", response.content_type, "\r\n");
-  for (const auto& [name, value] : response.headers) {
+  HttpHeaders headers = handler_.CommonHeaders(exchange_->request());
+  headers.insert(headers.end(), response.headers.begin(), response.headers.end());
+  for (const auto& [name, value] : headers) {
     absl::StrAppend(&outbox_, name, ": ", value, "\r\n");
   }
   outbox_ += "\r\n";

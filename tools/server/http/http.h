@@ -34,11 +34,13 @@ struct HttpRequest {
   }
 };
 
+using HttpHeaders = std::vector<std::pair<std::string, std::string>>;
+
 struct HttpResponse {
   std::string body;
   Status status = Status::kOk;
   std::string content_type = "application/json";
-  std::vector<std::pair<std::string, std::string>> headers;
+  HttpHeaders headers;
 };
 
 // A request, and the way back to its client. Any thread may use it. It is over once it has been
@@ -73,6 +75,8 @@ class Handler {
   virtual void Handle(const std::shared_ptr<Exchange>& exchange) = 0;
   // The response to a request that breaks the protocol or a limit.
   virtual HttpResponse Describe(const HttpRequest& request, const Refusal& refusal) = 0;
+  // Those that any response to the request has beside its own.
+  virtual HttpHeaders CommonHeaders(const HttpRequest& request) = 0;
   // Once for each request, when it is over.
   virtual void Record(const HttpRequest& request, Status status, const std::string& notes) = 0;
   // Asked ten times a second.
@@ -83,6 +87,7 @@ struct HttpOptions {
   std::string host = "127.0.0.1";
   int port = 8000;  // 0 takes any free one.
   int64_t max_body_bytes = 64 << 20;
+  int64_t max_answer_bytes = 256 << 20;  // A client that lags a stream by more is dropped.
   // For a request to arrive, and for a client to take any of its answer.
   double timeout_seconds = 60;
   double drain_seconds = 30;

@@ -34,12 +34,16 @@ ServedModel& TensorModel(const Call& call) {
                 "'" + model.name + "' generates text and takes no tensors; use /v1/completions");
 }
 
-Json Signature(const std::vector<TensorInfo>& tensors) {
-  Json list = Json::array();
-  for (const TensorInfo& tensor : tensors) {
-    list.push_back(
-        {{"name", tensor.name}, {"datatype", DatatypeName(tensor.dtype)}, {"shape", tensor.shape}});
-  }
+JsonObject TensorHead(const std::string& name, hvm_dtype dtype, const std::vector<int64_t>& shape) {
+  return {{"name", name},
+          {"datatype", DatatypeName(dtype)},
+          {"shape", JsonArray(shape.begin(), shape.end())}};
+}
+
+JsonArray Signature(const std::vector<TensorInfo>& tensors) {
+  JsonArray list;
+  for (const TensorInfo& info : tensors)
+    list.push_back(TensorHead(info.name, info.dtype, info.shape));
   return list;
 }
 
@@ -69,7 +73,7 @@ void ReadInput(const Field& item, std::string_view& binary, InferenceRequest& re
     tensor.data = request.elements.back().data();
     return;
   }
-  fields.Allow("data", Json::array());
+  fields.Allow("data", JsonArray());
   const size_t bytes = ByteCount(tensor.dtype, tensor.shape);
   if (size->Integer(0, kMaxSize) != bytes) {
     throw size->Unexpected(absl::StrCat(bytes, ", which its shape and datatype take"));
@@ -125,10 +129,10 @@ Json RawRequest(const Model& model, size_t bytes) {
                   absl::StrCat("a body of ", bytes, " bytes does not fit the model's input, ",
                                Dump(Signature(inputs))));
   }
-  Json request = {{"inputs", Signature(inputs)}, {"parameters", {{"binary_data_output", true}}}};
-  request["inputs"][0]["shape"] = shape;
-  request["inputs"][0]["parameters"]["binary_data_size"] = bytes;
-  return request;
+  JsonObject input = TensorHead(inputs[0].name, inputs[0].dtype, shape);
+  input["parameters"] = JsonObject{{"binary_data_size", bytes}};
+  return JsonObject{{"inputs", JsonArray(1, input)},
+                    {"parameters", JsonObject{{"binary_data_output", true}}}};
 }
 
 void ReadInferenceRequest(const HttpRequest& http, const Model& model, InferenceRequest& request) {
@@ -160,33 +164,24 @@ void ReadInferenceRequest(const HttpRequest& http, const Model& model, Inference
 // The elements are written directly, since a JSON value for each would take far more memory.
 HttpResponse InferenceResponse(const std::string& model, const InferenceRequest& request,
                                const Tensors& results) {
-  const auto unclosed = [](const Json& object) {
-    std::string text = Dump(object);
-    text.pop_back();
-    return text;
-  };
-  Json head = {{"model_name", model}, {"model_version", kVersion}};
+  JsonObject head = {{"model_name", model}, {"model_version", kVersion}};
   if (request.id) head["id"] = *request.id;
-  HttpResponse response = {unclosed(head) + R"(,"outputs":[)"};
+  std::string outputs;
   std::vector<std::string_view> binaries;
-  const char* separator = "";
   for (const auto& [name, is_binary] : request.outputs) {
     const Tensor& tensor = results.at(name);
     const std::string_view bytes(static_cast<const char*>(tensor.data),
                                  ByteCount(tensor.dtype, tensor.shape));
-    Json output = {
-        {"name", name}, {"datatype", DatatypeName(tensor.dtype)}, {"shape", tensor.shape}};
-    response.body += std::exchange(separator, ",");
+    JsonObject output = TensorHead(name, tensor.dtype, tensor.shape);
     if (is_binary) {
-      output["parameters"] = {{"binary_data_size", bytes.size()}};
-      response.body += Dump(output);
+      output["parameters"] = JsonObject{{"binary_data_size", bytes.size()}};
+      AppendItem(outputs, Dump(output));
       binaries.push_back(bytes);
     } else {
-      absl::StrAppend(&response.body, unclosed(output), R"(,"data":)",
-                      WriteElements(bytes, tensor.dtype), "}");
+      AppendItem(outputs, WithMember(Dump(output), "data", WriteElements(bytes, tensor.dtype)));
     }
   }
-  response.body += "]}";
+  HttpResponse response = {WithMember(Dump(head), "outputs", outputs.insert(0, "[").append("]"))};
   if (binaries.empty()) return response;
   response.content_type = "application/octet-stream";
   response.headers = {{"Inference-Header-Content-Length", std::to_string(response.body.size())}};
@@ -197,22 +192,23 @@ HttpResponse InferenceResponse(const std::string& model, const InferenceRequest&
 }  // namespace
 
 void DescribeServer(const Call& call) {
-  call.exchange->Respond({Dump(
-      {{"name", "hidet-vm"}, {"version", hvm_version()}, {"extensions", {"binary_tensor_data"}}})});
+  call.exchange->Respond({Dump(JsonObject{{"name", "hidet-vm"},
+                                          {"version", hvm_version()},
+                                          {"extensions", JsonArray(1, "binary_tensor_data")}})});
 }
 
 void DescribeModel(const Call& call) {
   const ServedModel& model = TensorModel(call);
-  call.exchange->Respond({Dump({{"name", model.name},
-                                {"versions", {kVersion}},
-                                {"platform", "hidet-vm"},
-                                {"inputs", Signature(model.model.inputs())},
-                                {"outputs", Signature(model.model.outputs())}})});
+  call.exchange->Respond({Dump(JsonObject{{"name", model.name},
+                                          {"versions", JsonArray(1, kVersion)},
+                                          {"platform", "hidet-vm"},
+                                          {"inputs", Signature(model.model.inputs())},
+                                          {"outputs", Signature(model.model.outputs())}})});
 }
 
 void ReportModelReady(const Call& call) {
   const ServedModel& model = call.catalog.Find(call.model_in_path);
-  call.exchange->Respond({Dump({{"name", model.name}, {"ready", true}})});
+  call.exchange->Respond({Dump(JsonObject{{"name", model.name}, {"ready", true}})});
 }
 
 void Infer(const Call& call) {

@@ -45,20 +45,15 @@ struct Half {
 template <typename T>
 std::optional<T> Convert(const Json& value) {
   if constexpr (std::is_same_v<T, bool>) {
-    if (value.is_boolean()) return value.get<bool>();
+    if (value.is_bool()) return value.get_bool();
   } else if constexpr (std::is_integral_v<T>) {
-    if (value.is_number_unsigned()) {
-      if (std::in_range<T>(value.get<uint64_t>())) return value.get<T>();
-    } else if (value.is_number_integer() && std::in_range<T>(value.get<int64_t>())) {
-      return value.get<T>();
-    } else if (value.is_number_float()) {
-      // To JSON, 2.0 is 2. From 2^53 on, the parser may have rounded it.
-      const double real = value.get<double>();
-      const bool is_exact = std::abs(real) < 0x1p53 && real == std::floor(real);
-      if (is_exact && std::in_range<T>(static_cast<int64_t>(real))) return static_cast<T>(real);
-    }
+    // To JSON, 2.0 is 2. From 2^53 on, the parser may have rounded it.
+    if (value.is_double() && std::abs(value.get_double()) >= 0x1p53) return std::nullopt;
+    boost::system::error_code error;
+    const T integer = value.to_number<T>(error);
+    if (!error) return integer;
   } else if (value.is_number()) {
-    const auto rounded = static_cast<T>(value.get<double>());
+    const auto rounded = static_cast<T>(value.to_number<double>());
     if (std::is_same_v<T, double> || std::isfinite(static_cast<float>(rounded))) return rounded;
   }
   return std::nullopt;
@@ -127,11 +122,12 @@ void ReadNested(const Field& data, const Json& value, std::span<const int64_t> s
     throw Field(value, absl::StrCat(data.name(), "[", bytes.size() / type.size, "]"))
         .Unexpected(absl::StrCat("a value that ", type.name, " can hold"));
   }
-  if (!value.is_array() || value.size() != shape.front()) {
-    throw BadField(data.name(), "has ", value.is_array() ? value.size() : 1,
+  const JsonArray* list = value.if_array();
+  if (list == nullptr || list->size() != shape.front()) {
+    throw BadField(data.name(), "has ", list != nullptr ? list->size() : 1,
                    " elements where the shape calls for ", shape.front());
   }
-  for (const Json& item : value) ReadNested(data, item, shape.subspan(1), type, bytes);
+  for (const Json& item : *list) ReadNested(data, item, shape.subspan(1), type, bytes);
 }
 
 }  // namespace
@@ -156,7 +152,8 @@ std::string ReadElements(const Field& data, hvm_dtype dtype, std::span<const int
   const Datatype& type = kDatatypes.at(dtype);
   const Json& value = data.json();
   const std::array flat = {static_cast<int64_t>(ByteCount(dtype, shape) / type.size)};
-  const bool is_flat = value.is_array() && (value.empty() || !value.front().is_array());
+  const JsonArray* list = value.if_array();
+  const bool is_flat = list != nullptr && (list->empty() || !list->front().is_array());
   std::string bytes;
   ReadNested(data, value, is_flat ? flat : shape, type, bytes);
   return bytes;

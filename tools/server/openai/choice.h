@@ -2,46 +2,45 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <vector>
 
-#include "hvm/hvm.hpp"
+#include "tools/server/conversation/generate.h"
 #include "tools/server/json.h"
-#include "tools/server/openai/completion_request.h"
+#include "tools/server/openai/completion_style.h"
+#include "tools/server/openai/log_probabilities.h"
 
 namespace hvm::server {
 
 class Choice {
  public:
-  // `request` must outlive it.
-  Choice(const CompletionRequest& request, int index, const Request& prompt);
+  // `style` must outlive it. Its text begins with `echo`.
+  Choice(const CompletionStyle& style, size_t index, std::string echo);
 
-  // `finish` is the generation's, after this token.
-  void Add(const Token& token, hvm_finish finish);
-  bool is_finished() const { return finish_reason_ != nullptr; }
+  void Add(const Delta& delta);
   // A token may bring nothing that a client can see, such as the start of a character.
-  bool has_news() const;
+  bool has_news() const { return finish_ != Finish::kNotYet || held_bytes() > 0; }
+  size_t held_bytes() const;
 
-  // What has been added since the last call: a chunk's choice or, unstreamed, the answer's.
-  Json Take();
+  // The JSON of what has been added since the last call: a chunk's choice, or the answer's.
+  std::string Take();
 
  private:
-  void AddLogProbabilities(const Token& token);
-  Json TakeMessage();
+  JsonObject TakeMessage();
 
-  const CompletionRequest& request_;
-  const int index_;
-  std::optional<ToolCallParser> parser_;
-  const char* finish_reason_ = nullptr;
+  const CompletionStyle& style_;
+  const size_t index_;
+  Finish finish_ = Finish::kNotYet;
   bool has_begun_ = false;
+  bool has_text_ = false;
   size_t calls_taken_ = 0;
-  size_t characters_ = 0;  // In the text of the tokens so far.
 
+  std::string reasoning_;
   std::string text_;
-  std::vector<ToolCall> calls_;
-  std::vector<int32_t> token_ids_;
-  Json log_probabilities_;
+  std::vector<Part> calls_;
+  size_t call_bytes_ = 0;
+  std::string token_ids_;  // The items of a JSON list.
+  LogProbabilities log_probabilities_;
 };
 
 }  // namespace hvm::server

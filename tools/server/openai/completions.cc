@@ -1,165 +1,103 @@
-// /v1/chat/completions and /v1/completions: submits a request's generations, and follows them on
-// the server's thread.
-#include <ctime>
+// /v1/chat/completions and /v1/completions.
 #include <memory>
 #include <utility>
-#include <vector>
 
-#include "absl/strings/str_format.h"
+#include "tools/server/conversation/generate.h"
 #include "tools/server/endpoints.h"
-#include "tools/server/openai/choice.h"
-#include "tools/server/openai/completion_request.h"
-#include "tools/server/openai/model_field.h"
+#include "tools/server/openai/chat_messages.h"
+#include "tools/server/openai/completion_writer.h"
 
 namespace hvm::server {
 namespace {
 
-// Tokens may come faster than they can be written, and other connections must have their turn.
-constexpr int kTokensInATurn = 8;
+constexpr int kMaxChoices = 128;
+constexpr size_t kMaxPrompts = 128;
+constexpr int kMaxAlternatives = 20;
+constexpr int kDefaultTextTokens = 16;  // OpenAI's.
 
-// Destroying it cancels what is unfinished, which is all that a client's leaving takes.
-class Completion {
- public:
-  Completion(const Call& call, CompletionRequest request)
-      : call_(call),
-        request_(std::move(request)),
-        model_(*request_.model),
-        ticket_(model_.Admit(static_cast<int>(request_.prompts.size()) * request_.choices)) {
-    for (Request& prompt : request_.prompts) {
-      prompt.notify = [exchange = call.exchange] { exchange->Wake(); };
-      for (int i = 0; i < request_.choices; ++i, ++prompt.seed) {
-        const int index = static_cast<int>(answers_.size());
-        answers_.push_back({model_.generator->Submit(prompt), {request_, index, prompt}});
-      }
-      prompt_tokens_ += answers_.back().generation.prompt().size();
-    }
-    const bool is_chat = request_.is_chat;
-    const char* chat_object = request_.streams ? "chat.completion.chunk" : "chat.completion";
-    head_ = Dump({{"id", NewId(is_chat ? "chatcmpl-" : "cmpl-")},
-                  {"object", is_chat ? chat_object : "text_completion"},
-                  {"created", std::time(nullptr)},
-                  {"model", model_.name}});
-    head_.pop_back();
-    call.exchange->Note("prompt_tokens", std::to_string(prompt_tokens_));
-    if (request_.streams) call.exchange->Stream("", false);
+std::optional<Field> FindMaxTokens(Fields& fields) {
+  std::optional<Field> older = fields.Find("max_tokens");
+  std::optional<Field> newer = fields.Find("max_completion_tokens");
+  if (older && newer && older->Integer(0, INT32_MAX) != newer->Integer(0, INT32_MAX)) {
+    throw BadField("max_tokens", "and `max_completion_tokens` differ; give one of them");
   }
-
-  ~Completion() { call_.exchange->Note("completion_tokens", std::to_string(completion_tokens_)); }
-
-  void Advance() {
-    if (is_done_) return;
-    std::string events;
-    try {
-      is_done_ = true;
-      for (Answer& answer : answers_) is_done_ &= Read(answer, events);
-      if (is_done_) return Conclude(std::move(events));
-      if (!events.empty()) call_.exchange->Stream(std::move(events), false);
-    } catch (const std::exception& error) {
-      is_done_ = true;
-      HttpResponse response = call_.describe(error);
-      if (!request_.streams) return call_.exchange->Respond(std::move(response));
-      call_.exchange->Note("failed", std::to_string(static_cast<int>(response.status)));
-      call_.exchange->Stream(events + Event(response.body), true);
-    }
-  }
-
- private:
-  struct Answer {
-    Generation generation;
-    Choice choice;
-    std::optional<Clock::time_point> last_token;
-  };
-
-  static std::string Event(const std::string& data) { return absl::StrCat("data: ", data, "\n\n"); }
-
-  // The head is the same in every chunk, and is written only once.
-  std::string Envelope(const std::string& choices, const std::string& usage) const {
-    return absl::StrCat(head_, R"(,"choices":[)", choices, usage.empty() ? "]" : R"(],"usage":)",
-                        usage, "}");
-  }
-
-  // Takes the tokens that are ready, and returns whether the answer is whole.
-  bool Read(Answer& answer, std::string& events) {
-    for (int count = 0; !answer.choice.is_finished(); ++count) {
-      if (count == kTokensInATurn) {
-        call_.exchange->Wake();
-        return false;
-      }
-      const std::optional<Token> token = answer.generation.Poll();
-      if (!token) return false;
-      Count(answer);
-      // The next poll throws the cause of a failure.
-      const hvm_finish finish = answer.generation.finish();
-      answer.choice.Add(*token, finish == HVM_FINISH_FAILED ? HVM_FINISH_NOT_YET : finish);
-      if (request_.streams && answer.choice.has_news()) {
-        events += Event(Envelope(Dump(answer.choice.Take()), request_.streams_usage ? "null" : ""));
-      }
-    }
-    // A choice may end before its generation does, at its first tool call.
-    answer.generation.Cancel();
-    return true;
-  }
-
-  void Count(Answer& answer) {
-    const Clock::time_point now = Clock::now();
-    const double wait =
-        Seconds(now - answer.last_token.value_or(call_.exchange->request().arrival)).count();
-    (answer.last_token ? model_.time_between_tokens : model_.time_to_first_token).Observe(wait);
-    answer.last_token = now;
-    if (completion_tokens_++ > 0) return;
-    call_.exchange->Note("first_token", absl::StrFormat("%.1fms", 1000 * wait));
-  }
-
-  void Conclude(std::string events) {
-    size_t cached_tokens = 0;
-    for (size_t i = 0; i < answers_.size(); i += request_.choices) {
-      cached_tokens += answers_[i].generation.cached_tokens();
-    }
-    call_.exchange->Note("cached_tokens", std::to_string(cached_tokens));
-    const std::string usage = Dump({{"prompt_tokens", prompt_tokens_},
-                                    {"completion_tokens", completion_tokens_},
-                                    {"total_tokens", prompt_tokens_ + completion_tokens_},
-                                    {"prompt_tokens_details", {{"cached_tokens", cached_tokens}}}});
-    if (request_.streams) {
-      if (request_.streams_usage) events += Event(Envelope("", usage));
-      return call_.exchange->Stream(events + Event("[DONE]"), true);
-    }
-    std::string choices;
-    for (Answer& answer : answers_) {
-      absl::StrAppend(&choices, choices.empty() ? "" : ",", Dump(answer.choice.Take()));
-    }
-    call_.exchange->Respond({Envelope(choices, usage)});
-  }
-
-  const Call call_;
-  CompletionRequest request_;
-  ServedModel& model_;
-  const Ticket ticket_;
-  std::vector<Answer> answers_;
-  std::string head_;  // A JSON object that is not yet closed.
-  size_t prompt_tokens_ = 0;
-  size_t completion_tokens_ = 0;
-  bool is_done_ = false;
-};
-
-using Reader = CompletionRequest (*)(Fields&, ServedModel&);
-
-// The body's tree is gone before the library makes its own of the messages.
-CompletionRequest ReadBody(const Call& call, Reader read) {
-  const Json body = ParseJson(call.exchange->request().body);
-  Fields fields(body);
-  return read(fields, ReadModel(call, fields, Task::kGenerate));
+  return newer ? newer : older;
 }
 
-void Complete(const Call& call, Reader read) {
-  auto completion = std::make_shared<Completion>(call, ReadBody(call, read));
-  call.exchange->Follow([completion = std::move(completion)] { completion->Advance(); });
+// What both endpoints take.
+CompletionStyle ReadCommonFields(Fields& fields, Inquiry& inquiry) {
+  Request& request = inquiry.prompts.front();
+  if (const auto stop = fields.Find("stop")) request.stop_strings = ReadStopStrings(*stop);
+  if (const auto n = fields.Find("n"))
+    inquiry.choices = static_cast<int>(n->Integer(1, kMaxChoices));
+  CompletionStyle style = {
+      .model = inquiry.model,
+      .streams = inquiry.streams,
+      .gives_token_ids = fields.Flag("return_token_ids") || !inquiry.model->has_tokenizer};
+  if (const auto options = fields.Find("stream_options")) {
+    style.streams_usage = Fields(*options).Flag("include_usage") && style.streams;
+  }
+  fields.Allow("response_format", JsonObject{{"type", "text"}});
+  fields.Ignore({"user", "metadata", "store", "service_tier", "safety_identifier",
+                 "prompt_cache_retention", "prompt_cache_options"});
+  return style;
+}
+
+std::unique_ptr<AnswerWriter> ReadChatRequest(const Call& call, Fields& fields, Inquiry& inquiry) {
+  CompletionStyle style = ReadCommonFields(fields, inquiry);
+  SetPrompt(ReadChat(fields), inquiry);
+  style.is_chat = true;
+  style.may_call = inquiry.tool_calls.has_value();
+  Request& request = inquiry.prompts.front();
+  if (const auto most = FindMaxTokens(fields)) {
+    request.max_tokens = static_cast<int>(most->Integer(1, INT32_MAX));
+  }
+  style.gives_log_probabilities = fields.Flag("logprobs");
+  if (const auto count = fields.Find("top_logprobs")) {
+    request.alternatives = static_cast<int>(count->Integer(0, kMaxAlternatives));
+    if (request.alternatives > 0 && !style.gives_log_probabilities) {
+      throw BadField("top_logprobs", "needs `logprobs` to be true");
+    }
+  }
+  fields.Allow("modalities", JsonArray(1, "text"));
+  fields.Allow("verbosity", "medium");
+  fields.Ignore({"prediction"});  // It only saves time.
+  return NewCompletionWriter(style, inquiry, call.max_answer_bytes);
+}
+
+std::unique_ptr<AnswerWriter> ReadTextRequest(const Call& call, Fields& fields, Inquiry& inquiry) {
+  CompletionStyle style = ReadCommonFields(fields, inquiry);
+  Request request = std::move(inquiry.prompts.front());
+  const std::optional<Field> most = FindMaxTokens(fields);
+  const bool echoes = fields.Flag("echo");
+  request.max_tokens =
+      most ? static_cast<int>(most->Integer(echoes ? 0 : 1, INT32_MAX)) : kDefaultTextTokens;
+  if (const auto count = fields.Find("logprobs"); count && count->json() != false) {
+    style.gives_log_probabilities = true;
+    request.alternatives = static_cast<int>(count->Integer(0, kMaxAlternatives));
+  }
+  // The library's echo computes the whole prompt afresh, so a plain one is left to the writer.
+  if (request.max_tokens == 0) {
+    request.echo = HVM_ECHO_PROMPT_ONLY;
+  } else if (echoes && style.gives_log_probabilities) {
+    request.echo = HVM_ECHO_PROMPT;
+  }
+  style.echoes = echoes && request.echo == HVM_ECHO_NONE;
+  inquiry.prompts.clear();
+  for (Text& prompt : ReadTexts(fields.Get("prompt"), kMaxPrompts)) {
+    Request& added = inquiry.prompts.emplace_back(request);
+    added.text = std::move(prompt.text);
+    added.tokens = std::move(prompt.tokens);
+  }
+  fields.Allow("best_of", inquiry.choices);
+  fields.Allow("suffix", "");
+  return NewCompletionWriter(style, inquiry, call.max_answer_bytes);
 }
 
 }  // namespace
 
-void CompleteChat(const Call& call) { Complete(call, ReadChatRequest); }
+void CompleteChat(const Call& call) { Generate(call, ReadChatRequest); }
 
-void CompleteText(const Call& call) { Complete(call, ReadTextRequest); }
+void CompleteText(const Call& call) { Generate(call, ReadTextRequest); }
 
 }  // namespace hvm::server

@@ -7,13 +7,13 @@
 namespace hvm::server {
 namespace {
 
-Json Card(const ServedModel& model, const Catalog& catalog) {
+JsonObject Card(const ServedModel& model, const Catalog& catalog) {
   constexpr std::array kTasks = {"tensors", "generate", "embed", "score"};
-  Json card = {{"id", model.name},
-               {"object", "model"},
-               {"created", catalog.load_time()},
-               {"owned_by", "hidet-vm"},
-               {"task", kTasks.at(static_cast<size_t>(model.task))}};
+  JsonObject card = {{"id", model.name},
+                     {"object", "model"},
+                     {"created", catalog.load_time()},
+                     {"owned_by", "hidet-vm"},
+                     {"task", kTasks.at(static_cast<size_t>(model.task))}};
   if (model.generator) card["max_model_len"] = model.generator->stats().context_length;
   return card;
 }
@@ -21,9 +21,9 @@ Json Card(const ServedModel& model, const Catalog& catalog) {
 }  // namespace
 
 void ListModels(const Call& call) {
-  Json cards = Json::array();
+  JsonArray cards;
   for (const ServedModel& model : call.catalog.models()) cards.push_back(Card(model, call.catalog));
-  call.exchange->Respond({Dump({{"object", "list"}, {"data", cards}})});
+  call.exchange->Respond({Dump(JsonObject{{"object", "list"}, {"data", cards}})});
 }
 
 void RetrieveModel(const Call& call) {

@@ -6,7 +6,7 @@
 
 #include "absl/strings/escaping.h"
 #include "tools/server/endpoints.h"
-#include "tools/server/openai/model_field.h"
+#include "tools/server/model_field.h"
 
 namespace hvm::server {
 namespace {
@@ -17,7 +17,7 @@ constexpr size_t kMaxQueryCopies = 64 << 20;  // In bytes.
 int64_t WidthOf(const ServedModel& model) { return model.model.outputs().at(0).shape.at(1); }
 
 // Also refuses what JSON would turn into null.
-Json Usage(Exchange& exchange, std::span<const Encoded> rows) {
+JsonObject PassageUsage(Exchange& exchange, std::span<const Encoded> rows) {
   int64_t tokens = 0;
   for (const Encoded& row : rows) {
     tokens += row.tokens;
@@ -30,8 +30,25 @@ Json Usage(Exchange& exchange, std::span<const Encoded> rows) {
 }
 
 Json Vector(std::span<const float> values, bool is_base64) {
-  if (!is_base64) return std::vector(values.begin(), values.end());
-  return absl::Base64Escape({reinterpret_cast<const char*>(values.data()), values.size_bytes()});
+  if (!is_base64) return JsonArray(values.begin(), values.end());
+  return Json(
+      absl::Base64Escape({reinterpret_cast<const char*>(values.data()), values.size_bytes()}));
+}
+
+// Another tokenizer's ids would give a meaningless vector. Only the frame tells them from the
+// model's own.
+void CheckFrame(const ServedModel& model, const Text& input) {
+  if (input.text || !model.frame) return;
+  const auto [first, last] = *model.frame;
+  const int32_t front = input.tokens.front();
+  const int32_t back = input.tokens.back();
+  if ((first || last) && first.value_or(front) == front && last.value_or(back) == back) return;
+  std::string own = first ? absl::StrCat("begin with ", *first) : "";
+  if (last) absl::StrAppend(&own, first ? " and " : "", "end with ", *last);
+  throw BadField(input.field, "has token ids that may be another tokenizer's: those of '",
+                 model.name, "' ", own.empty() ? "have no special token to tell them by" : own,
+                 "; send text, as LangChain's OpenAIEmbeddings does with "
+                 "check_embedding_ctx_length=False");
 }
 
 // The probability of the only label, or of the second of two.
@@ -53,19 +70,22 @@ void Embed(const Call& call) {
   fields.Allow("dimensions", WidthOf(model));
   fields.Ignore({"user"});
   fields.RefuseTheRest();
+  for (const Text& text : texts) CheckFrame(model, text);
 
   Job job = call.NewJob(model);
   for (Text& text : texts) {
     job.passages.push_back({std::move(text.text), {}, std::move(text.tokens), truncates});
   }
   job.on_encoded = [exchange = call.exchange, &model, is_base64](std::span<const Encoded> rows) {
-    Json answer = {{"object", "list"}, {"model", model.name}, {"usage", Usage(*exchange, rows)}};
+    const std::string head = Dump(JsonObject{
+        {"object", "list"}, {"model", model.name}, {"usage", PassageUsage(*exchange, rows)}});
+    std::string data;
     for (size_t i = 0; i < rows.size(); ++i) {
-      answer["data"].push_back({{"object", "embedding"},
-                                {"index", i},
-                                {"embedding", Vector(rows[i].values, is_base64)}});
+      AppendItem(data, Dump(JsonObject{{"object", "embedding"},
+                                       {"index", i},
+                                       {"embedding", Vector(rows[i].values, is_base64)}}));
     }
-    exchange->Respond({Dump(answer)});
+    exchange->Respond({WithMember(head, "data", "[" + data + "]")});
   };
   model.runners->Push(std::move(job));
 }
@@ -78,7 +98,7 @@ void Rerank(const Call& call) {
     throw BadField("model", "is '", model.name, "', which has ", WidthOf(model),
                    " labels; give a reranker, which has one or two");
   }
-  const std::string& query = fields.Get("query").String();
+  const std::string query = fields.Get("query").String();
   std::vector<std::string> documents;
   for (const Field& item : fields.Get("documents").Items(1, kMaxPassages)) {
     documents.push_back((item.json().is_object() ? Fields(item).Get("text") : item).String());
@@ -101,18 +121,19 @@ void Rerank(const Call& call) {
   }
   job.on_encoded = [exchange = call.exchange, &model, count, returns_documents,
                     documents = std::move(documents)](std::span<const Encoded> rows) {
-    Json answer = {
-        {"id", NewId("rerank-")}, {"model", model.name}, {"usage", Usage(*exchange, rows)}};
+    JsonObject answer = {
+        {"id", NewId("rerank-")}, {"model", model.name}, {"usage", PassageUsage(*exchange, rows)}};
     std::vector<size_t> order(rows.size());
     std::iota(order.begin(), order.end(), 0);
     std::ranges::stable_sort(order, std::greater(),
                              [&](size_t index) { return Relevance(rows[index].values); });
+    JsonArray& results = answer["results"].emplace_array();
     for (const size_t index : std::span(order).first(count)) {
-      Json result = {{"index", index}, {"relevance_score", Relevance(rows[index].values)}};
-      if (returns_documents) result["document"] = {{"text", documents[index]}};
-      answer["results"].push_back(std::move(result));
+      JsonObject result = {{"index", index}, {"relevance_score", Relevance(rows[index].values)}};
+      if (returns_documents) result["document"] = JsonObject{{"text", documents[index]}};
+      results.push_back(std::move(result));
     }
-    exchange->Respond({Dump(answer)});
+    exchange->Respond({Dump(std::move(answer))});
   };
   model.runners->Push(std::move(job));
 }

@@ -1,4 +1,4 @@
-// The `model` of a request in OpenAI's style.
+// The `model` of a request that names one in its body.
 #pragma once
 
 #include "tools/server/call.h"

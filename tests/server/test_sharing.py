@@ -1,0 +1,35 @@
+"""No request takes the queue, the steps or the memory from the others."""
+
+import json
+
+import wire
+from wire import ENDLESS
+
+TEXT = "/v1/completions"
+BRIEF = {"prompt": "a", "max_tokens": 2, "ignore_eos": True}
+
+
+def test_an_answer_too_large_to_hold_is_refused_before_it_is_generated(start, model):
+    large = ENDLESS | {"n": 128, "logprobs": 20}
+    with start(model("noise")) as server:
+        error = wire.post(server, TEXT, large, 400)["error"]
+        assert error["code"] == "answer_too_large"
+        assert "at most 268435456 of one (--max-answer); stream it" in error["message"]
+        assert server.metric("hvm_prompt_tokens_total") == 0
+
+
+def test_an_answer_that_outgrows_its_estimate_fails_alone(start, model):
+    asked = BRIEF | {"max_tokens": 100, "logprobs": 0}
+    with start(model("noise"), "--max-answer=4800") as server:
+        assert "has reached" in wire.post(server, TEXT, asked, 400)["error"]["message"]
+        events = wire.send(server, "POST", TEXT, asked | {"stream": True, "max_tokens": 8}).data
+        assert events.endswith(b"data: [DONE]\n\n")
+        assert json.loads(wire.send(server, "POST", TEXT, BRIEF).data)["choices"]
+
+
+def test_a_client_that_lags_too_far_behind_its_stream_is_dropped(start, model):
+    with start(model("noise"), "--max-answer=1MB", "--timeout=9999") as server:
+        with wire.begin(server, ENDLESS | {"stream": True, "logprobs": 20, "n": 32}):
+            dropped = f'hvm_requests_total{{route="{TEXT}",status="408"'
+            wire.wait_until(lambda: server.metric(dropped) == 1)
+        wire.post(server, TEXT, BRIEF)

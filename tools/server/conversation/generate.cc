@@ -1,0 +1,195 @@
+#include "tools/server/conversation/generate.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_format.h"
+#include "tools/server/conversation/reply_parser.h"
+
+namespace hvm::server {
+namespace {
+
+// Tokens may come faster than they can be written, and other connections must have their turn.
+constexpr int kTokensInATurn = 8;
+
+Finish FinishOf(hvm_finish finish) {
+  if (finish == HVM_FINISH_NOT_YET) return Finish::kNotYet;
+  if (finish == HVM_FINISH_FAILED) return Finish::kNotYet;  // The next poll throws its cause.
+  if (finish == HVM_FINISH_LENGTH) return Finish::kLength;
+  return finish == HVM_FINISH_STOP_STRING ? Finish::kStopString : Finish::kEndToken;
+}
+
+// Destroying it cancels what is unfinished, which is all that a client's leaving takes.
+class Answer {
+ public:
+  Answer(const Call& call, Inquiry inquiry, std::unique_ptr<AnswerWriter> writer)
+      : call_(call),
+        model_(*inquiry.model),
+        streams_(inquiry.streams),
+        stop_strings_(inquiry.prompts.front().stop_strings),
+        ticket_(model_.admission.Admit(std::ssize(inquiry.prompts) * inquiry.choices)),
+        writer_(std::move(writer)) {
+    for (Request& prompt : inquiry.prompts) Submit(inquiry, prompt);
+    call.exchange->Note("prompt_tokens", std::to_string(usage_.prompt_tokens));
+    if (streams_) call.exchange->Stream("", false);
+  }
+
+  ~Answer() { call_.exchange->Note("completion_tokens", std::to_string(usage_.completion_tokens)); }
+
+  void Advance() {
+    if (is_done_) return;
+    std::string events;
+    try {
+      is_done_ = true;
+      for (size_t i = 0; i < replies_.size(); ++i) is_done_ &= Read(i, events);
+      if (is_done_) return Conclude(events);
+      if (!events.empty()) call_.exchange->Stream(std::move(events), false);
+    } catch (const std::exception& error) {
+      is_done_ = true;
+      HttpResponse response = call_.describe(error);
+      if (!streams_) return call_.exchange->Respond(std::move(response));
+      call_.exchange->Note("failed", std::to_string(static_cast<int>(response.status)));
+      call_.exchange->Stream(events + writer_->Fail(response.body), true);
+    }
+  }
+
+ private:
+  // One choice.
+  struct Reply {
+    Generation generation;
+    bool is_prompts_first;
+    size_t echoes_left;
+    std::optional<ReplyParser> parser;
+    std::optional<Clock::time_point> last_token;
+    bool has_called = false;
+    bool is_finished = false;
+  };
+
+  void Submit(const Inquiry& inquiry, Request& prompt) {
+    const Generator& generator = *model_.generator;
+    prompt.notify = [exchange = call_.exchange] { exchange->Wake(); };
+    std::optional<ReplyParser> parser;
+    size_t length = 0;
+    for (int i = 0; i < inquiry.choices; ++i, ++prompt.seed) {
+      Generation generation = generator.Submit(prompt);
+      if (i == 0) length = generation.prompt().size();
+      if (i == 0 && inquiry.is_chat) {
+        parser.emplace(
+            inquiry.continues_reasoning || OpensReasoning(generator, prompt, generation.prompt()),
+            inquiry.tool_calls);
+      }
+      replies_.push_back(
+          {std::move(generation), i == 0, prompt.echo == HVM_ECHO_NONE ? 0 : length, parser});
+    }
+    usage_.prompt_tokens += length;
+  }
+
+  // Takes the tokens that are ready, and returns whether the choice is whole.
+  bool Read(size_t index, std::string& events) {
+    Reply& reply = replies_[index];
+    for (int count = 0; !reply.is_finished; ++count) {
+      if (count == kTokensInATurn) {
+        call_.exchange->Wake();
+        return false;
+      }
+      const std::optional<Token> token = reply.generation.Poll();
+      if (!token) return false;
+      const bool is_echo = reply.echoes_left > 0;
+      if (is_echo) {
+        --reply.echoes_left;
+      } else {
+        Count(reply);
+      }
+      const Finish finish = FinishOf(reply.generation.finish());
+      Delta delta = {index, *token, is_echo, finish == Finish::kEndToken, {}, finish};
+      Split(reply, delta);
+      events += writer_->Add(delta, usage_);
+      reply.is_finished = delta.finish != Finish::kNotYet;
+      // A choice may end before its generation does, at its first tool call.
+      if (reply.is_finished) reply.generation.Cancel();
+    }
+    return true;
+  }
+
+  void Split(Reply& reply, Delta& delta) {
+    if (!reply.parser) {
+      if (!delta.token.text.empty()) delta.parts = {{Part::Kind::kText, delta.token.text}};
+      return;
+    }
+    const bool was_reasoning = reply.parser->is_reasoning();
+    delta.parts = reply.parser->Push(TextWithTags(delta.token), delta.finish != Finish::kNotYet);
+    usage_.reasoning_tokens += was_reasoning || reply.parser->is_reasoning() ? 1 : 0;
+    reply.has_called |= std::ranges::count(delta.parts, Part::Kind::kCall, &Part::kind) > 0;
+    const bool has_ended = delta.finish != Finish::kNotYet && delta.finish != Finish::kLength;
+    if (reply.parser->has_stopped() || (reply.has_called && has_ended)) {
+      delta.finish = Finish::kToolCalls;
+    }
+  }
+
+  // A tokenizer may have the tags of reasoning as special tokens, which the text leaves out.
+  std::string TextWithTags(const Token& token) const {
+    if (!token.text.empty()) return token.text;
+    const std::string bytes = model_.generator->TokenBytes(token.id);
+    const auto holds_it_back = [&](const std::string& stop) {
+      return absl::StrContains(stop, bytes) || absl::StrContains(bytes, stop);
+    };
+    const bool is_tag = bytes == kReasoningStart || bytes == kReasoningEnd;
+    return is_tag && std::ranges::none_of(stop_strings_, holds_it_back) ? bytes : "";
+  }
+
+  void Count(Reply& reply) {
+    const Clock::time_point now = Clock::now();
+    const double wait =
+        Seconds(now - reply.last_token.value_or(call_.exchange->request().arrival)).count();
+    (reply.last_token ? model_.time_between_tokens : model_.time_to_first_token).Observe(wait);
+    if (!reply.last_token && reply.is_prompts_first) {
+      usage_.cached_tokens += reply.generation.cached_tokens();
+    }
+    reply.last_token = now;
+    if (usage_.completion_tokens++ > 0) return;
+    call_.exchange->Note("first_token", absl::StrFormat("%.1fms", 1000 * wait));
+  }
+
+  void Conclude(const std::string& events) {
+    call_.exchange->Note("cached_tokens", std::to_string(usage_.cached_tokens));
+    if (streams_) return call_.exchange->Stream(events + writer_->End(usage_), true);
+    call_.exchange->Respond({writer_->End(usage_)});
+  }
+
+  const Call call_;
+  ServedModel& model_;
+  const bool streams_;
+  const std::vector<std::string> stop_strings_;
+  const Ticket ticket_;
+  const std::unique_ptr<AnswerWriter> writer_;
+  std::vector<Reply> replies_;
+  Usage usage_;
+  bool is_done_ = false;
+};
+
+// The body's tree is gone before the library makes its own of the messages.
+std::pair<Inquiry, std::unique_ptr<AnswerWriter>> ReadBody(const Call& call, Protocol protocol) {
+  const std::string& text = call.exchange->request().body;
+  const Json body = ParseJson(text);
+  Fields fields(body, text);
+  Inquiry inquiry = ReadInquiry(call, fields);
+  std::unique_ptr<AnswerWriter> writer = protocol(call, fields, inquiry);
+  fields.RefuseTheRest();
+  return {std::move(inquiry), std::move(writer)};
+}
+
+}  // namespace
+
+std::string Event(const std::string& data, const std::string& name) {
+  return absl::StrCat(name.empty() ? "" : "event: " + name + "\n", "data: ", data, "\n\n");
+}
+
+void Generate(const Call& call, Protocol protocol) {
+  auto [inquiry, writer] = ReadBody(call, protocol);
+  auto answer = std::make_shared<Answer>(call, std::move(inquiry), std::move(writer));
+  call.exchange->Follow([answer = std::move(answer)] { answer->Advance(); });
+}
+
+}  // namespace hvm::server

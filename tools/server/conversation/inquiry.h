@@ -1,0 +1,34 @@
+// What a request asks of a decoder, whatever its protocol, and the fields that protocols share.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "hvm/hvm.hpp"
+#include "tools/server/call.h"
+#include "tools/server/conversation/tool_calls.h"
+#include "tools/server/json.h"
+
+namespace hvm::server {
+
+struct Inquiry {
+  ServedModel* model = nullptr;
+  // A protocol reads its settings into the first, and copies that for any further prompt.
+  std::vector<Request> prompts;
+  int choices = 1;  // For each prompt. Choice i draws from the seed plus i.
+  bool streams = false;
+
+  // For a conversation, whose replies are split into parts.
+  bool is_chat = false;
+  std::optional<ToolCallParser> tool_calls;  // Each choice takes a copy.
+  bool continues_reasoning = false;          // The last message, which the reply goes on with.
+};
+
+// Reads the model, `stream`, the sampling options, and what decides whose prefixes it may share.
+Inquiry ReadInquiry(const Call& call, Fields& fields);
+
+// A string, or a list of them.
+std::vector<std::string> ReadStopStrings(const Field& stop);
+
+}  // namespace hvm::server

@@ -1,0 +1,69 @@
+#include "tools/server/error_response.h"
+
+#include <new>
+#include <vector>
+
+#include "absl/strings/str_split.h"
+#include "hvm/hvm.hpp"
+#include "tools/server/json.h"
+
+namespace hvm::server {
+namespace {
+
+// As for routes, empty segments do not count.
+std::vector<std::string> SegmentsOf(const std::string& path) {
+  return absl::StrSplit(path, '/', absl::SkipEmpty());
+}
+
+JsonObject OpenAiError(const Refusal& refusal) {
+  const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
+  const char* type = refusal.status >= Status::kInternalError     ? "server_error"
+                     : refusal.status == Status::kTooManyRequests ? "rate_limit_error"
+                                                                  : "invalid_request_error";
+  return {{"error", JsonObject{{"message", refusal.what()},
+                               {"type", type},
+                               {"param", or_null(refusal.field)},
+                               {"code", or_null(refusal.code)}}}};
+}
+
+JsonObject ErrorBody(const std::string& path, const Refusal& refusal) {
+  if (IsOpenInference(path)) return JsonObject{{"error", refusal.what()}};
+  return OpenAiError(refusal);
+}
+
+}  // namespace
+
+bool IsOpenInference(const std::string& path) {
+  const std::vector<std::string> segments = SegmentsOf(path);
+  return !segments.empty() && segments[0] == "v2" &&
+         !(segments.size() == 2 && segments[1] == "rerank");
+}
+
+Refusal RefusalOf(const std::exception& error) {
+  if (const auto* refusal = dynamic_cast<const Refusal*>(&error)) return *refusal;
+  if (const auto* failure = dynamic_cast<const Error*>(&error)) {
+    switch (failure->kind()) {
+      case HVM_ERROR_INVALID_ARGUMENT:
+      case HVM_ERROR_UNSUPPORTED:
+        return {Status::kBadRequest, error.what()};
+      case HVM_ERROR_OUT_OF_MEMORY:  // It did not fit even alone.
+        return {Status::kContentTooLarge, error.what()};
+      default:
+        break;
+    }
+  }
+  if (dynamic_cast<const std::bad_alloc*>(&error)) return {Status::kUnavailable, "out of memory"};
+  return {Status::kInternalError, error.what()};
+}
+
+HttpResponse ErrorResponse(const std::string& path, const Refusal& refusal) {
+  HttpResponse response = {Dump(ErrorBody(path, refusal)), refusal.status};
+  if (refusal.status == Status::kTooManyRequests) response.headers = {{"Retry-After", "1"}};
+  if (refusal.status == Status::kUnauthorized) response.headers = {{"WWW-Authenticate", "Bearer"}};
+  if (refusal.status == Status::kUnsupportedMediaType) {
+    response.headers = {{"Accept-Encoding", "identity"}};
+  }
+  return response;
+}
+
+}  // namespace hvm::server
