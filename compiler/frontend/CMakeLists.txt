@@ -24,6 +24,7 @@ hvm_library(hvm_hf
     checkpoint/tokenizer/classes.cc
     checkpoint/weights.cc
     decoder/decoder.cc
+    decoder/pools.cc
     encoder/encoder.cc
     encoder/pooling.cc
     family.cc
