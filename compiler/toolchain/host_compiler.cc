@@ -85,7 +85,8 @@ class HostCompiler : public Toolchain {
  private:
   absl::StatusOr<std::string> Make(const TemporaryFolder& folder, const Words& arguments) const {
     const std::string output = folder.path() + "/output";
-    HVM_RETURN_IF_ERROR(RunProcess(command_ + arguments + Words{"-o", output}).status());
+    HVM_RETURN_IF_ERROR(
+        RunProcess(command_ + arguments + Words{"-o", output}, &folder.watchdog()).status());
     return ReadFile(output);
   }
 

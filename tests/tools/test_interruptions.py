@@ -1,5 +1,10 @@
 """Compiles that are killed, run out of disk, or run at once."""
 
+import os
+import select
+import signal
+import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -65,6 +70,37 @@ def test_an_interruption_leaves_no_part_of_an_entry_in_the_cache(
     assert cold.run("m.hvm", {"x": np.float32([-1, 2])})["y"].tolist() == [0, 2]
     cold.ok("cache", "clear")
     assert list(cold.cache.rglob("*.kernel*")) == []
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_a_stopped_compile_leaves_no_compiler_and_no_folder(
+    cold: CommandLine, source: Path, how: signal.Signals
+) -> None:
+    """The compiler's own child holds a pipe open for as long as it lives."""
+    compiler, scratch = Path("stuck-compiler").absolute(), Path("scratch").absolute()
+    compiler.write_text('#!/bin/sh\n[ "$1" = --version ] || (echo; sleep 600) > alive\n')
+    compiler.chmod(0o755)
+    scratch.mkdir()
+    os.mkfifo("alive")
+    variables = {"CXX": str(compiler), "TMPDIR": str(scratch), "XDG_CACHE_HOME": str(cold.cache)}
+    command = [cold.program, "compile", source, "-o", "m.hvm", "--target=cpu"]
+    with (
+        subprocess.Popen(
+            command,
+            env=os.environ | variables,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        ) as process,
+        Path("alive").open("rb", buffering=0) as alive,
+    ):
+        assert alive.read(1) == b"\n"
+        assert list(scratch.iterdir())
+        process.send_signal(how)
+        assert select.select([alive], [], [], 30)[0], "the compiler still runs"
+        assert alive.read(1) == b""
+    patience = time.monotonic() + 30
+    while list(scratch.iterdir()):
+        assert time.monotonic() < patience, "the folder is still there"
+        time.sleep(0.01)
 
 
 def test_compiles_share_a_cache_and_an_output(
