@@ -39,6 +39,10 @@ Register Assembler::Binary(Opcode opcode, Register a, Register b) {
   return Define(RegisterKind::kInt, opcode, {a.index, b.index});
 }
 
+Register Assembler::Multiprocessors(int64_t assumed) {
+  return Define(RegisterKind::kInt, Opcode::kMultiprocessors, {assumed});
+}
+
 Register Assembler::Dim(int input, int axis) {
   return Define(RegisterKind::kInt, Opcode::kDim, {input, axis});
 }

@@ -48,6 +48,7 @@ class Assembler {
   // `opcode` is one of kAdd to kLessEqual.
   Register Binary(Opcode opcode, Register a, Register b);
 
+  Register Multiprocessors(int64_t assumed);
   Register Dim(int input, int axis);
   void Bind(int symbol, Register value, int input, int axis);
   void CheckDim(int input, int axis, Register value);

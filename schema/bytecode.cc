@@ -39,6 +39,7 @@ constexpr auto kReadForm = List({kNewInt, {"from", kTensor}, {"type", kDType}});
 constexpr auto kJumpForm = List({{"target", kLabel}});
 constexpr auto kBranchForm = List({{"condition", kInt}, {"then", kLabel}, {"else", kLabel}});
 constexpr auto kCallForm = List({{"function", kFunction}});
+constexpr auto kMultiprocessorsForm = List({kNewInt, {"assumed", kImmediate}});
 
 // In the order of Opcode.
 constexpr std::array<OpcodeInfo, kOpcodeCount> kOpcodes = {{
@@ -82,6 +83,8 @@ constexpr std::array<OpcodeInfo, kOpcodeCount> kOpcodes = {{
     {"call", kCallForm, Tail::kCallRegisters,
      "Calls a function that comes later in the program and has no signature."},
     {"return", {}, Tail::kResults, "Leaves the function."},
+    {"multiprocessors", kMultiprocessorsForm, Tail::kNone,
+     "How many the GPU has, or the assumed number where there is no GPU."},
 }};
 
 }  // namespace

@@ -41,8 +41,9 @@ enum class Opcode : uint8_t {
   kBranch,
   kCall,
   kReturn,
+  kMultiprocessors,
 };
-inline constexpr int kOpcodeCount = static_cast<int>(Opcode::kReturn) + 1;
+inline constexpr int kOpcodeCount = static_cast<int>(Opcode::kMultiprocessors) + 1;
 
 // What an operand's number means.
 enum class OperandKind : uint8_t {

@@ -3,9 +3,29 @@
 #include <algorithm>
 
 namespace hvm::schema {
+namespace {
+
+constexpr const char* kMultiprocessorsFeature = "multiprocessors";
+
+}  // namespace
 
 bool HasGemm(const Program& program) {
   return std::ranges::any_of(program.kernels, [](auto& kernel) { return kernel.gemm.has_value(); });
+}
+
+std::vector<std::string> VmFeaturesOf(const Program& program) {
+  const auto asks_the_gpu = [](const Function& function) {
+    return std::ranges::count(function.code, Opcode::kMultiprocessors, &Instruction::opcode) > 0;
+  };
+  std::vector<std::string> features;
+  if (HasGemm(program)) features.emplace_back(kGemmFeature);
+  if (std::ranges::any_of(program.functions, asks_the_gpu))
+    features.emplace_back(kMultiprocessorsFeature);
+  return features;
+}
+
+bool IsVmFeature(const std::string& feature) {
+  return feature == kGemmFeature || feature == kMultiprocessorsFeature;
 }
 
 std::string ToString(const Dim& dim) { return dim.size >= 0 ? std::to_string(dim.size) : dim.text; }

@@ -149,6 +149,9 @@ struct Manifest {
 };
 
 bool HasGemm(const Program& program);
+// The features of the VM itself, not of the machine, that a program's kernels and bytecode need.
+std::vector<std::string> VmFeaturesOf(const Program& program);
+bool IsVmFeature(const std::string& feature);
 
 // "768" or "batch".
 std::string ToString(const Dim& dim);

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "compiler/codegen/multiprocessors.h"
 #include "compiler/ir/graph.h"
 
 namespace hvm::lower {
@@ -68,6 +69,8 @@ Register DimEmitter::EmitProduct(const ir::Dim::Term& term) {
 Register DimEmitter::EmitAtom(const ir::AtomPtr& atom) {
   const ir::Dim key(atom);
   if (const auto known = atoms_.find(key); known != atoms_.end()) return known->second;
+  if (atom->name == codegen::kMultiprocessorsSymbol)
+    return atoms_[key] = code_->Multiprocessors(atom->typical);
   const Opcode opcode = OpcodeOf(*atom);
   const Register a = Emit(atom->a);
   const Register b = Emit(atom->b);

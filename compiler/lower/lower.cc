@@ -43,7 +43,7 @@ void DeclareNeeds(const schedule::Target& target, const toolchain::Toolchain& to
                   schema::Program& program) {
   program.target = target.name;
   program.features = target.features;
-  if (HasGemm(program)) program.features.emplace_back(schema::kGemmFeature);
+  for (const std::string& feature : VmFeaturesOf(program)) program.features.push_back(feature);
   program.min_driver = toolchain.min_driver();
 }
 

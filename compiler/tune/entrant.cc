@@ -72,7 +72,7 @@ absl::StatusOr<schema::Container> Bundle(const std::vector<const Entrant*>& entr
       HVM_ASSIGN_OR_RETURN(kernel.source, writer.AddCompressed(SourceOf(launch)));
     }
   }
-  if (HasGemm(program)) program.features.emplace_back(schema::kGemmFeature);
+  program.features = VmFeaturesOf(program);
   HVM_RETURN_IF_ERROR(std::move(writer).Finish({.programs = {std::move(program)}}));
   return schema::Container::Open(path);
 }

@@ -3,7 +3,8 @@
 //
 //   LD_LIBRARY_PATH=build/tests/fake_cuda HVM_FAKE_SM=80      (90 by default)
 //
-// A test that links it can also do what follows.
+// HVM_FAKE_MULTIPROCESSORS is their number (132 by default), and HVM_FAKE_PTX_ONLY=1 rejects
+// cubins. A test that links it can also do what follows.
 #pragma once
 
 #include <cuda.h>

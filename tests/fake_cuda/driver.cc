@@ -5,6 +5,8 @@
 #pragma GCC visibility pop
 
 #include <algorithm>
+#include <cstdlib>
+#include <cstring>
 #include <mutex>
 #include <utility>
 
@@ -166,7 +168,7 @@ HVM_ENTRY_POINT(kGlobal, cuDeviceGetAttribute, (int* value, CUdevice_attribute w
   const std::map<CUdevice_attribute, int> known = {
       {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, Architecture() / 10},
       {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, Architecture() % 10},
-      {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 132},
+      {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, Multiprocessors()},
       {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, MaxSharedBytes()}};
   Require(known.contains(which), "an attribute that the fake does not know");
   *value = known.at(which))
@@ -185,6 +187,9 @@ HVM_ENTRY_POINT(kFree, cuCtxPopCurrent, (CUcontext*), --current_contexts)
 // ---- Kernels. A module holds one, which has the module's address.
 
 HVM_ENTRY_POINT(kInContext, cuModuleLoadData, (CUmodule* module, const void* image),
+  Require(std::getenv("HVM_FAKE_PTX_ONLY") == nullptr ||
+          std::strncmp(static_cast<const char*>(image), "\177ELF", 4) != 0,
+          "a cubin for another GPU", CUDA_ERROR_NO_BINARY_FOR_GPU);
   *module = gpu.Create(CUmod_st{{&gpu.kernels().Find(static_cast<const char*>(image))}}))
 HVM_ENTRY_POINT(kFree, cuModuleUnload, (CUmodule module), gpu.Destroy(module))
 HVM_ENTRY_POINT(kInContext, cuModuleGetFunction, (CUfunction* found, CUmodule in, const char* name),
@@ -198,6 +203,13 @@ HVM_ENTRY_POINT(kInContext, cuFuncSetAttribute, (CUfunction of, CUfunction_attri
             "an attribute that the GPU does not allow");
     gpu.Get(of).max_shared_bytes = to;
   })
+HVM_ENTRY_POINT(kInContext, cuOccupancyMaxActiveClusters,
+                (int* clusters, CUfunction of, const CUlaunchConfig* config),
+  Require(config->numAttrs == 1 && config->attrs->id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION &&
+          config->sharedMemBytes <= gpu.Get(of).max_shared_bytes, "not a launch of clusters");
+  const unsigned blocks = config->attrs->value.clusterDim.x;
+  Require(blocks <= of->max_cluster_blocks, "too large a cluster", CUDA_ERROR_INVALID_CLUSTER_SIZE);
+  *clusters = Multiprocessors() / blocks)
 
 // ---- Memory
 

@@ -15,9 +15,14 @@ int Architecture() {
   return chosen == nullptr ? 90 : std::atoi(chosen);
 }
 
+int Multiprocessors() {
+  const char* chosen = std::getenv("HVM_FAKE_MULTIPROCESSORS");
+  return chosen == nullptr ? 132 : std::atoi(chosen);
+}
+
 int MaxSharedBytes() {
   const int sm = Architecture();
-  return 1024 * (sm >= 90 ? 227 : sm == 80 ? 163 : sm > 80 ? 99 : 64);
+  return 1024 * (sm >= 90 && sm < 120 ? 227 : sm == 80 || sm == 87 ? 163 : sm > 80 ? 99 : 64);
 }
 
 Work CopyOf(const CUDA_MEMCPY2D& rows) {

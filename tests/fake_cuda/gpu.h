@@ -71,6 +71,7 @@ namespace fake_cuda {
 
 // From $HVM_FAKE_SM, as in 80. By default, 90.
 int Architecture();
+int Multiprocessors();
 int MaxSharedBytes();
 
 class Gpu {

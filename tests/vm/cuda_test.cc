@@ -6,6 +6,7 @@
 #include "gtest/gtest.h"
 #include "tests/fake_cuda/control.h"
 #include "tests/schema/scratch_file.h"
+#include "tests/scoped_variable.h"
 #include "tests/vm/programs.h"
 #include "vm/device/cuda/cuda_device.h"
 #include "vm/device/cuda/gpu.h"
@@ -246,6 +247,26 @@ TEST_F(CudaTest, LargeClustersAndSharedMemoryAreAllowedFirst) {
   const hvm::Model model = MakeModel(platform_, program);
   const Tensors x = OnDevice(model, "x", Ramp(16));
   EXPECT_EQ(Elements(model, Executor(model).Run(x.views())[0]), Ramp(16, 4, 3));
+}
+
+TEST_F(CudaTest, AClusterThatTheGpuCannotHoldIsRefusedAtLoad) {
+  const ScopedVariable slice("HVM_FAKE_MULTIPROCESSORS", "7");
+  schema::Program program = For("sm_90a");
+  program.kernels[0].cluster_x = 4;
+  EXPECT_EQ(Choice({program}), "sm_90a");
+  program.kernels[0].cluster_x = 8;
+  EXPECT_TRUE(Mentions(Choice({program}), "clusters of 8 blocks, for which this GPU's 7 multi"));
+  EXPECT_EQ(Choice({program, For("cpu")}, "auto"), "cpu");
+}
+
+TEST_F(CudaTest, ACubinThatTheDriverRejectsGivesWayToItsPtx) {
+  const ScopedVariable jetson("HVM_FAKE_PTX_ONLY", "1");
+  schema::Program program = For("sm_90");
+  EXPECT_TRUE(Mentions(Choice({program}), "a cubin for another GPU"));
+  program.ptx_driver = 12000;
+  const hvm::Model model = MakeModel(platform_, program);
+  const Tensors x = OnDevice(model, "x", Ramp(4));
+  EXPECT_EQ(Elements(model, Executor(model).Run(x.views())[0]), Ramp(4, 4, 3));
 }
 
 TEST_F(CudaTest, TheGpuIsDescribed) {

@@ -237,6 +237,8 @@ void WriteModel(const std::string& path, const Platform& platform,
       if (kernel.gemm) continue;
       kernel.binary = writer.AddCompressed(code.at(kernel.name).binary).value();
       kernel.source = writer.AddCompressed(code.at(kernel.name).source).value();
+      if (program.ptx_driver != 0)
+        kernel.ptx = writer.AddCompressed(kernel.name + " as PTX").value();
       kernel.threads = 32;
       kernel.dependent_launch = true;
     }

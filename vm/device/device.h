@@ -117,6 +117,8 @@ class Device {
   virtual const std::string& name() const = 0;
   // Whether kernels can use host memory in place.
   virtual bool is_host() const = 0;
+  // Of a GPU, and otherwise 0.
+  virtual int multiprocessors() const { return 0; }
   // The address of each of the program's weights.
   virtual std::span<const int64_t> weights() const = 0;
   // False for a pointer that would make a kernel fault, as far as the device can tell.

@@ -71,7 +71,8 @@ Executor::Executor(std::shared_ptr<const Model> model, const schema::Function& f
       graphs_(graphs),
       bindings_(*model_, signature(), *resources_.queue, *resources_.arena, *resources_.staging,
                 resources_.status.get()),
-      interpreter_(model_->program(), function, model_->device().weights()),
+      interpreter_(model_->program(), function, model_->device().weights(),
+                   model_->device().multiprocessors()),
       max_run_bytes_(max_run_bytes) {}
 
 Executor::~Executor() { resources_.queue->Synchronize().IgnoreError(); }

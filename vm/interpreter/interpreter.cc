@@ -22,11 +22,12 @@ constexpr int kMaxRegionInstructions = 1 << 20;
 }  // namespace
 
 Interpreter::Interpreter(const schema::Program& program, const schema::Function& entry,
-                         std::span<const int64_t> weights)
+                         std::span<const int64_t> weights, int multiprocessors)
     : program_(program),
       entry_(entry),
       signature_(entry.signature),
       weights_(weights),
+      multiprocessors_(multiprocessors),
       symbols_(signature_) {}
 
 void Interpreter::Start(std::span<const TensorView> inputs) {
@@ -86,6 +87,9 @@ absl::Status Interpreter::Execute(const schema::Instruction& instruction) {
       SetInt(operands[0], *result);
       break;
     }
+    case Opcode::kMultiprocessors:
+      SetInt(operands[0], multiprocessors_ > 0 ? multiprocessors_ : operands[1]);
+      break;
     case Opcode::kDim:
       SetInt(operands[0], inputs_[operands[1]].shape[operands[2]]);
       break;

@@ -33,9 +33,10 @@ struct Pause {
 
 class Interpreter {
  public:
-  // `weights` holds the address of each of the program's weights.
+  // `weights` holds the address of each of the program's weights. `multiprocessors` is 0 where
+  // there is no GPU.
   Interpreter(const schema::Program& program, const schema::Function& entry,
-              std::span<const int64_t> weights);
+              std::span<const int64_t> weights, int multiprocessors = 0);
 
   // `inputs` has the signature's order, types and ranks, and must outlive the run.
   void Start(std::span<const TensorView> inputs);
@@ -97,6 +98,7 @@ class Interpreter {
   const schema::Function& entry_;
   const schema::Signature& signature_;
   std::span<const int64_t> weights_;
+  int multiprocessors_;
 
   std::span<const TensorView> inputs_;
   Symbols symbols_;

@@ -5,17 +5,42 @@
 #include <set>
 
 #include "absl/strings/str_cat.h"
+#include "compiler/codegen/multiprocessors.h"
 
 namespace hvm::schedule::cuda {
 namespace {
 
 constexpr int64_t kKiB = 1024;
 
-int64_t SharedLimit(int sm) {
-  if (sm == 90 || sm == 100) return 227 * kKiB;
-  if (sm == 87) return 163 * kKiB;
-  // An sm_80 has more, but its program must fit each later GPU too.
-  return sm < 80 ? 64 * kKiB : 99 * kKiB;
+// From vendors' figures, and only the H100's row is measured. An A100 has 163 KiB of shared memory,
+// but its program must fit each later GPU too.
+// clang-format off
+constexpr auto kHardware = std::to_array<Hardware>({
+    // sm  SMs   MHz  GB/s   mma  fma  shared
+    {  75,  40, 1590,  280,  512,  64,  64 * kKiB},  // T4
+    {  80, 108, 1410, 1750, 1024,  64,  99 * kKiB},  // A100 80GB
+    {  86,  82, 1695,  850,  256, 128,  99 * kKiB},  // RTX 3090
+    {  87,  16, 1300,  180, 1024, 128, 163 * kKiB},  // Jetson AGX Orin
+    {  89, 128, 2520,  930,  256, 128,  99 * kKiB},  // RTX 4090
+    {  90, 132, 1755, 3159, 1024, 128, 227 * kKiB},  // H100 SXM
+    { 100, 148, 1965, 7000, 1024, 128, 227 * kKiB},  // B200
+    { 120, 170, 2407, 1650,  256, 128,  99 * kKiB},  // RTX 5090
+    { 121,  48, 2400,  250,  512, 128,  99 * kKiB},  // GB10
+});
+// clang-format on
+constexpr const Hardware& kH100 = kHardware[5];
+static_assert(kH100.sm == 90);
+
+// An architecture with no row is taken for the one before it, with the least shared memory of its
+// day.
+Hardware HardwareOf(int sm) {
+  Hardware found = kHardware.front();
+  for (const Hardware& row : kHardware) {
+    if (row.sm <= sm) found = row;
+  }
+  if (found.sm != sm) found.shared_limit = std::min(found.shared_limit, 99 * kKiB);
+  found.sm = sm;
+  return found;
 }
 
 }  // namespace
@@ -26,8 +51,7 @@ const char* CoreName(Core core) {
 }
 
 Gpu::Gpu(const Target& target)
-    : multiprocessors(target.sm >= 89 ? 132 : 108),
-      shared_limit(SharedLimit(target.sm)),
+    : Hardware(HardwareOf(target.sm)),
       mma(target.sm >= 80),
       tf32(mma && target.tf32),
       clusters(target.sm >= 90),
@@ -39,6 +63,12 @@ int Gpu::Resident(int threads, int registers, int64_t shared_bytes) const {
   // Each quarter of a multiprocessor holds whole warps, whose registers come in eights.
   const int by_registers = 4 * (512 / ((registers + 7) / 8 * 8)) / (threads / 32);
   return std::min({by_shared, 1536 / threads, by_registers});
+}
+
+ir::Dim Gpu::DeviceMultiprocessors() const { return codegen::Multiprocessors(multiprocessors); }
+
+double Gpu::Slowdown(Core core) const {
+  return core == Core::kFma ? 1.0 * kH100.fma_rate / fma_rate : 1.0 * kH100.mma_rate / mma_rate;
 }
 
 Launch FinishLaunch(codegen::ProblemWriter& writer, const std::string& header,

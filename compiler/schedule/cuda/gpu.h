@@ -18,16 +18,35 @@ const char* CoreName(Core core);
 
 inline int64_t CeilDiv(int64_t whole, int64_t part) { return (whole + part - 1) / part; }
 
-// The multiprocessors are an A100's below sm_89, and an H100's from there on. Only the limits
-// affect correctness.
-struct Gpu {
+// A row of the hardware table: a common GPU of one architecture. Others of that architecture differ
+// in size and speed, so only `shared_limit` may affect a result.
+struct Hardware {
+  int sm;
+  int multiprocessors;
+  double megahertz;
+  double gigabytes_per_second;  // That reads of its memory achieve.
+  // Multiply-adds in a cycle on a multiprocessor: by mma.sync on f16 with f32 sums, and in f32.
+  int mma_rate;
+  int fma_rate;
+  int64_t shared_limit;  // For one block.
+};
+
+struct Gpu : Hardware {
   explicit Gpu(const Target& target);
 
   // How many such blocks one multiprocessor holds.
   int Resident(int threads, int registers, int64_t shared_bytes) const;
+  // The count of the GPU that runs the program, by which a persistent kernel sizes its grid.
+  ir::Dim DeviceMultiprocessors() const;
 
-  int multiprocessors;
-  int64_t shared_limit;  // For one block.
+  // Cost models count a multiprocessor's cycles, with constants fitted on an H100.
+  double Microseconds(double cycles) const { return cycles / megahertz; }
+  double MemoryCycles(double bytes) const {
+    return bytes / (1000 * gigabytes_per_second / megahertz);
+  }
+  // How many times an H100's cycles this core's products take.
+  double Slowdown(Core core) const;
+
   bool mma;
   bool tf32;  // Allowed, and there.
   bool clusters;

@@ -13,6 +13,7 @@
 #include "compiler/toolchain/files.h"
 #include "compiler/toolchain/process.h"
 #include "compiler/toolchain/targets.h"
+#include "tests/scoped_variable.h"
 
 namespace hvm::toolchain {
 namespace {
@@ -30,19 +31,6 @@ testing::AssertionResult FailsWith(const absl::Status& status, const std::string
 absl::StatusOr<std::unique_ptr<Toolchain>> Find(const std::string& target) {
   return FindToolchain(ParseTargets(target).value().front());
 }
-
-class ScopedVariable {
- public:
-  ScopedVariable(const char* name, const std::string& value) : name_(name) {
-    if (const char* old = std::getenv(name)) old_ = old;
-    setenv(name, value.c_str(), 1);
-  }
-  ~ScopedVariable() { old_ ? setenv(name_, old_->c_str(), 1) : unsetenv(name_); }
-
- private:
-  const char* name_;
-  std::optional<std::string> old_;
-};
 
 // Its binary is the source followed by its identity.
 struct EchoToolchain : Toolchain {

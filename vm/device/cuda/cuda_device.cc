@@ -51,6 +51,7 @@ class CudaDevice final : public Device {
   const schema::Program& program() const override { return program_; }
   const std::string& name() const override { return name_; }
   bool is_host() const override { return false; }
+  int multiprocessors() const override { return context_->gpu().multiprocessors; }
   std::span<const int64_t> weights() const override { return weights_.addresses; }
 
   absl::StatusOr<bool> CanAddress(const std::byte* pointer) const override {
@@ -124,9 +125,16 @@ class CudaDevice final : public Device {
     const auto [entry, is_new] = modules_.try_emplace(code, *context_);
     OwnedModule& module = entry->second;
     if (is_new) {
-      HVM_ASSIGN_OR_RETURN(const std::string image, container.Read(code));
-      HVM_RETURN_IF_ERROR(
-          located(HVM_DRIVER_CALL(driver_, cuModuleLoadData, module.out(), image.c_str())));
+      HVM_ASSIGN_OR_RETURN(std::string image, container.Read(code));
+      CUresult result = driver_.cuModuleLoadData(module.out(), image.c_str());
+      // Not every GPU takes the cubins of its major version: a Jetson wants its own.
+      const bool is_rejected =
+          result == CUDA_ERROR_NO_BINARY_FOR_GPU || result == CUDA_ERROR_INVALID_IMAGE;
+      if (is_rejected && kernel.ptx != schema::kNoSegment && kernel.ptx != code) {
+        HVM_ASSIGN_OR_RETURN(image, container.Read(kernel.ptx));
+        result = driver_.cuModuleLoadData(module.out(), image.c_str());
+      }
+      HVM_RETURN_IF_ERROR(located(driver_.Check(result, "cuModuleLoadData")));
     }
     CUfunction function = nullptr;
     HVM_RETURN_IF_ERROR(located(HVM_DRIVER_CALL(driver_, cuModuleGetFunction, &function,
@@ -149,7 +157,7 @@ class CudaDevice final : public Device {
       HVM_RETURN_IF_ERROR(allow(CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1));
     }
     kernels_.push_back({&kernel, function});
-    return absl::OkStatus();
+    return located(CheckClusterFits(*context_, kernels_.back()));
   }
 
   std::shared_ptr<const Context> context_;

@@ -51,7 +51,7 @@ absl::Status CheckSupport(const Gpu& gpu, const schema::Program& program) {
   if (!target) return Unsupported("is not for an NVIDIA GPU");
   if (!target->RunsOn(gpu.architecture)) return Unsupported("is for another GPU");
   for (const std::string& feature : program.features) {
-    if (feature == schema::kGemmFeature) continue;
+    if (schema::IsVmFeature(feature)) continue;
     return Unsupported("needs '", feature, "' from a later hidet-vm");
   }
   const int32_t driver =

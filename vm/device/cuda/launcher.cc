@@ -71,6 +71,27 @@ CUDA_MEMCPY3D LinearCopy(int64_t to, int64_t from, int64_t bytes) {
 
 }  // namespace
 
+absl::Status CheckClusterFits(const Context& context, const LoadedKernel& kernel) {
+  const schema::Kernel& description = *kernel.description;
+  if (!HasCluster(description)) return absl::OkStatus();
+  const std::array<int64_t, 3> grid = {description.cluster_x, description.cluster_y,
+                                       description.cluster_z};
+  CUlaunchAttribute cluster = ClusterOf(description);
+  auto config = WithDimensions<CUlaunchConfig>(context.gpu(), description, grid);
+  config.attrs = &cluster;
+  config.numAttrs = 1;
+  int clusters = 0;
+  const CUresult result =
+      context.driver().cuOccupancyMaxActiveClusters(&clusters, kernel.function, &config);
+  if (result != CUDA_ERROR_INVALID_CLUSTER_SIZE) {
+    HVM_RETURN_IF_ERROR(context.driver().Check(result, "cuOccupancyMaxActiveClusters"));
+    if (clusters > 0) return absl::OkStatus();
+  }
+  return Unsupported("it needs clusters of ", grid[0] * grid[1] * grid[2],
+                     " blocks, for which this GPU's ", context.gpu().multiprocessors,
+                     " multiprocessors have no room; compile the model with --target sm_80");
+}
+
 Launcher::Launcher(const Context& context, std::span<const LoadedKernel> kernels)
     : context_(context),
       driver_(context.driver()),

@@ -22,6 +22,9 @@ struct LoadedKernel {
   const GemmLibrary* library = nullptr;  // Of a gemm, which has no function.
 };
 
+// Fails if the GPU, or this process's share of it, cannot hold one of the kernel's clusters.
+absl::Status CheckClusterFits(const Context& context, const LoadedKernel& kernel);
+
 // A command and its node in a graph.
 struct Node {
   const Command* command = nullptr;
