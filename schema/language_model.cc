@@ -17,6 +17,20 @@ auto ListOf(const flatbuffers::Vector<Stored>* stored, const Convert& convert = 
   return list;
 }
 
+std::vector<StatePool> PoolsOf(const fb::LanguageModel& stored) {
+  using enum StatePool::Kind;
+  if (stored.pools() == nullptr)
+    return {{stored.window() == 0 ? kPaged : kWindowed, stored.window()}};
+  return ListOf(stored.pools(), [](const fb::StatePool* pool) {
+    return StatePool{static_cast<StatePool::Kind>(pool->kind()), pool->window()};
+  });
+}
+
+bool IsPossible(const StatePool& pool) {
+  return pool.kind == StatePool::Kind::kPaged ||
+         (pool.kind == StatePool::Kind::kWindowed && pool.window > 0);
+}
+
 bool HasPossibleRules(const LanguageModel& model) {
   const auto are_ids = [&](const std::vector<int32_t>& ids) {
     return std::ranges::all_of(ids, [&](int32_t id) { return id >= 0 && id < model.vocabulary; });
@@ -43,14 +57,19 @@ std::string Encode(const LanguageModel& model) {
   }
   std::vector<flatbuffers::Offset<flatbuffers::String>> stops;
   for (const std::string& stop : model.stop_strings) stops.push_back(builder.CreateString(stop));
+  std::vector<flatbuffers::Offset<fb::StatePool>> pools;
+  for (const StatePool& pool : model.pools) {
+    pools.push_back(fb::CreateStatePool(builder, static_cast<uint8_t>(pool.kind), pool.window));
+  }
   const Sampling& own = model.sampling;
   const auto sampling = fb::CreateSampling(builder, own.temperature, own.top_k, own.top_p,
                                            own.min_p, own.repetition_penalty, own.presence_penalty,
                                            own.frequency_penalty, own.min_tokens);
   builder.Finish(fb::CreateLanguageModelDirect(
       builder, static_cast<uint8_t>(model.kind), model.context_length, model.vocabulary,
-      &special_tokens, model.page_size, model.window, &model.end_tokens, sampling,
-      &model.suppress_tokens, &model.begin_suppress_tokens, &bad_words, &stops));
+      &special_tokens, model.page_size, /*window=*/0, &model.end_tokens, sampling,
+      &model.suppress_tokens, &model.begin_suppress_tokens, &bad_words, &stops, &pools,
+      model.hides_nan));
   return {reinterpret_cast<const char*>(builder.GetBufferPointer()), builder.GetSize()};
 }
 
@@ -66,7 +85,7 @@ absl::StatusOr<LanguageModel> DecodeLanguageModel(std::string_view bytes) {
       .context_length = stored.context_length(),
       .vocabulary = stored.vocabulary(),
       .page_size = stored.page_size(),
-      .window = stored.window(),
+      .pools = PoolsOf(stored),
       .end_tokens = ListOf(stored.end_tokens()),
       .sampling = {own.temperature(), own.top_k(), own.top_p(), own.min_p(),
                    own.repetition_penalty(), own.presence_penalty(), own.frequency_penalty(),
@@ -75,13 +94,15 @@ absl::StatusOr<LanguageModel> DecodeLanguageModel(std::string_view bytes) {
       .begin_suppress_tokens = ListOf(stored.begin_suppress_tokens()),
       .bad_words_ids =
           ListOf(stored.bad_words_ids(), [](const auto* word) { return ListOf(word->tokens()); }),
-      .stop_strings = ListOf(stored.stop_strings(), [](const auto* stop) { return stop->str(); })};
+      .stop_strings = ListOf(stored.stop_strings(), [](const auto* stop) { return stop->str(); }),
+      .hides_nan = stored.hides_nan()};
   for (const fb::SpecialToken* token : *stored.special_tokens()) {
     model.special_tokens[token->name()->str()] = token->text()->str();
   }
   const bool is_decoder = model.kind == LanguageModel::Kind::kDecoder;
   if (model.kind > LanguageModel::Kind::kEncoder || model.context_length < 1 ||
-      model.vocabulary < 1 || (is_decoder && (model.page_size < 1 || model.window < 0))) {
+      model.vocabulary < 1 || (is_decoder && model.page_size < 1) || model.pools.empty() ||
+      !std::ranges::all_of(model.pools, IsPossible)) {
     return absl::DataLossError("the language model's description has an impossible kind or size");
   }
   if (!HasPossibleRules(model)) {

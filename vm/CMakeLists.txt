@@ -9,8 +9,11 @@ hvm_library(hvm_vm
     interpreter/interpreter.cc interpreter/symbols.cc loader/model.cc tensor.cc
   DEPS hvm_schema hvm_text ${CMAKE_DL_LIBS})
 target_sources(hvm_vm PRIVATE
-  api/encoder_api.cc api/generator_api.cc llm/step/device_runner.cc llm/encoder.cc llm/generation.cc
-  llm/generator.cc llm/language.cc llm/state/page_pool.cc llm/scheduler/scheduler.cc llm/step/inputs.cc)
+  api/encoder_api.cc api/generator_api.cc
+  llm/encoder.cc llm/generation.cc llm/generator.cc llm/language.cc llm/request.cc
+  llm/sampling/decoding.cc llm/scheduler/scheduler.cc
+  llm/state/page_allocator.cc llm/state/pool.cc llm/state/prefix.cc llm/state/state_cache.cc
+  llm/step/device_runner.cc llm/step/inputs.cc llm/step/outputs.cc)
 set_source_files_properties(api/model_api.cc
   PROPERTIES COMPILE_DEFINITIONS HVM_VERSION_STRING="${PROJECT_VERSION}")
 # The fuzz targets link a substitute for it, so that they run no code from a file.

@@ -1,10 +1,13 @@
 #include "compiler/codegen/decoder_views.h"
 
 #include <algorithm>
+#include <string>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
 #include "compiler/ops/paged_attention.h"
 #include "compiler/ops/sample.h"
-#include "schema/language_model.h"
+#include "schema/step.h"
 
 namespace hvm::codegen {
 namespace {
@@ -21,6 +24,16 @@ void AddOperand(ProblemWriter& writer, const fusion::Fused& fused, const std::st
 
 void AddMemory(ProblemWriter& writer, const std::string& name, const ir::Value& value) {
   writer.AddPointer(name, value.storage.dtype, Stored{&value});
+}
+
+// "top_p" is read by the method TopP.
+std::string ReaderName(const schema::SamplingOption& option) {
+  std::string name;
+  for (std::string word : std::vector<std::string>(absl::StrSplit(option.name, '_'))) {
+    word.front() = absl::ascii_toupper(word.front());
+    name += word;
+  }
+  return name;
 }
 
 // The loads in an expression of what the group's norm stores, which lies row after row.
@@ -163,22 +176,25 @@ void SampleView::AddSampler(ProblemWriter& writer, int max_lanes) const {
   writer.AddConstant("kVocabulary", vocabulary);
   writer.AddConstant("kLanes", lanes);
   writer.AddSize("CountRows", root.operands[ops::kSampleCounts]->dim(0));
+  writer.AddSize("Biases", root.operands[ops::kSampleBiasTokens]->dim(0));
   AddMemory(writer, "counts", *root.operands[ops::kSampleCounts]);
   AddMemory(writer, "tokens", *root.results[0]);
   AddMemory(writer, "log_probabilities", *root.results[1]);
   AddOperand(writer, fused, "Logits", ops::kSampleLogits, lanes);
   AddOperand(writer, fused, "Logit", ops::kSampleLogits);
   AddOperand(writer, fused, "Length", ops::kSampleLengths);
-  add_column("Temperature", ops::kSampleReals, decoder::kTemperature);
-  add_column("TopP", ops::kSampleReals, decoder::kTopP);
-  add_column("MinP", ops::kSampleReals, decoder::kMinP);
-  add_column("RepetitionPenalty", ops::kSampleReals, decoder::kRepetitionPenalty);
-  add_column("PresencePenalty", ops::kSampleReals, decoder::kPresencePenalty);
-  add_column("FrequencyPenalty", ops::kSampleReals, decoder::kFrequencyPenalty);
-  add_column("TopK", ops::kSampleIntegers, decoder::kTopK);
+  AddOperand(writer, fused, "BiasToken", ops::kSampleBiasTokens);
+  AddOperand(writer, fused, "BiasValue", ops::kSampleBiasValues);
+  for (const schema::SamplingOption& option : schema::kSamplingOptions) {
+    if (option.column == schema::SamplingOption::kOnHost) continue;
+    add_column(ReaderName(option), option.is_integer() ? ops::kSampleIntegers : ops::kSampleReals,
+               option.column);
+  }
   add_column("SeedLow", ops::kSampleIntegers, decoder::kSeedLow);
   add_column("SeedHigh", ops::kSampleIntegers, decoder::kSeedHigh);
   add_column("CountRow", ops::kSampleIntegers, decoder::kCountRow);
+  add_column("BiasBegin", ops::kSampleIntegers, decoder::kBiasBegin);
+  add_column("BiasEnd", ops::kSampleIntegers, decoder::kBiasEnd);
 }
 
 }  // namespace hvm::codegen

@@ -18,7 +18,7 @@ struct KvCacheLayout {
 // [pages, layers, key or value, kv_heads, page_size, head_size]
 ir::TensorType KvCacheType(const ir::Dim& pages, const KvCacheLayout& layout);
 
-// Where a step's T tokens, of B sequences, belong. schema/language_model.h says what each holds.
+// Where a step's T tokens, of B sequences, belong. schema/step.h says what each holds.
 // All are inputs of the graph.
 struct PagedBatch {
   ir::Value* cache;       // Of a KvCacheType. It is written in place.
@@ -29,7 +29,7 @@ struct PagedBatch {
 };
 
 struct PagedAttentionOptions {
-  int64_t layer = 0;    // Its part of the cache, which no other node of the graph may use.
+  int64_t layer = 0;    // Its part of the cache.
   double scale = 1;     // Of the scores.
   int64_t window = 0;   // The most keys that a token sees, its own included. 0 is no limit.
   double soft_cap = 0;  // Unless 0, a scaled score s becomes soft_cap * tanh(s / soft_cap).

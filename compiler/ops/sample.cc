@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "compiler/ops/anchors.h"
-#include "schema/language_model.h"
+#include "schema/step.h"
 
 namespace hvm::ops {
 
@@ -25,9 +25,11 @@ Sampled Sample(ir::Value* logits, const SamplingInputs& inputs) {
   RequireType(inputs.lengths, {DType::kI32, {sequences}}, "the lengths");
   RequireType(inputs.counts, {DType::kI32, {inputs.counts->dim(0), logits->dim(1)}},
               "the token counts");
-  ir::Node node = {
-      .op = "sample",
-      .operands = {logits, inputs.reals, inputs.integers, inputs.lengths, inputs.counts}};
+  RequireType(inputs.bias_tokens, {DType::kI32, {inputs.bias_values->dim(0)}}, "the biased tokens");
+  RequireType(inputs.bias_values, {DType::kF32, inputs.bias_tokens->shape()}, "the biases");
+  ir::Node node = {.op = "sample",
+                   .operands = {logits, inputs.reals, inputs.integers, inputs.lengths,
+                                inputs.counts, inputs.bias_tokens, inputs.bias_values}};
   const ir::Node* added = logits->graph->AddNode(
       std::move(node), {{DType::kI32, {sequences}}, {DType::kF32, {sequences}}});
   return {added->results[0], added->results[1]};

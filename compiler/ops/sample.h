@@ -1,4 +1,4 @@
-// Choosing each sequence's next token on the device.
+// Choosing a token from each row of logits on the device.
 #pragma once
 
 #include <cstdint>
@@ -7,12 +7,14 @@
 
 namespace hvm::ops {
 
-// schema/language_model.h gives the columns and the rules.
+// schema/step.h gives the columns and the rules.
 struct SamplingInputs {
-  ir::Value* reals;     // f32[B, kRealColumns]
-  ir::Value* integers;  // i32[B, kIntegerColumns]
-  ir::Value* lengths;   // i32[B]
-  ir::Value* counts;    // i32[S, V]. An input of the graph, which is written in place.
+  ir::Value* reals;        // f32[B, kRealColumns]
+  ir::Value* integers;     // i32[B, kIntegerColumns]
+  ir::Value* lengths;      // i32[B]. The position of the token that is drawn.
+  ir::Value* counts;       // i32[S, V]. An input of the graph, which is written in place.
+  ir::Value* bias_tokens;  // i32[N]
+  ir::Value* bias_values;  // f32[N]
 };
 
 struct Sampled {
@@ -21,7 +23,8 @@ struct Sampled {
 };
 
 // "sample", from `logits`, which are f32[B, V] with a constant V. A token is below V whatever the
-// inputs. A logit that is NaN counts as -inf, and a count row that is out of range as none.
+// inputs. A logit that is NaN is never chosen, and makes the log-probability NaN. A count row or a
+// bias that is out of range counts as none.
 Sampled Sample(ir::Value* logits, const SamplingInputs& inputs);
 
 // The node's operands.
@@ -31,6 +34,8 @@ enum SampleOperand : uint8_t {
   kSampleIntegers,
   kSampleLengths,
   kSampleCounts,
+  kSampleBiasTokens,
+  kSampleBiasValues,
 };
 
 }  // namespace hvm::ops

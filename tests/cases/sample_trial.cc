@@ -4,11 +4,13 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <map>
 #include <numeric>
 #include <stdexcept>
 
 #include "absl/strings/str_cat.h"
 #include "compiler/ops/sample.h"
+#include "schema/step.h"
 #include "tests/cases/trial.h"
 
 namespace hvm::cases {
@@ -84,6 +86,13 @@ struct SampleTrial::Request {
   Row counts;  // Empty if it has no row.
   int32_t seed_low = 0, seed_high = 0;
   int32_t length = 1;
+  std::map<int, double> biases;
+
+  Row Biased() const {
+    Row biased = logits;
+    for (const auto& [token, bias] : biases) biased[token] += bias;
+    return biased;
+  }
 };
 
 struct SampleTrial::Outcome {
@@ -98,12 +107,15 @@ SampleTrial::SampleTrial(int vocabulary, const CompileOptions& options)
   ir::Module module;
   ir::Graph& graph = *module.functions.emplace_back(std::make_unique<ir::Graph>("main"));
   const ir::Dim b = ir::Dim::Symbol("b");
+  const ir::Dim n = ir::Dim::Symbol("n");
   ir::Value* logits = graph.AddInput("logits", {DType::kF32, {b, vocabulary}});
   const auto [tokens, log_probabilities] =
       ops::Sample(logits, {graph.AddInput("reals", {DType::kF32, {b, decoder::kRealColumns}}),
                            graph.AddInput("integers", {DType::kI32, {b, decoder::kIntegerColumns}}),
                            graph.AddInput("lengths", {DType::kI32, {b}}),
-                           graph.AddInput("counts", {DType::kI32, {b, vocabulary}})});
+                           graph.AddInput("counts", {DType::kI32, {b, vocabulary}}),
+                           graph.AddInput("bias_tokens", {DType::kI32, {n}}),
+                           graph.AddInput("bias_values", {DType::kF32, {n}})});
   graph.AddOutput("tokens", tokens);
   graph.AddOutput("log_probabilities", log_probabilities);
   const absl::Status status = Compile(module, path_, options);
@@ -122,6 +134,12 @@ SampleTrial::Request SampleTrial::Draw(const schema::Sampling& sampling) {
     request.counts.resize(vocabulary_);
     for (double& count : request.counts) count = static_cast<double>(random_() % 6);
   }
+  if (sampling.temperature == 0 || sampling.top_k > 0) {
+    request.biases = {{0, 1.5}, {1, 50}, {vocabulary_ - 1, -kInfinity}};
+    for (int i = 0; i < vocabulary_ / 3; ++i) {
+      request.biases.emplace(random_() % vocabulary_, static_cast<double>(random_() % 17) - 8);
+    }
+  }
   request.seed_low = static_cast<int32_t>(random_());
   return request;
 }
@@ -132,6 +150,8 @@ SampleTrial::Outcome SampleTrial::Run(const std::vector<Request>& requests) cons
   Array reals = {{0, decoder::kRealColumns}};
   Array integers = {{0, decoder::kIntegerColumns}};
   Array lengths = {{0}};
+  Array bias_tokens = {{1}, {0}};  // No row has the first.
+  Array bias_values = {{1}, {1000}};
   for (const Request& request : requests) {
     const schema::Sampling& s = request.sampling;
     const double count_row = request.counts.empty() ? -1 : static_cast<double>(counts.dim(0));
@@ -139,7 +159,13 @@ SampleTrial::Outcome SampleTrial::Run(const std::vector<Request>& requests) cons
     Append(counts, request.counts.empty() ? Row(vocabulary_, 8) : request.counts);
     Append(reals, {s.temperature, s.top_p, s.min_p, s.repetition_penalty, s.presence_penalty,
                    s.frequency_penalty});
-    Append(integers, {1.0 * s.top_k, 1.0 * request.seed_low, 1.0 * request.seed_high, count_row});
+    const auto first_bias = static_cast<double>(bias_tokens.dim(0));
+    for (const auto& [token, bias] : request.biases) {
+      Append(bias_tokens, {1.0 * token});
+      Append(bias_values, {bias});
+    }
+    Append(integers, {1.0 * s.top_k, 1.0 * request.seed_low, 1.0 * request.seed_high, count_row,
+                      first_bias, static_cast<double>(bias_tokens.dim(0))});
     Append(lengths, {1.0 * request.length});
   }
   const Model model(path_);
@@ -148,6 +174,8 @@ SampleTrial::Outcome SampleTrial::Run(const std::vector<Request>& requests) cons
   inputs.Add("reals", reals, DType::kF32);
   inputs.Add("integers", integers, DType::kI32);
   inputs.Add("lengths", lengths, DType::kI32);
+  inputs.Add("bias_tokens", bias_tokens, DType::kI32);
+  inputs.Add("bias_values", bias_values, DType::kF32);
   const Tensor state = inputs.Add("counts", counts, DType::kI32);
   const Tensors outputs = Executor(model).Run(inputs.tensors());
   return {Fetch(model, outputs[0]), Fetch(model, outputs[1]), Fetch(model, state)};
@@ -162,7 +190,7 @@ std::string SampleTrial::CheckSettings() {
     const Request& request = requests[i];
     const auto token = static_cast<size_t>(outcome.tokens[i]);
     const std::string where = absl::StrCat("setting ", i, ", token ", token, ": ");
-    if (Probabilities(request.logits, request.counts, request.sampling).at(token) == 0) {
+    if (Probabilities(request.Biased(), request.counts, request.sampling).at(token) == 0) {
       return where + "it cannot be drawn";
     }
     const double exact = std::log(Probabilities(request.logits, {}, {.temperature = 1})[token]);
@@ -191,7 +219,7 @@ std::string SampleTrial::CheckDistributions() {
       requests[i].length = i / 100;
     }
     const Row tokens = Run(requests).tokens;
-    const Row shares = Probabilities(requests[0].logits, requests[0].counts, kSettings[setting]);
+    const Row shares = Probabilities(requests[0].Biased(), requests[0].counts, kSettings[setting]);
     for (int token = 0; token < vocabulary_; ++token) {
       const auto drawn = static_cast<double>(std::ranges::count(tokens, token));
       const double mean = kDraws * shares[token];
@@ -221,6 +249,16 @@ std::string SampleTrial::CheckExtremes() {
   }
   for (const double token : Run(requests).tokens) {
     if (token < 0 || token >= vocabulary_) return absl::StrCat("there is no token ", token);
+  }
+
+  requests.clear();
+  for (const float logit : {kNan, kInfinity}) {
+    for (const int token : {0, vocabulary_ / 2, vocabulary_ - 1}) {
+      requests.emplace_back(Draw(settings[token % 2])).logits[token] = logit;
+    }
+  }
+  for (const double log_probability : Run(requests).log_probabilities) {
+    if (!std::isnan(log_probability)) return "a logit that is NaN or +inf went unreported";
   }
   return "";
 }

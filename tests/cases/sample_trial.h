@@ -8,7 +8,7 @@
 #include "compiler/pipeline.h"
 #include "compiler/toolchain/files.h"
 #include "hvm/hvm.hpp"
-#include "schema/language_model.h"
+#include "schema/sampling.h"
 
 namespace hvm::cases {
 
@@ -24,7 +24,8 @@ class SampleTrial {
   std::string CheckSettings();
   // Each setting's frequencies, over many seeds and lengths.
   std::string CheckDistributions();
-  // Logits and settings that are infinite, NaN or out of range still give a token.
+  // Logits and settings that are infinite, NaN or out of range still give a token, and one
+  // logit that is NaN or +inf shows in its log-probability.
   std::string CheckExtremes();
 
  private:

@@ -11,6 +11,7 @@
 #include "schema/assembler.h"
 #include "schema/container.h"
 #include "schema/language_model.h"
+#include "schema/step.h"
 #include "vm/device/cpu/shared_object.h"
 
 namespace hvm::fuzz {
@@ -69,20 +70,23 @@ schema::Function DecoderStep(const char* name) {
   const schema::Dim b = Named("B");
   const schema::Dim vocabulary = {kVocabulary};
   Assembler step(
-      name, schema::Signature{{{decoder::kLengths, kI32, {b}},
-                               {decoder::kTokens, kI32, {t}},
-                               {decoder::kPreviousTokens, kI32, {{decoder::kMaxSequences}}},
-                               {decoder::kPositions, kI32, {t}},
-                               {decoder::kCacheSlots, kI32, {t}},
-                               {decoder::kStarts, kI32, {Named("B + 1")}},
-                               {decoder::kPageTable, kI32, {b, Named("W")}},
-                               {decoder::kSamplingReals, kF32, {b, {decoder::kRealColumns}}},
-                               {decoder::kSamplingIntegers, kI32, {b, {decoder::kIntegerColumns}}},
-                               {decoder::kKvCache, kF16, {Named("P"), {16}}, true},
-                               {decoder::kTokenCounts, kI32, {Named("S"), vocabulary}, true}},
-                              {{decoder::kNextTokens, kI32, {b}},
-                               {decoder::kLogProbabilities, kF32, {b}},
-                               {decoder::kLogits, kF32, {b, vocabulary}}}});
+      name,
+      schema::Signature{{{decoder::kLengths.name, kI32, {b}},
+                         {decoder::kTokens.name, kI32, {t}},
+                         {decoder::kPreviousTokens, kI32, {{decoder::kMaxSequences}}},
+                         {decoder::kPositions.name, kI32, {t}},
+                         {decoder::kCacheSlots.name, kI32, {t}},
+                         {decoder::kStarts.name, kI32, {Named("B + 1")}},
+                         {decoder::kPageTable.name, kI32, {b, Named("W")}},
+                         {decoder::kSamplingReals.name, kF32, {b, {decoder::kRealColumns}}},
+                         {decoder::kSamplingIntegers.name, kI32, {b, {decoder::kIntegerColumns}}},
+                         {decoder::kBiasTokens.name, kI32, {Named("N")}},
+                         {decoder::kBiasValues.name, kF32, {Named("N")}},
+                         {decoder::kKvCache, kF16, {Named("P"), {16}}, true},
+                         {decoder::kTokenCounts, kI32, {Named("S"), vocabulary}, true}},
+                        {{decoder::kNextTokens, kI32, {b}},
+                         {decoder::kLogProbabilities, kF32, {b}},
+                         {decoder::kLogits, kF32, {b, vocabulary}}}});
   const Register rows = step.Dim(0, 0);
   step.Launch(0, 0, {rows, step.Const(1), step.Const(1)},
               {step.Output(0, {rows}), step.Output(1, {rows}),

@@ -34,7 +34,7 @@ def test_fields_and_arguments(integer: Callable[[int], Any]) -> None:
 
 @pytest.mark.parametrize("scalar", [np.array, torch.tensor])
 def test_a_float_whose_type_has_index_is_still_a_float(scalar: Callable[[float], Any]) -> None:
-    assert _abi.Sampling(top_p=scalar(0.5)).top_p == 0.5
+    assert _abi.Token(log_probability=scalar(0.5)).log_probability == 0.5
 
 
 def test_shapes() -> None:

@@ -41,9 +41,25 @@ def test_stopping_and_bad_requests(decoder):
         ("w0", {"max_tokens": np.int64(2**32)}, "max_tokens"),
         ("w0", {"temperature": -1}, "temperature"),
         ("w0", {"max_tokens": 0}, "max_tokens"),
+        ("w0", {"min_tokens": 1.5}, "whole number"),
+        ("w0", {"top_q": 1}, "no sampling option `top_q`"),
+        ("w0", {"logit_bias": {2**32 + 1: 1}}, "logit_bias"),
     ):
         with pytest.raises(hidet_vm.Error, match=message):
             generator.generate(prompt, **options)
+
+
+def test_biases_a_least_length_and_an_echo(hvm, decoder):
+    generator = hidet_vm.Generator(hidet_vm.load(decoder))
+    answer = generator.generate("w0", logit_bias={2: 200, 9: 100}, min_tokens=np.int64(2))
+    assert (answer.tokens, answer.finish) == ([9, 9, 2], "end_token")
+
+    expected = hvm.json("run", decoder, "--prompt=w0 w1 w2", "--echo", "--max-tokens=0")
+    first, *rest = generator.generate("w0 w1 w2", echo=True, max_tokens=0)
+    assert np.isnan(first.log_probability)
+    assert [token.log_probability for token in rest] == pytest.approx(
+        expected["log_probabilities"][1:]
+    )
 
 
 def test_an_encoder(hvm, tmp_path):

@@ -167,7 +167,7 @@ def test_perplexity_needs_a_text(hvm, decoder, tmp_path, text, message):
     [
         (["--prompt", "w0 " * CONTEXT], "129 tokens, but the model's context holds 128"),
         (["--prompt=w0", "--kv-cache=100"], "budget is 100 bytes, but one page"),
-        (["--prompt=w0", "--kv-cache=20KB", "--max-tokens=99"], "budget holds 32 tokens"),
+        (["--prompt", "w0 " * 40, "--kv-cache=20KB"], "budget holds 32 tokens"),
         (["--prompt-ids=64"], "the model's ids are 0 to 63"),
         (["--prompt=w0", "--top-p=2"], "`top_p` is 2"),
         (["--text=w0"], "--text is for an encoder, but this is a decoder"),

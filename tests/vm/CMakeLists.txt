@@ -19,7 +19,8 @@ hvm_test(vm_test
     llm/device_runner_test.cc thread_pool_test.cc
   DEPS vm_test_programs)
 
-hvm_test(generator_test SOURCES llm/generator_test.cc llm/starvation.cc DEPS hvm_vm)
+hvm_test(generator_test SOURCES llm/generator_test.cc llm/scheduler_test.cc llm/starvation.cc
+  DEPS hvm_vm)
 
 if(HVM_CUDA)
   set(cache XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/cache)

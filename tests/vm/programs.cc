@@ -10,6 +10,7 @@
 #include "schema/assembler.h"
 #include "schema/base/c_abi.h"
 #include "schema/container.h"
+#include "schema/step.h"
 #include "tests/schema/scratch_file.h"
 #include "vm/api/handles.h"
 
@@ -183,17 +184,17 @@ schema::Program CountingDecoder() {
   };
   const int32_t vocabulary = CountingDecoderDescription().vocabulary;
   schema::Signature signature = {
-      {Spec(decoder::kLengths, kI32, {"B"}),
-       spec(decoder::kSamplingReals, kF32, "B", decoder::kRealColumns),
+      {Spec(decoder::kLengths.name, kI32, {"B"}),
+       spec(decoder::kSamplingReals.name, kF32, "B", decoder::kRealColumns),
        spec(decoder::kKvCache, kF32, "P", 1),
        spec(decoder::kTokenCounts, kI32, "S", vocabulary),
-       spec(decoder::kSamplingIntegers, kI32, "B", decoder::kIntegerColumns),
+       spec(decoder::kSamplingIntegers.name, kI32, "B", decoder::kIntegerColumns),
        {decoder::kPreviousTokens, kI32, {{.size = decoder::kMaxSequences}}},
-       Spec(decoder::kTokens, kI32, {"T"}),
-       Spec(decoder::kPositions, kI32, {"T"}),
-       Spec(decoder::kCacheSlots, kI32, {"T"}),
-       Spec(decoder::kStarts, kI32, {"B + 1"}),
-       Spec(decoder::kPageTable, kI32, {"B", "W"})},
+       Spec(decoder::kTokens.name, kI32, {"T"}),
+       Spec(decoder::kPositions.name, kI32, {"T"}),
+       Spec(decoder::kCacheSlots.name, kI32, {"T"}),
+       Spec(decoder::kStarts.name, kI32, {"B + 1"}),
+       Spec(decoder::kPageTable.name, kI32, {"B", "W"})},
       {Spec(decoder::kNextTokens, kI32, {"B"}), Spec(decoder::kLogProbabilities, kF32, {"B"}),
        spec(decoder::kLogits, kF32, "B", vocabulary)}};
   signature.inputs[2].is_state = signature.inputs[3].is_state = true;

@@ -12,6 +12,7 @@
 #include "hvm/hvm.h"
 #include "tools/cli/at_least.h"
 #include "tools/cli/commands/commands.h"
+#include "tools/cli/commands/decoder_flags.h"
 #include "tools/cli/commands/serve_flags.h"
 #include "tools/server/server.h"
 
@@ -75,32 +76,6 @@ void AddSessionWithSamples(CLI::App& command, SessionFlags& flags) {
 }
 
 // The library checks the sampling's ranges.
-void AddDecoder(CLI::App& command, DecoderFlags& flags, const std::string& default_tokens) {
-  command.option_defaults()->group(kForDecoders);
-  command
-      .add_option("--max-tokens", flags.request.max_tokens,
-                  "The most tokens to generate; default: " + default_tokens)
-      ->check(AtLeast(1));
-  Sampling& sampling = flags.request.sampling;
-  command
-      .add_option("--temperature", sampling.temperature, "0 is greedy; default: the model's own")
-      ->check(AtLeast(0));
-  command.add_option("--top-k", sampling.top_k, "Draw from this many tokens; 0 is all");
-  command.add_option("--top-p", sampling.top_p, "Draw from the tokens that have this probability");
-  command.add_option("--min-p", sampling.min_p, "Drop tokens below this share of the likeliest");
-  command.add_option("--repetition-penalty", sampling.repetition_penalty, "1 is none");
-  command.add_option("--presence-penalty", sampling.presence_penalty, "0 is none");
-  command.add_option("--frequency-penalty", sampling.frequency_penalty, "0 is none");
-  command.add_option("--seed", flags.seed, "Default: a new one each time")->check(AtLeast(0));
-  command.add_option("--kv-cache", flags.generator.cache_bytes, "The KV cache's budget, as in 2GB")
-      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true))
-      ->check(AtLeast(1))
-      ->option_text("BYTES");
-  command
-      .add_option("--step-tokens", flags.generator.max_step_tokens, "Read prompts in such chunks")
-      ->check(AtLeast(1));
-}
-
 CLI::Option* AddPromptIds(CLI::App& command, std::vector<int32_t>& ids) {
   return command.add_option("--prompt-ids", ids, "Token ids to continue")
       ->delimiter(',')
@@ -172,6 +147,9 @@ CLI::App& AddRun(CLI::App& app, RunFlags& flags) {
   command.add_option("--stop", request.stop_strings, "End before this text; may be repeated")
       ->allow_extra_args(false);
   command.add_flag("--ignore-end", request.ignore_end_tokens, "Go on after an end token");
+  command.add_flag_callback(
+      "--echo", [&request] { request.echo = HVM_ECHO_PROMPT; },
+      "Give the prompt's tokens too; with --max-tokens 0, only those");
   command.add_flag("--logits", request.logits, "Add each token's logits to the JSON")->needs(json);
 
   command.option_defaults()->group(kForEncoders);
@@ -181,6 +159,7 @@ CLI::App& AddRun(CLI::App& app, RunFlags& flags) {
           ->excludes("--input", "--dim", "--output");
   command.add_flag("--truncate", flags.truncate, "Cut text that exceeds the context")->needs(text);
   command.callback([&] {
+    SettleMaxTokens(command, flags.decoder.request);
     flags.decoder_flag = GivenFlag(command, kForDecoders);
     flags.encoder_flag = GivenFlag(command, kForEncoders);
     flags.tensor_flag = GivenFlag(command, kForTensors);
@@ -217,6 +196,7 @@ CLI::App& AddBench(CLI::App& app, BenchFlags& flags) {
       ->excludes("--prompt-tokens", "--max-tokens", "--batch", "--seconds", "--input", "--dim",
                  "--queue", "--profile");
   command.callback([&] {
+    SettleMaxTokens(command, flags.decoder.request);
     flags.decoder_flag = GivenFlag(command, kForDecoders);
     flags.tensor_flag = GivenFlag(command, kForTensors);
   });

@@ -112,7 +112,13 @@ absl::StatusOr<llm::Request> ReadRequest(const hvm_request& given, const llm::La
                           .decoding = {language.description.sampling, given.seed,
                                        given.alternatives, given.logits != 0},
                           .ignores_end = given.ignore_end_tokens != 0,
-                          .keeps_special_tokens = given.keep_special_tokens != 0};
+                          .keeps_special_tokens = given.keep_special_tokens != 0,
+                          .echo = static_cast<llm::Echo>(given.echo),
+                          .scope = std::string(ReadString(given.scope).value_or("")),
+                          .group = given.group};
+  if (given.echo < HVM_ECHO_NONE || given.echo > HVM_ECHO_PROMPT_ONLY) {
+    return vm::Invalid("`echo` is ", given.echo, "; give one of the values of hvm_echo");
+  }
   HVM_ASSIGN_OR_RETURN(request.prompt, ReadPrompt(given, language, /*must_fit=*/true));
   HVM_ASSIGN_OR_RETURN(request.decoding.sampling,
                        ReadSampling(given, language.description.sampling));
@@ -123,6 +129,12 @@ absl::StatusOr<llm::Request> ReadRequest(const hvm_request& given, const llm::La
   }
   HVM_ASSIGN_OR_RETURN(const auto answer, ReadArray(given.answer, given.answer_count, "answer"));
   request.answer.assign(answer.begin(), answer.end());
+  HVM_ASSIGN_OR_RETURN(const auto stop_tokens,
+                       ReadArray(given.stop_tokens, given.stop_token_count, "stop_tokens"));
+  request.stop_tokens.assign(stop_tokens.begin(), stop_tokens.end());
+  HVM_ASSIGN_OR_RETURN(const auto biases,
+                       ReadArray(given.logit_biases, given.logit_bias_count, "logit_biases"));
+  for (const auto& [token, bias] : biases) request.decoding.logit_bias.push_back({token, bias});
   if (given.notify != nullptr) request.notify = std::bind_front(given.notify, given.notify_context);
   return request;
 }
@@ -188,10 +200,10 @@ hvm_error* hvm_generator_get_stats(const hvm_generator* generator, hvm_generator
     HVM_RETURN_IF_ERROR(generator->generator->health());
     const hvm::schema::LanguageModel& model = generator->generator->language().description;
     const llm::Stats now = generator->generator->stats();
-    return WriteStruct(
-        {0, model.context_length, model.vocabulary, now.pages, now.free_pages, now.waiting,
-         now.running, now.prompt_tokens, now.cached_tokens, now.generated_tokens, now.preemptions},
-        stats, "hvm_generator_stats");
+    return WriteStruct({0, generator->generator->context_length(), model.vocabulary, now.pages,
+                        now.free_pages, now.waiting, now.running, now.prompt_tokens,
+                        now.cached_tokens, now.generated_tokens, now.preemptions},
+                       stats, "hvm_generator_stats");
   });
 }
 

@@ -1,6 +1,7 @@
 #include "vm/llm/generation.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 namespace hvm::vm::llm {
@@ -8,9 +9,9 @@ namespace {
 
 // Some tokenizers strip the space that begins a text. A continuation must keep it, so its decoder
 // is first given a letter.
-text::StreamDecoder NewDecoder(const text::Tokenizer& tokenizer, const Request& request) {
-  const text::DecodeOptions options = {.skip_special_tokens = !request.keeps_special_tokens};
-  if (const std::optional<int32_t> letter = tokenizer.FindToken("a"); letter && !request.is_chat) {
+text::StreamDecoder NewDecoder(const text::Tokenizer& tokenizer, const text::DecodeOptions& options,
+                               bool continues) {
+  if (const std::optional<int32_t> letter = tokenizer.FindToken("a"); letter && continues) {
     text::StreamDecoder decoder(tokenizer, options);
     if (decoder.Push(*letter) == "a") return decoder;
   }
@@ -19,10 +20,21 @@ text::StreamDecoder NewDecoder(const text::Tokenizer& tokenizer, const Request& 
 
 }  // namespace
 
-Generation::Generation(const Request& request, const Language& language)
-    : prompt_(request.prompt), stop_strings_(request.stop_strings), notify_(request.notify) {
-  if (!request.ignores_end && request.answer.empty()) end_tokens_ = language.description.end_tokens;
-  if (language.tokenizer.ok()) decoder_ = NewDecoder(*language.tokenizer, request);
+Generation::Generation(const Request& request, int32_t max_length, const Language& language)
+    : prompt_(request.prompt),
+      length_(request.echo == Echo::kNone ? static_cast<int32_t>(prompt_.size()) : 0),
+      max_length_(max_length),
+      min_tokens_(request.decoding.sampling.min_tokens),
+      stop_tokens_(request.stop_tokens),
+      stop_strings_(request.stop_strings),
+      notify_(request.notify) {
+  if (language.tokenizer.ok()) {
+    const text::DecodeOptions options = {.skip_special_tokens = !request.keeps_special_tokens};
+    decoder_ = NewDecoder(*language.tokenizer, options, /*continues=*/!request.is_chat);
+    if (length_ == 0) echo_decoder_ = NewDecoder(*language.tokenizer, options, /*continues=*/false);
+  }
+  // No logits come before the first token.
+  if (length_ == 0) Append({prompt_.front(), NAN});
 }
 
 absl::StatusOr<std::optional<Token>> Generation::Next(bool wait) {
@@ -47,17 +59,30 @@ void Generation::Silence() {
   notify_ = nullptr;
 }
 
-void Generation::Append(Token token, const Sequence& sequence) {
-  cached_tokens_ = sequence.reused;
-  Finish finish = Finish::kNotYet;
-  if (std::ssize(sequence.tokens) == sequence.max_length) finish = Finish::kLength;
-  if (std::ranges::count(end_tokens_, token.id) > 0) finish = Finish::kEndToken;
-  if (decoder_) {
-    std::string text = finish == Finish::kEndToken ? "" : decoder_->Push(token.id);
-    if (finish != Finish::kNotYet) text += decoder_->Finish();
-    token.text = stop_strings_.Push(text);
-    if (stop_strings_.found()) finish = Finish::kStopString;
-    if (finish != Finish::kNotYet) token.text += stop_strings_.Finish();
+std::string Generation::EchoedText(int32_t token) {
+  if (!echo_decoder_) return "";
+  const std::string text = echo_decoder_->Push(token);
+  return length_ == std::ssize(prompt_) ? text + echo_decoder_->Finish() : text;
+}
+
+Finish Generation::Answer(Token& token, Finish finish) {
+  if (std::ranges::count(stop_tokens_, token.id) > 0) finish = Finish::kEndToken;
+  if (!decoder_) return finish;
+  token.text = finish == Finish::kEndToken ? "" : decoder_->Push(token.id);
+  if (finish != Finish::kNotYet) token.text += decoder_->Finish();
+  if (length_ - std::ssize(prompt_) <= min_tokens_) return finish;
+  token.text = stop_strings_.Push(token.text);
+  if (stop_strings_.found()) finish = Finish::kStopString;
+  if (finish != Finish::kNotYet) token.text += stop_strings_.Finish();
+  return finish;
+}
+
+void Generation::Append(Token token) {
+  Finish finish = ++length_ == max_length_ ? Finish::kLength : Finish::kNotYet;
+  if (length_ <= std::ssize(prompt_)) {
+    token.text = EchoedText(token.id);
+  } else {
+    finish = Answer(token, finish);
   }
 
   const std::scoped_lock lock(mutex_);

@@ -14,30 +14,19 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "vm/llm/language.h"
+#include "vm/llm/request.h"
 #include "vm/llm/sampling/stop_strings.h"
 #include "vm/llm/step/step.h"
 
 namespace hvm::vm::llm {
-
-// As in hvm_request.
-struct Request {
-  std::vector<int32_t> prompt;
-  bool is_chat = false;  // If so, the answer begins a text. Otherwise it continues one.
-  int32_t max_tokens = 0;
-  Decoding decoding;
-  std::vector<std::string> stop_strings;
-  bool ignores_end = false;
-  bool keeps_special_tokens = false;
-  std::function<void()> notify;
-  std::vector<int32_t> answer;
-};
 
 // The numbers are those of hvm_finish.
 enum class Finish : uint8_t { kNotYet, kEndToken, kStopString, kLength, kCancelled, kFailed };
 
 class Generation {
  public:
-  Generation(const Request& request, const Language& language);
+  // The request is complete, and `max_length` is its MaxLength.
+  Generation(const Request& request, int32_t max_length, const Language& language);
 
   // ---- For any thread. hvm.h gives the contracts.
 
@@ -53,19 +42,28 @@ class Generation {
 
   // Whether no more tokens are wanted.
   bool is_closed() const { return finish_ != Finish::kNotYet; }
-  // Gives the token its text, and decides whether it is the last. `sequence` ends with it.
-  void Append(Token token, const Sequence& sequence);
+  // Gives the token at the next position its text, and decides whether it is the last.
+  void Append(Token token);
+  void set_cached_tokens(int32_t count) { cached_tokens_ = count; }
   // Does nothing if it is closed already.
   void Close(Finish finish, absl::Status error = absl::OkStatus());
   // The caller holds no lock. Once the reader has been told of the end, this does nothing.
   void Notify();
 
  private:
+  std::string EchoedText(int32_t token);
+  // Sets the token's text, and may change `finish`.
+  Finish Answer(Token& token, Finish finish);
+
   const std::vector<int32_t> prompt_;
   std::atomic<int32_t> cached_tokens_ = 0;
 
   // Only Append uses these.
-  std::vector<int32_t> end_tokens_;
+  int32_t length_;  // Of the sequence, up to the last token that was appended.
+  int32_t max_length_;
+  int32_t min_tokens_;
+  std::vector<int32_t> stop_tokens_;
+  std::optional<text::StreamDecoder> echo_decoder_;
   std::optional<text::StreamDecoder> decoder_;
   StopStrings stop_strings_;
 

@@ -10,36 +10,9 @@
 
 #include "schema/base/status.h"
 #include "vm/errors.h"
-#include "vm/text/unicode.h"
 
 namespace hvm::vm::llm {
 namespace {
-
-absl::Status CheckDecoding(const Decoding& decoding, int32_t vocabulary) {
-  for (const schema::SamplingOption& option : schema::kSamplingOptions) {
-    HVM_RETURN_IF_ERROR(CheckSampling(option, option.Get(decoding.sampling)));
-  }
-  if (decoding.alternatives >= 0 && decoding.alternatives <= vocabulary) return absl::OkStatus();
-  return Invalid("`alternatives` is ", decoding.alternatives, "; give 0 to the vocabulary's size");
-}
-
-absl::Status CheckStopStrings(const std::vector<std::string>& stops, const Language& language) {
-  if (stops.empty()) return absl::OkStatus();
-  // They are matched on the thread that serves every request.
-  constexpr size_t kMaxStops = 1024;
-  constexpr size_t kMaxStopBytes = 4096;
-  if (stops.size() > kMaxStops) {
-    return Invalid("there are ", stops.size(), " stop strings, but the limit is ", kMaxStops);
-  }
-  for (const std::string& stop : stops) {
-    if (stop.empty()) return Invalid("a stop string is empty; leave it out");
-    if (stop.size() > kMaxStopBytes) {
-      return Invalid("a stop string has ", stop.size(), " bytes, but the limit is ", kMaxStopBytes);
-    }
-    if (text::ValidPrefix(stop) < stop.size()) return Invalid("a stop string is not UTF-8");
-  }
-  return Prefixed("cannot use stop strings", language.tokenizer.status());
-}
 
 // For a runner's calls, which Discard undoes wherever they stopped.
 template <typename Call>
@@ -51,6 +24,20 @@ auto CatchingOutOfMemory(const Call& call) -> decltype(call()) {
   }
 }
 
+absl::Status NotFinite(int32_t position) {
+  return absl::DataLossError(absl::StrCat(
+      "the model's logits for position ", position,
+      " are NaN or infinite: a value overflowed, or a weight is not finite. If the model is in "
+      "f16, "
+      "compile it with --dtype bf16. `hidet-vm run --check-finite` finds the operator"));
+}
+
+// The sampler takes a banned token only if there is no other.
+bool IsBanned(int32_t token, const std::vector<Bias>& biases) {
+  return std::ranges::count(std::ranges::equal_range(biases, token, {}, &Bias::token), -INFINITY,
+                            &Bias::value) > 0;
+}
+
 bool IsClosed(const Sequence& sequence) { return sequence.generation->is_closed(); }
 
 // A request that another thread cancelled gets no further token, yet its reader must learn of it.
@@ -59,14 +46,6 @@ void NotifyAll(const std::vector<std::shared_ptr<Sequence>>& sequences) {
 }
 
 }  // namespace
-
-absl::Status CheckSampling(const schema::SamplingOption& option, double value) {
-  if (!(value >= option.range.min && value <= option.range.max)) {
-    return Invalid("`", option.name, "` is ", value, "; give ", option.range.text);
-  }
-  if (!option.is_integer() || value == std::floor(value)) return absl::OkStatus();
-  return Invalid("`", option.name, "` is ", value, "; give a whole number");
-}
 
 Generator::Generator(Language language, std::unique_ptr<Runner> runner, bool reuses_prefixes)
     : language_(std::move(language)),
@@ -83,20 +62,23 @@ Generator::~Generator() {
   thread_.join();
 }
 
-absl::StatusOr<std::shared_ptr<Generation>> Generator::Submit(const Request& request) {
-  HVM_RETURN_IF_ERROR(language_.CheckIds(request.prompt));
-  HVM_RETURN_IF_ERROR(language_.CheckIds(request.answer));
-  HVM_RETURN_IF_ERROR(CheckDecoding(request.decoding, language_.description.vocabulary));
-  HVM_RETURN_IF_ERROR(CheckStopStrings(request.stop_strings, language_));
-  HVM_ASSIGN_OR_RETURN(const int32_t max_length, MaxLength(request));
-  auto generation = std::make_shared<Generation>(request, language_);
+absl::StatusOr<std::shared_ptr<Generation>> Generator::Submit(const Request& given) {
+  HVM_ASSIGN_OR_RETURN(const Request request, Complete(given, language_));
+  HVM_RETURN_IF_ERROR(runner_->CheckCanFollow(request.decoding));
+  HVM_ASSIGN_OR_RETURN(const int32_t max_length,
+                       MaxLength(request, language_.description.context_length, context_length()));
+  auto generation = std::make_shared<Generation>(request, max_length, language_);
+  const auto prompt_length = static_cast<int32_t>(request.prompt.size());
   auto sequence = std::make_shared<Sequence>(
       Sequence{.generation = generation,
                .decoding = request.decoding,
                .tokens = request.prompt,
-               .prompt_length = static_cast<int32_t>(request.prompt.size()),
+               .prompt_length = prompt_length,
                .max_length = max_length,
-               .answer = request.answer});
+               .delivered = request.echo == Echo::kNone ? prompt_length : 1,
+               .scope = request.scope,
+               .group_number = request.group});
+  sequence->tokens.insert(sequence->tokens.end(), request.answer.begin(), request.answer.end());
 
   const std::scoped_lock lock(mutex_);
   HVM_RETURN_IF_ERROR(health_);
@@ -121,34 +103,6 @@ absl::Status Generator::health() const {
   return health_;
 }
 
-absl::StatusOr<int32_t> Generator::MaxLength(const Request& request) const {
-  const int64_t prompt = std::ssize(request.prompt);
-  const int64_t context = language_.description.context_length;
-  if (prompt == 0) return Invalid("the prompt has no tokens; give at least one");
-  if (request.max_tokens < 0) {
-    return Invalid("`max_tokens` is ", request.max_tokens, "; give 1 or more, or 0 for no limit");
-  }
-  if (prompt >= context) {
-    return Invalid("the prompt has ", prompt, " tokens, but the model's context holds ", context,
-                   ", the answer included; shorten the prompt");
-  }
-  const int64_t given = std::ssize(request.answer);
-  if (given > 0 && request.max_tokens > 0)
-    return Invalid("give `answer` or `max_tokens`, not both");
-  if (prompt + given > context) {
-    return Invalid("the prompt and the given answer have ", prompt + given,
-                   " tokens, but the model's context holds ", context);
-  }
-  const int64_t wanted = given > 0 ? given : request.max_tokens;
-  const int64_t least = std::min(prompt + std::max<int64_t>(wanted, 1), context);
-  if (least > scheduler_.capacity()) {
-    return Invalid("the KV cache's budget holds ", scheduler_.capacity(), " tokens, but ", prompt,
-                   " of prompt and ", least - prompt,
-                   " of answer need more; raise the budget or ask for fewer");
-  }
-  return wanted == 0 ? scheduler_.capacity() : static_cast<int32_t>(least);
-}
-
 void Generator::Serve() {
   absl::Status failure;
   try {
@@ -166,15 +120,17 @@ void Generator::Serve() {
 // An asynchronous runner gets the next step before this one's tokens are read, so the device never
 // waits for the host. A sequence that turns out to have ended wastes a row of that step.
 absl::Status Generator::RunSteps() {
+  const bool runs_ahead = runner_->is_asynchronous() && !BansFollowTokens(language_.description);
   while (true) {
     std::unique_lock lock(mutex_);
     wake_.wait(lock, [&] { return stopping_ || !scheduler_.is_idle() || !queued_.empty(); });
     if (stopping_) return absl::OkStatus();
     const auto cancelled = scheduler_.RemoveIf(IsClosed);
     Step step = scheduler_.Plan();
-    const size_t steps_ahead = runner_->is_asynchronous() && !scheduler_.isolates() ? 1 : 0;
+    const size_t steps_ahead = runs_ahead && !scheduler_.isolates() ? 1 : 0;
     lock.unlock();
     NotifyAll(cancelled);
+    AddBiases(step);
 
     const bool has_work = !step.empty();
     absl::Status status;
@@ -187,6 +143,15 @@ absl::Status Generator::RunSteps() {
   }
 }
 
+void Generator::AddBiases(Step& step) const {
+  for (Row& row : step) {
+    if (!row.samples) continue;
+    const Sequence& sequence = *row.sequence;
+    row.biases = BiasesAfter(language_.description, sequence.decoding, sequence.tokens,
+                             row.length() - sequence.prompt_length);
+  }
+}
+
 absl::Status Generator::CompleteOldestStep() {
   const Step& step = queued_.front();
   HVM_ASSIGN_OR_RETURN(std::vector<Token> tokens,
@@ -195,20 +160,39 @@ absl::Status Generator::CompleteOldestStep() {
   {
     // A reader that has seen its last token finds that its pages are back.
     const std::scoped_lock lock(mutex_);
-    for (size_t i = 0; i < step.size(); ++i) {
-      const Sequence& sequence = *step[i].sequence;
-      if (!step[i].samples || IsClosed(sequence)) continue;
-      scheduler_.Commit(step[i], tokens[i].id);
-      sequence.generation->Append(std::move(tokens[i]), sequence);
+    std::span<Token> rest = tokens;
+    for (const Row& row : step) {
+      Deliver(row, rest.first(row.reports));
+      rest = rest.subspan(row.reports);
     }
     with_news = scheduler_.RemoveIf(IsClosed);
   }
   for (const Row& row : step) {
-    if (row.samples) with_news.push_back(row.sequence);
+    if (row.reports > 0) with_news.push_back(row.sequence);
   }
   NotifyAll(with_news);
   queued_.pop_front();
   return absl::OkStatus();
+}
+
+void Generator::Deliver(const Row& row, std::span<Token> tokens) {
+  Sequence& sequence = *row.sequence;
+  Generation& generation = *sequence.generation;
+  for (Token& token : tokens) {
+    if (generation.is_closed() || row.attempt != sequence.attempt) return;
+    if (std::isnan(token.log_probability)) {
+      const absl::Status failure = NotFinite(sequence.delivered);
+      if (!scheduler_.Quarantine(row.sequence)) generation.Close(Finish::kFailed, failure);
+    } else if (sequence.delivered == row.length() && IsBanned(token.id, row.biases)) {
+      generation.Close(Finish::kFailed,
+                       Invalid("every token is banned at position ", sequence.delivered,
+                               "; ban fewer with `logit_bias` or `min_tokens`"));
+    } else {
+      scheduler_.Commit(sequence, token.id);
+      generation.set_cached_tokens(sequence.reused);
+      generation.Append(std::move(token));
+    }
+  }
 }
 
 // A step may fail for its size, for one of its sequences or by chance, and leave the device

@@ -5,6 +5,7 @@
 #include <deque>
 #include <memory>
 #include <mutex>
+#include <span>
 #include <thread>
 #include <vector>
 
@@ -12,12 +13,11 @@
 #include "absl/status/statusor.h"
 #include "vm/llm/generation.h"
 #include "vm/llm/language.h"
+#include "vm/llm/request.h"
 #include "vm/llm/scheduler/scheduler.h"
 #include "vm/llm/step/step.h"
 
 namespace hvm::vm::llm {
-
-absl::Status CheckSampling(const schema::SamplingOption& option, double value);
 
 class Generator {
  public:
@@ -26,17 +26,19 @@ class Generator {
   ~Generator();
 
   const Language& language() const { return language_; }
-  absl::StatusOr<std::shared_ptr<Generation>> Submit(const Request& request);
+  absl::StatusOr<std::shared_ptr<Generation>> Submit(const Request& given);
+  // The most tokens in a prompt and its answer, which the cache may limit.
+  int32_t context_length() const { return scheduler_.capacity(); }
   Stats stats() const;
   // The failure that stopped the generator, if one has.
   absl::Status health() const;
 
  private:
-  absl::StatusOr<int32_t> MaxLength(const Request& request) const;
-
   void Serve();
   absl::Status RunSteps();
+  void AddBiases(Step& step) const;
   absl::Status CompleteOldestStep();
+  void Deliver(const Row& row, std::span<Token> tokens);
   absl::Status Recover(const absl::Status& failure);
   void CloseAll(const absl::Status& failure);
 

@@ -1,10 +1,14 @@
 #include "compiler/frontend/decoder/decoder.h"
 
-#include <algorithm>
+#include <string>
+#include <vector>
 
+#include "absl/strings/str_cat.h"
+#include "compiler/frontend/decoder/pools.h"
 #include "compiler/ops/gather.h"
 #include "compiler/ops/paged_attention.h"
 #include "compiler/ops/sample.h"
+#include "schema/step.h"
 
 namespace hvm::hf {
 namespace {
@@ -15,17 +19,11 @@ namespace names = schema::decoder;
 
 constexpr int kPageSize = 16;
 
-// What a layer keeps of each token.
-struct LayerState {
-  int64_t kv_heads;
-  int64_t head_size;
-  int64_t window;  // 0 keeps every token.
-};
-
 // Runs the body on a graph that is thrown away, to learn what the real steps must declare.
 class Survey : public Step {
  public:
-  explicit Survey(const Body& body) : vocabulary_(body(*this)->dim(-1).offset()) {}
+  Survey(const Body& body, int64_t context)
+      : context_(context), vocabulary_(body(*this)->dim(-1).offset()) {}
 
   const std::vector<LayerState>& layers() const { return layers_; }
   int64_t vocabulary() const { return vocabulary_; }
@@ -33,7 +31,8 @@ class Survey : public Step {
   Value* tokens() const override { return integers_; }
   Value* positions() const override { return integers_; }
   Value* Attend(Value* q, Value* k, Value* /*v*/, const Attending& how) override {
-    layers_.push_back({k->dim(1).offset(), k->dim(2).offset(), how.window});
+    const int64_t window = how.window < context_ ? how.window : 0;
+    layers_.push_back({k->dim(1).offset(), k->dim(2).offset(), window});
     return q;
   }
   Value* OutputRows(Value* x) override { return x; }
@@ -42,64 +41,93 @@ class Survey : public Step {
   ir::Graph graph_{"survey"};
   Value* integers_ = graph_.AddInput("tokens", {DType::kI32, {Dim::Symbol("tokens", {1, 2})}});
   std::vector<LayerState> layers_;
+  int64_t context_;
   int64_t vocabulary_;
 };
 
 class Shell : public Step {
  public:
-  Shell(const Survey& survey, DType stored, ir::Graph& graph)
-      : survey_(survey), stored_(stored), graph_(graph) {}
-
-  void Build(const Body& body) {
-    const bool prefill = graph_.name() == names::kPrefill;
-    const Dim sequences = Dim::Symbol("sequences", {1, names::kMaxSequences});
-    const Dim tokens = prefill ? Dim::Symbol("tokens", {1, names::kMaxTokens}, 128) : sequences;
-    const Dim width = Dim::Symbol("table_width", {1, ir::kUnbounded}, 16);
-    const LayerState& first = survey_.layers().front();
-    const ops::KvCacheLayout layout{stored_, std::ssize(survey_.layers()), first.kv_heads,
-                                    first.head_size, kPageSize};
-    tokens_ = Tokens(Integers(names::kTokens, {tokens}));
-    positions_ = Integers(names::kPositions, {tokens});
-    Value* starts = Integers(names::kStarts, {sequences + 1});
-    batch_ = {graph_.AddInput(names::kKvCache,
-                              ops::KvCacheType(Dim::Symbol("pages", {1, ir::kUnbounded}), layout)),
-              Integers(names::kCacheSlots, {tokens}),
-              Integers(names::kPageTable, {sequences, width}),
-              Integers(names::kLengths, {sequences}), prefill ? starts : nullptr};
-
-    Value* logits = body(*this);
-
-    const ops::Sampled sampled = ops::Sample(
-        logits,
-        {graph_.AddInput(names::kSamplingReals,
-                         {DType::kF32, {sequences, int64_t{names::kRealColumns}}}),
-         Integers(names::kSamplingIntegers, {sequences, int64_t{names::kIntegerColumns}}),
-         batch_.lengths,
-         Integers(names::kTokenCounts,
-                  {Dim::Symbol("count_rows", {1, names::kMaxSequences}), survey_.vocabulary()})});
-    graph_.AddOutput(names::kNextTokens, sampled.tokens);
-    graph_.AddOutput(names::kLogProbabilities, sampled.log_probabilities);
-    graph_.AddOutput(names::kLogits, logits);
+  Shell(const PoolPlan& plan, DType stored, ir::Graph& graph) : plan_(plan), graph_(graph) {
+    tokens_ = Tokens(Declare(names::kTokens));
+    positions_ = Declare(names::kPositions);
+    lengths_ = Declare(names::kLengths);
+    if (is_prefill_) {
+      starts_ = Declare(names::kStarts);
+      logit_rows_ = Declare(names::kLogitRows);
+    }
+    for (size_t pool = 0; pool < plan.pools.size(); ++pool) DeclarePool(pool, stored);
   }
 
   Value* tokens() const override { return tokens_; }
   Value* positions() const override { return positions_; }
   Value* Attend(Value* q, Value* k, Value* v, const Attending& how) override {
-    return ops::PagedAttention(q, k, v, batch_, {layer_++, how.scale, how.window, how.soft_cap});
+    const auto [pool, layer] = plan_.places.at(layer_++);
+    return ops::PagedAttention(q, k, v, pools_[pool], {layer, how.scale, how.window, how.soft_cap});
   }
-  Value* OutputRows(Value* x) override {
-    if (batch_.starts == nullptr) return x;
-    return ops::Gather(x, LastTokens(batch_.starts, batch_.lengths->dim(0)), 0);
+  Value* OutputRows(Value* x) override { return is_prefill_ ? ops::Gather(x, logit_rows_, 0) : x; }
+
+  void Sample(Value* logits) {
+    const ir::Shape counts = {Dim::Symbol("count_rows", {1, names::kMaxSequences}), logits->dim(1)};
+    const ops::Sampled sampled = ops::Sample(
+        logits, {.reals = Declare(names::kSamplingReals, 0, names::kRealColumns),
+                 .integers = Declare(names::kSamplingIntegers, 0, names::kIntegerColumns),
+                 .lengths = is_prefill_ ? NextPositions(OutputRows(positions_)) : lengths_,
+                 .counts = graph_.AddInput(names::kTokenCounts, {DType::kI32, counts}),
+                 .bias_tokens = Declare(names::kBiasTokens),
+                 .bias_values = Declare(names::kBiasValues)});
+    graph_.AddOutput(names::kNextTokens, sampled.tokens);
+    graph_.AddOutput(names::kLogProbabilities, sampled.log_probabilities);
+    graph_.AddOutput(names::kLogits, logits);
   }
 
  private:
-  Value* Integers(const char* name, const ir::Shape& shape) {
-    return graph_.AddInput(name, {DType::kI32, shape});
+  Dim SizeOf(names::Extent extent, size_t pool) const {
+    using enum names::Extent;
+    const Dim sequences = Dim::Symbol("sequences", {1, names::kMaxSequences});
+    switch (extent) {
+      case kTokens:
+        return is_prefill_ ? Dim::Symbol("tokens", {1, names::kMaxTokens}, 128) : sequences;
+      case kLogitRows:
+        return is_prefill_ ? Dim::Symbol("logit_rows", {1, names::kMaxSequences}) : sequences;
+      case kBoundaries:
+        return sequences + 1;
+      case kBiases:
+        return Dim::Symbol("biases", {1, ir::kUnbounded});
+      case kTableWidth: {
+        const int64_t window = plan_.pools[pool].state.window;
+        const std::string name = window == 0 ? "table_width" : absl::StrCat("table_width_", window);
+        return Dim::Symbol(name, {1, ir::kUnbounded}, 16);
+      }
+      default:
+        return sequences;
+    }
+  }
+
+  Value* Declare(const names::Input& input, size_t pool = 0, int64_t columns = 0) {
+    ir::Shape shape = {SizeOf(input.rows, pool)};
+    if (input.columns != names::Extent::kNone) {
+      shape.push_back(input.columns == names::Extent::kColumns ? columns
+                                                               : SizeOf(input.columns, pool));
+    }
+    return graph_.AddInput(names::NameInPool(input.name, pool), {input.dtype, shape});
+  }
+
+  void DeclarePool(size_t pool, DType stored) {
+    const auto& [state, layers] = plan_.pools[pool];
+    const ir::TensorType cache =
+        ops::KvCacheType(Dim::Symbol("pages", {1, ir::kUnbounded}),
+                         {stored, layers, state.kv_heads, state.head_size, kPageSize});
+    // Attention depends only on the distances between positions, so a windowed pool's may count
+    // from its first page. Its table then stays narrow however long the sequence grows.
+    pools_.push_back({graph_.AddInput(names::NameInPool(names::kKvCache, pool), cache),
+                      Declare(names::kCacheSlots, pool), Declare(names::kPageTable, pool),
+                      state.window > 0 ? Declare(names::kCacheLengths, pool) : lengths_, starts_});
   }
 
   // A negative token stands for one that the step before left on the device.
   Value* Tokens(Value* given) {
-    Value* previous = Integers(names::kPreviousTokens, {names::kMaxSequences});
+    Value* previous =
+        graph_.AddInput(names::kPreviousTokens, {DType::kI32, {names::kMaxSequences}});
     return graph_.Define(
         "resolve_tokens", {given, previous}, given->type,
         [](const auto& in, const ir::Position& at) {
@@ -110,37 +138,47 @@ class Shell : public Step {
         });
   }
 
-  Value* LastTokens(Value* starts, const Dim& sequences) {
-    return graph_.Define("last_tokens", {starts}, {DType::kI32, {sequences}},
+  Value* NextPositions(Value* positions) {
+    return graph_.Define("next_positions", {positions}, positions->type,
                          [](const auto& in, const ir::Position& at) {
-                           return in[0]({at[0] + 1}) - ir::Integer(1, DType::kI32);
+                           return in[0](at) + ir::Integer(1, DType::kI32);
                          });
   }
 
-  const Survey& survey_;
-  DType stored_;
+  const PoolPlan& plan_;
   ir::Graph& graph_;
+  bool is_prefill_ = graph_.name() == names::kPrefill;
   Value* tokens_ = nullptr;
   Value* positions_ = nullptr;
-  ops::PagedBatch batch_ = {};
-  int64_t layer_ = 0;  // The next to attend.
+  Value* lengths_ = nullptr;
+  Value* starts_ = nullptr;  // These two are null in "decode".
+  Value* logit_rows_ = nullptr;
+  std::vector<ops::PagedBatch> pools_;
+  size_t layer_ = 0;  // The next to attend.
 };
 
 }  // namespace
 
 Decoder BuildDecoder(const Body& body, int64_t context, DType stored) {
-  const Survey survey(body);
-  Decoder decoder{.state = {names::kKvCache, names::kTokenCounts}};
+  const Survey survey(body, context);
+  const PoolPlan plan = PlanPools(survey.layers());
+  Decoder decoder = {.state = {names::kTokenCounts},
+                     .model = {.context_length = static_cast<int32_t>(context),
+                               .vocabulary = static_cast<int32_t>(survey.vocabulary()),
+                               .page_size = kPageSize,
+                               .pools = {}}};
+  for (const PoolPlan::Pool& pool : plan.pools) {
+    using enum schema::StatePool::Kind;
+    const auto window = static_cast<int32_t>(pool.state.window);
+    decoder.state.insert(names::NameInPool(names::kKvCache, decoder.model.pools.size()));
+    decoder.model.pools.push_back({window > 0 ? kWindowed : kPaged, window});
+  }
   for (const char* name : {names::kPrefill, names::kDecode}) {
     ir::Graph& graph = *decoder.module.functions.emplace_back(std::make_unique<ir::Graph>(name));
-    Shell(survey, stored, graph).Build(body);
+    Shell shell(plan, stored, graph);
+    shell.Sample(body(shell));
     graph.Prune();
   }
-  decoder.model.context_length = static_cast<int32_t>(context);
-  decoder.model.vocabulary = static_cast<int32_t>(survey.vocabulary());
-  decoder.model.page_size = kPageSize;
-  const auto [least, most] = std::ranges::minmax(survey.layers(), {}, &LayerState::window);
-  decoder.model.window = static_cast<int32_t>(least.window > 0 ? most.window : 0);
   return decoder;
 }
 

@@ -1,4 +1,4 @@
-// The shell of every decoder. It declares a step's inputs and state as schema/language_model.h lays
+// The shell of every decoder. It declares a step's inputs and state as schema/step.h lays
 // them down, picks the rows that want logits, and samples.
 #pragma once
 

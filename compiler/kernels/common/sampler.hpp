@@ -1,8 +1,9 @@
-// Sampling without a sort, on either target, by the rules in schema/language_model.h.
+// Sampling without a sort, on either target, by the rules in schema/step.h.
 //
-// A draw is a race. Each token's time is exponentially distributed, with its weight as the rate,
-// from a hash of the seed, the length and the token, and the earliest wins. So the winner does not
-// depend on how the row is shared out, and a small change in the logits seldom changes it.
+// Sampling uses the Gumbel-max trick in its exponential form, as a race: each token's time is
+// exponential noise over its weight, and the earliest wins. The noise is hashed from the seed, the
+// position and the token, so the winner does not depend on how the row is shared out, and a small
+// change in the logits seldom changes it.
 //
 // Top-k finds its threshold by counting. Top-p needs none: if the tokens above the winner already
 // hold that share, the race is run again among those alone, which ends with the first of the kept.
@@ -27,6 +28,7 @@ class Sampler {
     if (count_row >= 0 && count_row < problem.CountRows()) {
       counts_ = problem.counts + i64{count_row} * P::kVocabulary;
     }
+    is_adjusted_ = (counts_ != nullptr) | (problem.BiasBegin(row)[0] < problem.BiasEnd(row)[0]);
   }
 
   HVM_INLINE void Run() {
@@ -37,7 +39,7 @@ class Sampler {
     if (team_.worker() != 0) return;
     problem_.tokens[row_] = token;
     problem_.log_probabilities[row_] =
-        Tame(problem_.Logit(row_, token)[0]) - survey.raw_maximum - Log(survey.raw_sum);
+        problem_.Logit(row_, token)[0] - survey.raw_maximum - Log(survey.raw_sum);
     if (counts_ != nullptr) counts_[token] += 2;
   }
 
@@ -50,12 +52,12 @@ class Sampler {
   using Logits = Pack<f32, kChunk>;
 
   struct Choice {
-    f32 logit;  // After the penalties.
+    f32 logit;  // After the biases and penalties.
     i32 token;
   };
 
   struct Survey {
-    f32 raw_maximum, raw_sum;  // Of the softmax, before the penalties.
+    f32 raw_maximum, raw_sum;  // Of the model's own softmax. The sum shows any NaN or +inf.
     Choice best;
 
     HVM_INLINE static Survey Merge(Survey a, Survey b) {
@@ -123,6 +125,38 @@ class Sampler {
     return chunk;
   }
 
+  // The first of the biases from `low` to before `high` that is for `token` or a later one.
+  HVM_INLINE i32 FindBias(i32 token, i32 low, i32 high) const {
+    if (low < high && problem_.BiasToken(low)[0] >= token) return low;
+    while (low < high) {
+      const i32 middle = low + (high - low) / 2;
+      if (problem_.BiasToken(middle)[0] < token) {
+        low = middle + 1;
+      } else {
+        high = middle;
+      }
+    }
+    return low;
+  }
+
+  HVM_INLINE Logits AddBiases(i32 first, Logits logits) const {
+    const i32 end = Min<Index>(problem_.BiasEnd(row_)[0], problem_.Biases());
+    i32 bias = Max(problem_.BiasBegin(row_)[0], 0);
+    for (int i = 0; i < kChunk && bias < end; i += P::kLanes) {
+      const i32 vector = TokenOf(first, i);
+      for (bias = FindBias(vector, bias, end); bias < end; ++bias) {
+        const i32 token = problem_.BiasToken(bias)[0];
+        if (token >= vector + P::kLanes) break;
+        const f32 value = problem_.BiasValue(bias)[0];
+        // An index that is not constant would move the chunk out of registers.
+        HVM_LANES(kChunk) {
+          if (TokenOf(first, l) == token) logits[l] = Tame(logits[l] + value);
+        }
+      }
+    }
+    return logits;
+  }
+
   HVM_INLINE Logits Penalize(i32 first, Logits logits) const {
     const auto counts = ReadChunk<i32>(
         first, [&](i32 token) HVM_LAMBDA { return LoadPack<P::kLanes>(counts_ + token); });
@@ -138,17 +172,23 @@ class Sampler {
     return logits;
   }
 
-  // Calls visit(first, raw, penalized) for this worker's chunks. Beyond the end, logits are -inf.
+  // Calls visit(first, raw, adjusted) for this worker's chunks. Beyond the end, logits are -inf.
   template <typename Visit>
   HVM_INLINE void ForEachChunk(Visit visit) const {
     for (i32 first = team_.worker() * P::kLanes; first < P::kVocabulary;
          first += Team::kWorkers * kChunk) {
       Logits raw =
           ReadChunk<f32>(first, [&](i32 token) HVM_LAMBDA { return problem_.Logits(row_, token); });
+      Logits logits;
       HVM_LANES(kChunk) {
-        raw[l] = Select(TokenOf(first, l) < P::kVocabulary, Tame(raw[l]), -Infinity());
+        raw[l] = Select(TokenOf(first, l) < P::kVocabulary, raw[l], -Infinity());
+        logits[l] = Tame(raw[l]);
       }
-      visit(first, raw, counts_ != nullptr ? Penalize(first, raw) : raw);
+      if (is_adjusted_) {
+        logits = AddBiases(first, logits);
+        if (counts_ != nullptr) logits = Penalize(first, logits);
+      }
+      visit(first, raw, logits);
     }
   }
 
@@ -250,6 +290,7 @@ class Sampler {
   Team& team_;
   Index row_;
   i32* counts_ = nullptr;
+  bool is_adjusted_;  // Whether the row has biases or penalties.
 };
 
 }  // namespace hvm::kernel

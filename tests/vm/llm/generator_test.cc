@@ -21,6 +21,8 @@ using Pieces = std::vector<std::string>;
 constexpr int32_t kVocabulary = 97;
 constexpr int32_t kEnd = 9;
 
+schema::StatePool Windowed(int32_t window) { return {schema::StatePool::Kind::kWindowed, window}; }
+
 // Counting up from 0 spells " one two<sep> three€ four five", with the euro sign in three tokens.
 constexpr const char* kTokenizer = R"({
   "added_tokens": [{"id": 2, "content": "<sep>", "special": true}],
@@ -50,6 +52,7 @@ Tokens Range(int32_t first, int32_t count) {
 struct Answer {
   Tokens tokens;
   Pieces pieces;
+  std::vector<float> log_probabilities;
   Finish finish;
 };
 
@@ -58,6 +61,7 @@ Answer ReadAll(Generation& generation) {
   while (const std::optional<Token> token = generation.Next(true).value()) {
     answer.tokens.push_back(token->id);
     answer.pieces.push_back(token->text);
+    answer.log_probabilities.push_back(token->log_probability);
   }
   answer.finish = generation.finish();
   return answer;
@@ -88,12 +92,21 @@ class GeneratorTest : public testing::TestWithParam<bool> {
   Tokens Expected(const Request& request) const {
     Tokens tokens = request.prompt;
     for (int i = 0; i < request.max_tokens; ++i) {
-      const size_t visible = model_.window == 0 ? tokens.size() : model_.window;
+      const size_t window = model_.pools.front().window;
+      const size_t visible = window == 0 ? tokens.size() : window;
       tokens.push_back(Hash(std::span(tokens).last(std::min(visible, tokens.size())),
-                            request.decoding.has_penalties() ? i : 0));
+                            request.decoding.reads_counts() ? i : 0));
       if (tokens.back() == kEnd && !request.ignores_end) break;
     }
     return {tokens.begin() + std::ssize(request.prompt), tokens.end()};
+  }
+
+  int32_t CachedTokens(Request request) {
+    request.max_tokens = 2;
+    request.ignores_end = true;
+    const std::shared_ptr<Generation> generation = Submit(request);
+    EXPECT_EQ(ReadAll(*generation).tokens, Expected(request));
+    return generation->cached_tokens();
   }
 
   void ExpectAllPagesBack() const {
@@ -103,7 +116,7 @@ class GeneratorTest : public testing::TestWithParam<bool> {
   }
 
   // Prompts begin alike, and a fifth of the requests are dropped part-way.
-  void RunCrowd(StandIn& stand_in) {
+  void RunCrowd(StandIn& stand_in, bool has_groups = true) {
     std::mt19937 random(1);
     std::vector<std::jthread> clients;
     for (int i = 0; i < 60; ++i) {
@@ -111,6 +124,7 @@ class GeneratorTest : public testing::TestWithParam<bool> {
                          .max_tokens = 1 + static_cast<int32_t>(random() % 36),
                          .ignores_end = i % 2 == 0};
       for (size_t extra = random() % 4; extra > 0; --extra) request.prompt.push_back(i);
+      if (has_groups && i % 4 == 1) request.group = 1 + i / 20;
       if (i % 3 == 0) request.decoding.sampling.frequency_penalty = 1;
       clients.emplace_back([this, request, leaves = i % 5 == 0, generation = Submit(request)] {
         if (leaves) {
@@ -171,13 +185,112 @@ TEST_P(GeneratorTest, GivesEachOfACrowdItsOwnAnswerWhenPagesAreShort) {
 }
 
 TEST_P(GeneratorTest, DoesSoWithoutReusingPrefixes) {
-  RunCrowd(Open({.pages = 16, .sequences = 8, .step_tokens = 11}, Hash, false));
+  RunCrowd(Open({.pages = 16, .sequences = 8, .step_tokens = 11}, Hash, false),
+           /*has_groups=*/false);
   EXPECT_EQ(generator_->stats().cached_tokens, 0);
 }
 
 TEST_P(GeneratorTest, DoesSoWithAWindowInACacheSmallerThanOneSequence) {
-  model_.window = 10;
+  model_.pools = {Windowed(10)};
   RunCrowd(Open({.pages = 12, .sequences = 8, .step_tokens = 9}));
+}
+
+TEST_P(GeneratorTest, DoesSoWithPagedAndWindowedPools) {
+  model_.pools = {{}, Windowed(6), Windowed(6), Windowed(1)};
+  RunCrowd(Open({.pages = 36, .sequences = 8, .step_tokens = 9}));
+  EXPECT_GT(generator_->stats().cached_tokens, 0);
+}
+
+TEST_P(GeneratorTest, ReusesAPrefixWhoseWindowedPoolsKeptOnlyItsEnd) {
+  model_.pools = {{}, Windowed(6), Windowed(6), Windowed(6)};
+  // With no window, 80 tokens would take 80 pages.
+  Open({.pages = 35, .sequences = 2, .step_tokens = 8}).Start();
+  EXPECT_EQ(generator_->context_length(), 80);
+  EXPECT_EQ(CachedTokens({.prompt = Range(0, 70)}), 0);
+  EXPECT_EQ(CachedTokens({.prompt = Range(0, 74)}), 68);
+  EXPECT_EQ(CachedTokens({.prompt = Range(0, 30)}), 0);
+}
+
+TEST_P(GeneratorTest, SharesPrefixesOnlyWithinAScope) {
+  Open({.pages = 20, .sequences = 2, .step_tokens = 16}).Start();
+  EXPECT_EQ(CachedTokens({.prompt = Range(0, 13), .scope = "a"}), 0);
+  EXPECT_EQ(CachedTokens({.prompt = Range(0, 13), .scope = "b"}), 0);
+  EXPECT_EQ(CachedTokens({.prompt = Range(0, 13)}), 0);
+  EXPECT_EQ(CachedTokens({.prompt = Range(0, 13), .scope = "a"}), 12);
+}
+
+TEST_P(GeneratorTest, ComputesAGroupsPromptOnceEvenWithoutReuse) {
+  StandIn& stand_in = Open({.pages = 40, .sequences = 4, .step_tokens = 32}, Hash, false);
+  const Request request = {.prompt = Range(0, 41), .max_tokens = 3, .group = 7};
+  const std::vector choices = {Submit(request), Submit(request), Submit(request)};
+  stand_in.Start();
+  for (const auto& choice : choices) EXPECT_EQ(ReadAll(*choice).tokens, Expected(request));
+  EXPECT_EQ(generator_->stats().cached_tokens, 2 * 40);
+  EXPECT_EQ(CachedTokens({.prompt = Range(0, 41), .group = 8}), 0);
+}
+
+TEST_P(GeneratorTest, ScoresAnEchoedPromptInChunksOrATokenAtATime) {
+  for (const int32_t logit_rows : {8, 0}) {
+    StandIn& stand_in = Open({20, 2, 16, logit_rows});
+    stand_in.Start();
+    Request request = {.prompt = Range(10, 24), .max_tokens = 3, .ignores_end = true};
+    Tokens all = request.prompt;
+    std::ranges::copy(Run(request).tokens, std::back_inserter(all));
+    const int steps = stand_in.steps();
+    request.echo = Echo::kPrompt;
+    const Answer answer = Run(request);
+    EXPECT_EQ(answer.tokens, all);
+    EXPECT_EQ(stand_in.steps() - steps, logit_rows > 0 ? 5 : 26);
+    EXPECT_TRUE(std::isnan(answer.log_probabilities.front()));
+    for (size_t i = 1; i < all.size(); ++i) {
+      EXPECT_EQ(answer.log_probabilities.at(i), -Hash(std::span(all).first(i), 0)) << i;
+    }
+    for (const int32_t length : {1, 80}) {
+      const Answer alone = Run({.prompt = Range(0, length), .echo = Echo::kPromptOnly});
+      EXPECT_EQ(alone.tokens, Range(0, length));
+      EXPECT_EQ(alone.finish, Finish::kLength);
+    }
+    ExpectAllPagesBack();
+  }
+}
+
+TEST_P(GeneratorTest, EndsNoSoonerThanMinTokens) {
+  Open({.pages = 20, .sequences = 2, .step_tokens = 16}, CountUp).Start();
+  EXPECT_EQ(Run({.prompt = {6}, .decoding = {{.min_tokens = 2}}}).tokens, (Tokens{7, 8, kEnd}));
+  EXPECT_EQ(Run({.prompt = {6}, .decoding = {{.min_tokens = 3}}, .stop_tokens = {11}}).tokens,
+            (Tokens{7, 8, 10, 11}));
+  EXPECT_EQ(Run({.prompt = {6}, .decoding = {{.min_tokens = 1}}, .stop_strings = {"f"}}).pieces,
+            (Pieces{" four", " "}));
+}
+
+TEST_P(GeneratorTest, FollowsTheModelsBansAndStopStrings) {
+  model_.suppress_tokens = {23};
+  model_.begin_suppress_tokens = {20, 25};
+  model_.bad_words_ids = {{24, 25, 26}, {1, 28}, {29}};
+  model_.stop_strings = {"thr"};
+  Open({.pages = 20, .sequences = 2, .step_tokens = 16}, CountUp).Start();
+  EXPECT_EQ(Run({.prompt = {19}, .max_tokens = 7}).tokens, (Tokens{21, 22, 24, 25, 27, 28, 30}));
+  EXPECT_EQ(Run({.prompt = {0}}).pieces, (Pieces{" two", "", " "}));
+  EXPECT_EQ(Run({.prompt = {0}, .max_tokens = 4, .ignores_end = true}).tokens, Range(1, 4));
+}
+
+TEST_P(GeneratorTest, FailsOnlyTheRequestWhoseLogitsAreNotFinite) {
+  model_.vocabulary = kVocabulary + 1;
+  StandIn& stand_in = Open({.pages = 60, .sequences = 4, .step_tokens = 16});
+  stand_in.Overflow(kVocabulary);
+  // The culprit spoils the prefix that the innocent request shares.
+  const auto culprit =
+      Submit({.prompt = {0, 1, 2, 3, 4, 5, 6, 7, kVocabulary, 9, 10, 11, 12, 13, 14, 15, 16}});
+  const Request request = {.prompt = Range(0, 10), .max_tokens = 5, .ignores_end = true};
+  const auto innocent = Submit(request);
+  stand_in.Start();
+  EXPECT_PRED_FORMAT2(testing::IsSubstring, "logits for position 17 are NaN",
+                      culprit->Next(true).status().ToString());
+  EXPECT_EQ(ReadAll(*innocent).tokens, Expected(request));
+  EXPECT_EQ(innocent->cached_tokens(), 8);
+  EXPECT_EQ(CachedTokens(request), 0);
+  EXPECT_EQ(stand_in.discards(), 0);
+  ExpectAllPagesBack();
 }
 
 TEST_P(GeneratorTest, ReusesWholePagesOfPromptsAndAnswersButNeverTheLastToken) {
@@ -221,21 +334,6 @@ TEST_P(GeneratorTest, EndsEveryRequestWhereverItsThreadRunsOutOfMemory) {
   EXPECT_GT(granted, 50);
 }
 
-TEST(PagePoolTest, ForgetsTheLeastRecentlyUsedPrefixOnlyWhenNoPageIsBlank) {
-  PagePool pool(3);
-  for (const int32_t token : {1, 2}) {
-    const Page page = pool.Allocate();
-    pool.Publish(page, kEmptyPrefix, Tokens{token});
-    pool.Release(page);
-  }
-  pool.Allocate();
-  pool.Release(pool.Share(kEmptyPrefix, Tokens{1}).value().page);
-  pool.Allocate();
-  EXPECT_FALSE(pool.Share(kEmptyPrefix, Tokens{2}));
-  EXPECT_TRUE(pool.Share(kEmptyPrefix, Tokens{1}));
-  EXPECT_EQ(pool.available(), 0);
-}
-
 TEST_P(GeneratorTest, StreamsWholeCharactersUpToTheEndToken) {
   Open({.pages = 20, .sequences = 2, .step_tokens = 16}, CountUp).Start();
   const Answer answer = Run({.prompt = {0}});
@@ -266,6 +364,8 @@ TEST_P(GeneratorTest, StopsWhereTheContextOrTheCacheEnds) {
   EXPECT_EQ(Run({.prompt = Range(0, 77), .max_tokens = 9, .ignores_end = true}).tokens.size(), 3);
   Open({.pages = 3, .sequences = 2, .step_tokens = 16}).Start();
   EXPECT_EQ(Run({.prompt = Range(0, 5), .ignores_end = true}).tokens.size(), 7);
+  EXPECT_EQ(Run({.prompt = Range(0, 5), .max_tokens = 50, .ignores_end = true}).tokens.size(), 7);
+  EXPECT_EQ(generator_->context_length(), 12);
 }
 
 TEST_P(GeneratorTest, NamesWhatIsWrongWithARequest) {
@@ -273,7 +373,11 @@ TEST_P(GeneratorTest, NamesWhatIsWrongWithARequest) {
   ExpectRefusal({}, "no tokens");
   ExpectRefusal({.prompt = Range(0, 80)}, "80 tokens, but the model's context");
   ExpectRefusal({.prompt = Range(0, 12)}, "budget holds 12 tokens");
-  ExpectRefusal({.prompt = {1}, .max_tokens = 12}, "budget holds 12 tokens");
+  ExpectRefusal({.prompt = {1}, .answer = Range(0, 12)}, "budget holds 12 tokens");
+  ExpectRefusal({.prompt = {1}, .max_tokens = 2, .decoding = {{.min_tokens = 3}}}, "is only 2");
+  ExpectRefusal({.prompt = {1}, .decoding = {.logit_bias = {{kVocabulary, 1}}}}, "the id 97");
+  ExpectRefusal({.prompt = {1}, .decoding = {.logit_bias = {{1, NAN}}}}, "nan for token 1");
+  ExpectRefusal({.prompt = {1}, .decoding = {.logit_bias = std::vector<Bias>(1025)}}, "is 1024");
   ExpectRefusal({.prompt = {1, kVocabulary}}, "token 1 has the id 97");
   ExpectRefusal({.prompt = {-1}}, "token 0 has the id -1");
   ExpectRefusal({.prompt = {1}, .decoding = {{.top_p = 1.5}}}, "`top_p` is 1.5");
@@ -369,29 +473,6 @@ TEST_P(GeneratorTest, FailsOnlyTheRequestThatAKernelRejects) {
   }
   EXPECT_TRUE(generator_->health().ok());
   ExpectAllPagesBack();
-}
-
-TEST(SchedulerTest, ReadsALongPromptInSmallerChunksOnlyWhileOthersWait) {
-  const auto chunks = [](bool has_company) {
-    Scheduler scheduler({.context_length = 20000, .page_size = 16},
-                        {.pages = 2000, .sequences = 2, .step_tokens = 2048}, false);
-    const auto add = [&](int32_t length, int32_t max_length) {
-      scheduler.Add(std::make_shared<Sequence>(
-          Sequence{.tokens = Tokens(length), .prompt_length = length, .max_length = max_length}));
-    };
-    if (has_company) add(1, 100);
-    add(18000, 18001);
-    std::set<size_t> sizes;
-    for (bool is_read = false; !is_read;) {
-      const Step step = scheduler.Plan();
-      if (has_company) scheduler.Commit(step.front(), 0);
-      is_read = step.back().samples;
-      if (!is_read) sizes.insert(step.back().tokens.size());
-    }
-    return sizes;
-  };
-  EXPECT_EQ(chunks(false), (std::set<size_t>{2048}));
-  EXPECT_EQ(chunks(true), (std::set<size_t>{2047, 1024, 682}));
 }
 
 TEST(TokenBytesTest, KeepLeadingSpacesAndPartsOfCharacters) {

@@ -7,21 +7,25 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cmath>
 #include <deque>
 #include <functional>
 #include <future>
+#include <map>
 #include <new>
 #include <set>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "schema/step.h"
 #include "vm/llm/step/inputs.h"
 #include "vm/llm/step/step.h"
 
 namespace hvm::vm::llm {
 
-// The next token, from those in the window and, under a penalty, the count of all that were made.
+// The next token, from those that the first pool shows and, under a penalty, the count of all that
+// were made.
 using Rule = std::function<int32_t(std::span<const int32_t> visible, int32_t generated)>;
 
 class StandIn final : public Runner {
@@ -31,8 +35,9 @@ class StandIn final : public Runner {
         limits_(limits),
         is_asynchronous_(is_asynchronous),
         rule_(std::move(rule)),
-        cache_(static_cast<size_t>(limits.pages) * model_.page_size, -1),
-        generated_(limits.sequences) {}
+        cache_(static_cast<size_t>(limits.pages) * model_.page_size),
+        generated_(limits.sequences),
+        inputs_(StepInputs::For(Signature(), model_, {}).value()) {}
 
   // No step ends until this is called.
   void Start() { start_.set_value(); }
@@ -44,33 +49,42 @@ class StandIn final : public Runner {
   void LimitTokens(int64_t tokens) { most_tokens_ = tokens; }
   // A kernel reports an error in any step that has this token in a prompt.
   void Poison(int32_t token) { poison_ = token; }
+  // This token's state is NaN, and so is that of the tokens that its chunk has before it.
+  void Overflow(int32_t token) { overflows_ = token; }
+  int steps() const { return steps_; }
   int discards() const { return discards_; }
   size_t most_queued() const { return most_queued_; }
   size_t most_rows() const { return most_rows_; }
 
   const Limits& limits() const override { return limits_; }
   bool is_asynchronous() const override { return is_asynchronous_; }
+  absl::Status CheckCanFollow(const Decoding& decoding) const override {
+    return inputs_.CheckCanFollow(decoding);
+  }
 
   absl::Status Submit(const Step& step) override {
-    StepShape shape = {0, std::ssize(step), 0};
+    StepShape shape = inputs_.ShapeOf(step, std::ssize(step));
     std::vector<std::pair<int32_t, int32_t>> fills;
     for (const Row& row : step) {
-      shape.tokens += std::ssize(row.tokens);
-      shape.width = std::max(shape.width, std::ssize(row.pages));
       const Sequence& sequence = *row.sequence;
       if (!row.fills_counts) continue;
       fills.emplace_back(row.count_row, sequence.tokens.size() - sequence.prompt_length);
     }
+    EXPECT_LE(shape.logit_rows, limits_.logit_rows > 0 ? limits_.logit_rows : shape.sequences);
     EXPECT_LE(shape.tokens, limits_.step_tokens);
     EXPECT_LE(shape.sequences, limits_.sequences);
     if (shape.tokens > most_tokens_) return absl::ResourceExhaustedError("no working memory");
     // As on a GPU, the error may be seen while the step before is collected.
     for (const Row& row : step) is_poisoned_ |= std::ranges::count(row.tokens, poison_) > 0;
-    if (shape.tokens == shape.sequences) shape.tokens = ++shape.sequences;
+    if (shape.tokens == shape.sequences) shape = inputs_.ShapeOf(step, shape.sequences + 1);
 
-    Queued& queued = queued_.emplace_back(Queued{shape, StepInputs(shape), std::move(fills)});
-    queued.block.resize(queued.inputs.bytes());
-    queued.inputs.Write(step, model_.page_size, queued.block.data());
+    Queued& queued = queued_.emplace_back(Queued{shape, std::move(fills)});
+    queued.block.resize(inputs_.BytesOf(shape));
+    std::byte* block = queued.block.data();
+    for (const TensorView& view : inputs_.Write(step, shape, block, block)) {
+      queued.tensors[view.name] = reinterpret_cast<int32_t*>(view.data);
+    }
+    ++steps_;
     most_queued_ = std::max(most_queued(), queued_.size());
     most_rows_ = std::max(most_rows(), step.size());
     return absl::OkStatus();
@@ -84,12 +98,21 @@ class StandIn final : public Runner {
     if (is_poisoned_) return absl::InvalidArgumentError("an index is out of range");
     Queued& step = queued_.front();
     for (const auto& [row, count] : step.fills) generated_.at(row) = count;
-    Append(step);
+    for (size_t pool = 0; pool < model_.pools.size(); ++pool) Append(step, pool);
     previous_.clear();
-    for (int64_t row = 0; row < step.shape.sequences; ++row) previous_.push_back({Next(step, row)});
+    std::vector<Token> tokens;
+    for (int32_t index = 0; index < std::ssize(rows); ++index) {
+      const Row& row = rows[index];
+      for (int32_t position = row.length() + 1 - row.logit_rows(); position <= row.length();
+           ++position) {
+        const Token token = previous_.emplace_back(Next(step, index, std::ssize(previous_)));
+        if (row.reports == 0) continue;
+        const bool is_known = position < row.length() || !row.samples;
+        tokens.push_back(
+            {is_known ? row.sequence->tokens[position] : token.id, token.log_probability});
+      }
+    }
     queued_.pop_front();
-    std::vector<Token> tokens = previous_;
-    for (size_t i = 0; i < rows.size(); ++i) tokens[i].id = rows[i].given().value_or(tokens[i].id);
     return tokens;
   }
 
@@ -105,42 +128,99 @@ class StandIn final : public Runner {
  private:
   struct Queued {
     StepShape shape;
-    StepInputs inputs;
     std::vector<std::pair<int32_t, int32_t>> fills;
     std::vector<std::byte> block;
+    std::map<std::string, const int32_t*> tensors;
 
-    const int32_t* operator[](const std::string& name) {
-      std::vector<TensorView> views;
-      inputs.AppendViews(block.data(), views);
-      return reinterpret_cast<int32_t*>(std::ranges::find(views, name, &TensorView::name)->data);
+    const int32_t* operator()(const schema::decoder::Input& input, size_t pool = 0) const {
+      return tensors.at(schema::decoder::NameInPool(input.name, pool));
     }
   };
 
-  void Append(Queued& step) {
+  struct Cell {
+    int32_t token = -1;
+    size_t pool = 0;
+    bool is_nan = false;
+  };
+
+  // The first pool's table is whole, as in a released file, and the others' are trimmed.
+  schema::Signature Signature() const {
+    using namespace schema::decoder;  // NOLINT(google-build-using-namespace)
+    schema::Signature signature;
+    const auto declare = [&](const Input& input, size_t pool = 0, int64_t columns = 0) {
+      signature.inputs.push_back({NameInPool(input.name, pool), input.dtype, {{}, {columns}}});
+    };
+    for (const Input& input :
+         {kTokens, kPositions, kStarts, kLengths, kLogitRows, kBiasTokens, kBiasValues}) {
+      declare(input);
+    }
+    declare(kSamplingReals, 0, kRealColumns);
+    declare(kSamplingIntegers, 0, kIntegerColumns);
+    for (size_t pool = 0; pool < model_.pools.size(); ++pool) {
+      declare(kCacheSlots, pool);
+      declare(kPageTable, pool);
+      if (pool > 0) declare(kCacheLengths, pool);
+    }
+    return signature;
+  }
+
+  void Append(const Queued& step, size_t pool) {
+    namespace decoder = schema::decoder;
     std::set<int32_t> written;
-    for (int64_t i = 0; i < step.shape.tokens; ++i) {
-      const int32_t token = step[schema::decoder::kTokens][i];
-      const int32_t slot = step[schema::decoder::kCacheSlots][i];
-      if (slot < 0) continue;
-      EXPECT_TRUE(written.insert(slot).second);
-      cache_.at(slot) = token < 0 ? previous_.at(-1 - token).id : token;
+    for (int64_t row = 0; row < step.shape.sequences; ++row) {
+      bool is_nan = false;
+      for (int32_t i = step(decoder::kStarts)[row + 1]; i-- > step(decoder::kStarts)[row];) {
+        const int32_t token = step(decoder::kTokens)[i];
+        const int32_t slot = step(decoder::kCacheSlots, pool)[i];
+        if (slot < 0) continue;
+        EXPECT_TRUE(written.insert(slot).second);
+        is_nan = is_nan || token == overflows_;
+        cache_.at(slot) = {token < 0 ? previous_.at(-1 - token).id : token, pool, is_nan};
+      }
     }
   }
 
-  int32_t Next(Queued& step, int64_t row) {
+  // What a pool shows to the token that is `back` before the row's last.
+  std::vector<int32_t> Visible(const Queued& step, int64_t row, int32_t back, size_t pool,
+                               bool& is_nan) const {
     namespace decoder = schema::decoder;
-    const int32_t length = step[decoder::kLengths][row];
-    if (length == 0) return 0;
-    EXPECT_EQ(step[decoder::kPositions][step[decoder::kStarts][row + 1] - 1], length - 1);
-    const int32_t* pages = step[decoder::kPageTable] + row * step.shape.width;
+    const int32_t length =
+        (pool == 0 ? step(decoder::kLengths) : step(decoder::kCacheLengths, pool))[row] - back;
+    const int32_t* pages = step(decoder::kPageTable, pool) + row * step.shape.table_widths[pool];
     const int32_t size = model_.page_size;
+    const int32_t window = model_.pools[pool].window;
     std::vector<int32_t> visible;
-    for (int p = model_.window == 0 ? 0 : std::max(length - model_.window, 0); p < length; ++p) {
-      visible.push_back(cache_.at(pages[p / size] * size + p % size));
+    for (int p = window == 0 ? 0 : std::max(length - window, 0); p < length; ++p) {
+      const Cell& cell = cache_.at(pages[p / size] * size + p % size);
+      EXPECT_EQ(cell.pool, pool);
+      is_nan = is_nan || cell.is_nan;
+      visible.push_back(cell.token);
     }
-    const int32_t count_row =
-        step[decoder::kSamplingIntegers][row * decoder::kIntegerColumns + decoder::kCountRow];
-    return rule_(visible, count_row < 0 ? 0 : generated_.at(count_row)++);
+    return visible;
+  }
+
+  // Any bias bans its token, and the next id is taken. The log-probability is minus the rule's id.
+  Token Next(const Queued& step, int64_t row, int64_t logit_row) {
+    namespace decoder = schema::decoder;
+    const int32_t token = step(decoder::kLogitRows)[logit_row];
+    const int32_t back = step(decoder::kStarts)[row + 1] - 1 - token;
+    EXPECT_EQ(step(decoder::kPositions)[token], step(decoder::kLengths)[row] - 1 - back);
+    bool is_nan = false;
+    const std::vector<int32_t> visible = Visible(step, row, back, 0, is_nan);
+    for (size_t pool = 1; pool < model_.pools.size(); ++pool) {
+      const int64_t seen = std::min<int64_t>(model_.pools[pool].window, std::ssize(visible));
+      EXPECT_EQ(Visible(step, row, back, pool, is_nan),
+                std::vector(visible.end() - seen, visible.end()));
+    }
+    const int32_t* columns =
+        step(decoder::kSamplingIntegers) + logit_row * decoder::kIntegerColumns;
+    const int32_t count_row = columns[decoder::kCountRow];
+    Token next = {rule_(visible, count_row < 0 ? 0 : generated_.at(count_row)++)};
+    next.log_probability = is_nan ? NAN : -static_cast<float>(next.id);
+    for (int32_t i = columns[decoder::kBiasBegin]; i < columns[decoder::kBiasEnd]; ++i) {
+      if (step(decoder::kBiasTokens)[i] == next.id) ++next.id;
+    }
+    return next;
   }
 
   const schema::LanguageModel model_;
@@ -155,14 +235,17 @@ class StandIn final : public Runner {
   int64_t most_tokens_ = INT64_MAX;
   int32_t poison_ = INT32_MAX;
   bool is_poisoned_ = false;
+  int32_t overflows_ = INT32_MAX;
+  std::atomic<int> steps_ = 0;
   std::atomic<int> discards_ = 0;
   std::atomic<size_t> most_queued_ = 0;
   std::atomic<size_t> most_rows_ = 0;
 
   std::deque<Queued> queued_;
-  std::vector<int32_t> cache_;
+  std::vector<Cell> cache_;
   std::vector<int32_t> generated_;  // By count row.
   std::vector<Token> previous_;
+  StepInputs inputs_;
 };
 
 }  // namespace hvm::vm::llm

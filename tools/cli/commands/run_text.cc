@@ -35,12 +35,12 @@ std::string Generate(const Generator& generator, const Request& request, const R
   answer.finish = generation.finish();
   absl::PrintF("%s\n", flags.json ? ToJson(answer) : "");
   std::fflush(stdout);
-  if (answer.finish == HVM_FINISH_LENGTH &&
-      std::ssize(answer.tokens) != flags.decoder.request.max_tokens) {
-    absl::FPrintF(stderr, "Stopped after %d tokens: %s.\n", answer.tokens.size(),
-                  std::ssize(answer.tokens) == request.max_tokens
-                      ? "--max-tokens allows more"
-                      : "the context or the KV cache is full");
+  const int64_t generated =
+      std::ssize(answer.tokens) - (request.echo == HVM_ECHO_NONE ? 0 : std::ssize(answer.prompt));
+  if (answer.finish == HVM_FINISH_LENGTH && generated != flags.decoder.request.max_tokens) {
+    absl::FPrintF(stderr, "Stopped after %d tokens: %s.\n", generated,
+                  generated == request.max_tokens ? "--max-tokens allows more"
+                                                  : "the context or the KV cache is full");
   }
   return answer.text;
 }
@@ -72,6 +72,9 @@ absl::Status RunDecoder(const Model& model, const RunFlags& flags) {
     return absl::InvalidArgumentError(
         "there is no prompt and no terminal to chat on; give --prompt, or --chat to read a message "
         "from each line of standard input");
+  }
+  if (!has_prompt && flags.decoder.request.echo != HVM_ECHO_NONE) {
+    return absl::InvalidArgumentError("--echo needs --prompt or --prompt-ids");
   }
   GeneratorOptions options = flags.decoder.generator;
   options.max_sequences = 1;

@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include "schema/base/status.h"
-#include "schema/language_model.h"
+#include "schema/step.h"
 #include "tools/cli/watch/timing.h"
 #include "tools/cli/watch/watch.h"
 
@@ -89,8 +89,9 @@ class Profiler final : public vm::Watcher {
     sizes_ = SizesOfRun(signature, watched.inputs);
     profiles.push_back({watched.function.name, sizes_});
     if (!HasState(watched.function)) return absl::OkStatus();
-    HVM_ASSIGN_OR_RETURN(const auto lengths, StepInput(watched, schema::decoder::kLengths));
-    HVM_ASSIGN_OR_RETURN(const auto positions, StepInput(watched, schema::decoder::kPositions));
+    HVM_ASSIGN_OR_RETURN(const auto lengths, StepInput(watched, schema::decoder::kLengths.name));
+    HVM_ASSIGN_OR_RETURN(const auto positions,
+                         StepInput(watched, schema::decoder::kPositions.name));
     sizes_[schema::kCachedTokens] = std::accumulate(lengths.begin(), lengths.end(), int64_t{0});
     sizes_[schema::kTokenPairs] =
         std::accumulate(positions.begin(), positions.end(), int64_t{std::ssize(positions)});

@@ -97,16 +97,16 @@ GeneratorOptions = _struct(
     threads=c_int32,
     disable_graphs=c_int32,
 )
-Sampling = _struct(
-    "hvm_sampling",
-    temperature=c_float,
-    top_k=c_int32,
-    top_p=c_float,
-    min_p=c_float,
-    repetition_penalty=c_float,
-    presence_penalty=c_float,
-    frequency_penalty=c_float,
-)
+
+
+class Setting(ctypes.Structure):
+    _fields_ = (("name", c_char_p), ("value", ctypes.c_double))
+
+
+class LogitBias(ctypes.Structure):
+    _fields_ = (("token", c_int32), ("bias", c_float))
+
+
 Request = _struct(
     "hvm_request",
     text=String,
@@ -115,7 +115,7 @@ Request = _struct(
     template_variables=String,
     tokens=POINTER(c_int32),
     token_count=c_size_t,
-    sampling=POINTER(Sampling),
+    sampling=c_void_p,
     seed=c_uint64,
     max_tokens=c_int32,
     ignore_end_tokens=c_int32,
@@ -126,6 +126,16 @@ Request = _struct(
     logits=c_int32,
     notify=c_void_p,
     notify_context=c_void_p,
+    answer=POINTER(c_int32),
+    answer_count=c_size_t,
+    settings=POINTER(Setting),
+    setting_count=c_size_t,
+    logit_biases=POINTER(LogitBias),
+    logit_bias_count=c_size_t,
+    stop_tokens=POINTER(c_int32),
+    stop_token_count=c_size_t,
+    echo=c_int32,
+    scope=String,
 )
 Token = _struct("hvm_token", id=c_int32, log_probability=c_float, text=String)
 Passage = _struct(
@@ -198,7 +208,6 @@ _RUNTIME: dict[str, tuple[Any, ...]] = {
     "hvm_executor_trim": (_ERROR, _P),
     "hvm_generator_create": (_ERROR, _P, _P, _P),
     "hvm_generator_free": (None, _P),
-    "hvm_generator_get_sampling": (_ERROR, _P, _P),
     "hvm_generator_submit": (_ERROR, _P, _P, _P),
     "hvm_generation_free": (None, _P),
     "hvm_generation_cancel": (None, _P),

@@ -27,13 +27,14 @@ _FINISHES: tuple[Finish | None, ...] = (
     "cancelled",
     "failed",
 )
+_ECHO_PROMPT, _ECHO_PROMPT_ONLY = 1, 2
 
 
 @dataclasses.dataclass(frozen=True)
 class Token:
     id: int
     text: str  # Whole characters, perhaps none.
-    log_probability: float
+    log_probability: float  # NaN for the first token of an echoed prompt.
 
 
 class Generation:
@@ -127,14 +128,20 @@ class Generator:
         frequency_penalty: float | None = None,
         tools: Sequence[Json] | None = None,
         template_variables: Json | None = None,
+        logit_bias: Mapping[int, float] | None = None,
+        echo: bool = False,
+        scope: str | None = None,
+        **sampling: float | None,
     ) -> Generation:
         """Queues text, token ids or chat messages, and returns at once.
 
-        Sampling that is left as None is the model's own, and no seed means a new one.
+        Any of the library's sampling options may be given by name, such as `min_tokens`. One that
+        is left as None is the model's own, and no seed means a new one. With `echo`, the prompt's
+        tokens come first, and `max_tokens` may be 0.
         """
-        if max_tokens is not None and max_tokens < 1:
+        if max_tokens is not None and max_tokens < (0 if echo else 1):
             raise Error(f"`max_tokens` is {max_tokens}; give 1 or more, or None for no limit")
-        sampling = self._sampling(
+        settings = _settings(
             temperature=temperature,
             top_k=top_k,
             top_p=top_p,
@@ -142,32 +149,29 @@ class Generator:
             repetition_penalty=repetition_penalty,
             presence_penalty=presence_penalty,
             frequency_penalty=frequency_penalty,
+            **sampling,
         )
+        biases = _biases(logit_bias or {})
         is_chat = len(prompt) > 0 and isinstance(prompt[0], Mapping)
         stops = [_abi.String.of(text) for text in ([stop] if isinstance(stop, str) else stop)]
         request = _abi.Request(
             **({"messages": _json(list(prompt))} if is_chat else _text_or_tokens(prompt)),
             tools=_json(tools),
             template_variables=_json(template_variables),
-            sampling=ctypes.pointer(sampling),
             seed=secrets.randbits(64) if seed is None else seed,
             max_tokens=max_tokens or 0,
             stop_strings=(_abi.String * len(stops))(*stops),
             stop_string_count=len(stops),
+            settings=(_abi.Setting * len(settings))(*settings),
+            setting_count=len(settings),
+            logit_biases=(_abi.LogitBias * len(biases))(*biases),
+            logit_bias_count=len(biases),
+            echo=(_ECHO_PROMPT_ONLY if max_tokens == 0 else _ECHO_PROMPT) if echo else 0,
+            scope=_abi.String.of(scope),
         )
         library = _abi.runtime()
         submit, free = library.hvm_generator_submit, library.hvm_generation_free
         return Generation(_abi.Handle(submit, free, self._handle, ctypes.byref(request)), self)
-
-    def _sampling(self, **given: float | None) -> _abi.Struct:
-        own = _abi.Sampling()
-        _abi.runtime().hvm_generator_get_sampling(self._handle, ctypes.byref(own))
-        return _abi.Sampling(
-            **{
-                name: getattr(own, name) if value is None else value
-                for name, value in given.items()
-            }
-        )
 
 
 class Encoder:
@@ -204,6 +208,18 @@ class Encoder:
 
 def _json(value: object) -> _abi.String:
     return _abi.String.of(None if value is None else json.dumps(value, ensure_ascii=False))
+
+
+def _settings(**given: float | None) -> list[_abi.Setting]:
+    """The library checks the names and the values."""
+    return [
+        _abi.Setting(name.encode(), value) for name, value in given.items() if value is not None
+    ]
+
+
+def _biases(logit_bias: Mapping[int, float]) -> list[_abi.LogitBias]:
+    tokens = _abi.integers(ctypes.c_int32, logit_bias, "a token of `logit_bias`")
+    return [_abi.LogitBias(*entry) for entry in zip(tokens, logit_bias.values(), strict=True)]
 
 
 def _passage(passage: Sequence[Any]) -> dict[str, object]:

@@ -145,7 +145,9 @@ class CpuDevice final : public Device {
   absl::StatusOr<Memory> AllocatePinned(int64_t bytes) const override { return Allocate(bytes); }
 
   // Half of all memory: the system's own count leaves out the file cache, which it would give up.
-  absl::StatusOr<int64_t> FreeBytes() const override { return HostMemoryBytes() / 2; }
+  absl::StatusOr<int64_t> FreeBytes() const override {
+    return std::min(HostMemoryBytes() / 2, AllocatableBytes());
+  }
 
   absl::StatusOr<std::unique_ptr<Arena>> NewArena(Growth) const override {
     return ReserveHostArena();

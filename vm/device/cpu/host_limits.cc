@@ -1,7 +1,9 @@
 #include "vm/device/cpu/host_limits.h"
 
 #include <sched.h>
+#include <sys/resource.h>
 #include <sys/sysinfo.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <fstream>
@@ -34,6 +36,24 @@ int64_t SwapBytes() {
   struct sysinfo machine = {};
   sysinfo(&machine);
   return static_cast<int64_t>(machine.totalswap) * machine.mem_unit;
+}
+
+int64_t AllocatableBytes() {
+  int64_t mapped = 0;
+  int64_t resident = 0;
+  int64_t data = 0;
+  int64_t other = 0;
+  std::ifstream("/proc/self/statm") >> mapped >> resident >> other >> other >> other >> data;
+  const int64_t page = sysconf(_SC_PAGESIZE);
+  const auto limit = [](auto resource) {
+    rlimit limits = {RLIM_INFINITY, RLIM_INFINITY};
+    getrlimit(resource, &limits);
+    return static_cast<int64_t>(std::min<rlim_t>(limits.rlim_cur, INT64_MAX));
+  };
+  return std::max<int64_t>(
+      std::min({HostMemoryBytes() - resident * page, limit(RLIMIT_DATA) - data * page,
+                limit(RLIMIT_AS) - mapped * page}),
+      0);
 }
 
 }  // namespace hvm::vm::cpu

@@ -13,5 +13,7 @@ int AvailableCores();
 // that fills more is swapped or killed.
 int64_t HostMemoryBytes(const std::string& limit_file = "/sys/fs/cgroup/memory.max");
 int64_t SwapBytes();
+// What this process may yet allocate and fill, given that and its `ulimit -d` and `ulimit -v`.
+int64_t AllocatableBytes();
 
 }  // namespace hvm::vm::cpu

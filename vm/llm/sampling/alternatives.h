@@ -12,14 +12,6 @@
 
 namespace hvm::vm::llm {
 
-// What a logit exceeds its log-probability by.
-inline float LogSumExp(std::span<const float> logits) {
-  const float largest = std::ranges::max(logits);
-  double sum = 0;
-  for (const float logit : logits) sum += std::exp(logit - largest);
-  return static_cast<float>(largest + std::log(sum));
-}
-
 // Every stream waits for this, so it takes one pass: the token's own log-probability gives the
 // softmax's sum.
 inline void FindAlternatives(std::span<const float> logits, int32_t count, Token& token) {

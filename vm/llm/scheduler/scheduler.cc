@@ -1,7 +1,10 @@
 #include "vm/llm/scheduler/scheduler.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
+
+#include "absl/strings/str_cat.h"
 
 namespace hvm::vm::llm {
 namespace {
@@ -12,97 +15,105 @@ constexpr int32_t kMostChunksInAStep = 8;
 // Failing again costs every sequence its cache, so a narrowing lasts long, unless work runs out.
 constexpr int32_t kNarrowedSteps = 8192;
 
+// A token whose logits are still wanted must be computed, not found in the cache.
+TokenSpan Reusable(const Sequence& sequence) {
+  return std::span(sequence.tokens).first(sequence.delivered - 1);
+}
+
+// How many tokens are reported if the sequence's next `count` are computed.
+int32_t Reports(const Sequence& sequence, int32_t count) {
+  return std::max(sequence.state.length + count + 1 - sequence.promised, 0);
+}
+
 }  // namespace
 
 Scheduler::Scheduler(const schema::LanguageModel& model, const Limits& limits, bool reuses_prefixes)
     : limits_(limits),
-      page_size_(model.page_size),
-      window_(model.window),
       reuses_prefixes_(reuses_prefixes),
-      most_pages_(PagesFor(model.context_length)),
-      pool_(limits.pages) {
-  // A window and a chunk need not start on a page's edge.
-  if (window_ > 0) most_pages_ = std::min(most_pages_, PagesFor(window_ + limits.step_tokens) + 1);
-  capacity_ = limits.pages >= most_pages_ ? model.context_length : limits.pages * page_size_;
+      cache_(model, limits.pages, limits.step_tokens) {
   for (int32_t row = limits.sequences; row-- > 0;) free_count_rows_.push_back(row);
 }
 
 Stats Scheduler::stats() const {
   Stats stats = totals_;
-  stats.waiting = std::ssize(waiting_);
+  for (const auto& [key, group] : groups_) stats.waiting += std::ssize(group.waiting);
   stats.running = std::ssize(running_);
-  stats.pages = pool_.capacity();
-  stats.free_pages = pool_.available();
+  stats.pages = cache_.pages();
+  stats.free_pages = cache_.free_pages();
   return stats;
 }
 
 void Scheduler::Add(std::shared_ptr<Sequence> sequence) {
   if (is_idle()) Widen();
-  sequence->arrival = arrivals_++;
-  waiting_.push_back(std::move(sequence));
+  sequence->arrival = ++clock_;
+  sequence->promised = sequence->delivered;
+  if (reuses_prefixes_ || sequence->group_number != 0) {
+    sequence->cache_scope =
+        absl::StrCat(reuses_prefixes_ ? 0 : sequence->group_number, ":", sequence->scope);
+  }
+  Enqueue(sequence);
 }
 
 std::vector<std::shared_ptr<Sequence>> Scheduler::RemoveIf(bool (*is_over)(const Sequence&)) {
   std::vector<std::shared_ptr<Sequence>> removed;
-  const auto remove = [&](const std::shared_ptr<Sequence>& sequence) {
-    if (!is_over(*sequence)) return false;
-    Evict(*sequence);
-    removed.push_back(sequence);
-    return true;
+  const auto note = [&](const std::shared_ptr<Sequence>& sequence) {
+    if (is_over(*sequence)) removed.push_back(sequence);
   };
-  std::erase_if(running_, remove);
-  std::erase_if(waiting_, remove);
+  std::ranges::for_each(running_, note);
+  for (const auto& [key, group] : groups_) std::ranges::for_each(group.waiting, note);
+  for (const std::shared_ptr<Sequence>& sequence : removed) {
+    if (sequence->is_running) EndTurn(*sequence->group);
+    Withdraw(*sequence);
+  }
+  if (!removed.empty()) DropEmptyGroups();
   return removed;
 }
 
-// Only the youngest running sequence can be part-way through its prompt, so going by age serves
-// every sequence that is decoding before a chunk takes what is left of the step.
 Step Scheduler::Plan() {
-  Step step;
-  const int64_t earlier_preemptions = totals_.preemptions;
   if (narrowed_steps_ > 0 && --narrowed_steps_ == 0) Widen();
-  for (int32_t room = narrowed_.step_tokens; room > 0;) {
-    const size_t index = step.size();
-    const bool is_short_of_pages = totals_.preemptions > earlier_preemptions;
-    if (index == running_.size() && (is_short_of_pages || !AdmitNext())) break;
-    Sequence& sequence = *running_[index];
-    if (index > 0) room = std::min(room, ChunkLimit(sequence));
-    const int32_t count = std::min(room, sequence.length() - sequence.computed);
-    if (!Reserve(sequence, count)) break;
-    step.push_back(Advance(running_[index], count, static_cast<int32_t>(index)));
-    room -= count;
+  Room room = {narrowed_.step_tokens, std::max(limits_.logit_rows, limits_.sequences)};
+  AllotToDecoders(room);
+  AllotToPrompts(room);
+
+  Step step;
+  int32_t logit_rows = 0;
+  for (const std::shared_ptr<Sequence>& sequence : running_) {
+    if (sequence->allotted == 0) continue;
+    logit_rows += step.emplace_back(Advance(sequence, logit_rows)).logit_rows();
   }
-  // Not before now: no sequence may share a page that this step writes.
-  for (const Row& row : step) {
-    Seal(*row.sequence);
-    DropPagesBehindWindow(*row.sequence);
+  for (const Row& row : step) cache_.Settle(row.sequence->state, row.sequence->tokens);
+
+  const bool has_freed =
+      !RemoveIf([](const Sequence& s) { return s.promised == s.max_length; }).empty();
+  if (!has_freed && (room.is_full || std::ssize(running_) == narrowed_.sequences)) {
+    const Group* next = NextToAdmit();
+    if (next != nullptr && next->running + 1 < Victim()->group->running) Preempt(Victim());
   }
-  std::erase_if(running_, [&](const std::shared_ptr<Sequence>& sequence) {
-    if (sequence->length() < sequence->max_length) return false;
-    Evict(*sequence);
-    return true;
-  });
   return step;
 }
 
-void Scheduler::Commit(const Row& row, int32_t token) {
-  row.sequence->tokens.push_back(token);
-  --row.sequence->unseen;
-  ++totals_.generated_tokens;
+void Scheduler::Commit(Sequence& sequence, int32_t token) {
+  if (sequence.delivered >= sequence.prompt_length) ++totals_.generated_tokens;
+  if (sequence.delivered++ == std::ssize(sequence.tokens)) sequence.tokens.push_back(token);
+}
+
+bool Scheduler::Quarantine(const std::shared_ptr<Sequence>& sequence) {
+  Withdraw(*sequence);
+  if (sequence->cache_scope) cache_.Forget(*sequence->cache_scope, sequence->tokens);
+  sequence->cache_scope.reset();
+  const bool may_be_innocent = std::exchange(sequence->has_shared, false);
+  if (may_be_innocent) Restart(sequence);
+  DropEmptyGroups();
+  return may_be_innocent;
 }
 
 void Scheduler::Abandon(const std::deque<Step>& steps) {
-  for (const std::shared_ptr<Sequence>& sequence : running_) Evict(*sequence);
-  waiting_.insert(waiting_.end(), running_.begin(), running_.end());
-  running_.clear();
-  // A sequence whose last token was planned has left already.
+  while (!running_.empty()) Restart(std::shared_ptr(running_.back()));
+  // A sequence of theirs may have left already, with its last token planned.
   for (const Step& step : steps) {
-    for (const Row& row : step) waiting_.push_back(row.sequence);
+    for (const Row& row : step) Restart(row.sequence);
   }
-  std::ranges::sort(waiting_, {}, &Sequence::arrival);
-  waiting_.erase(std::ranges::unique(waiting_).begin(), waiting_.end());
-  for (const std::shared_ptr<Sequence>& sequence : waiting_) sequence->unseen = 0;
-  pool_ = PagePool(limits_.pages);
+  cache_.Clear();
 }
 
 void Scheduler::Narrow(int32_t sequences, int32_t step_tokens) {
@@ -116,117 +127,205 @@ void Scheduler::Widen() {
   narrowed_steps_ = 0;
 }
 
+// ---- Filling a step
+
+void Scheduler::AllotToDecoders(Room& room) {
+  // Allot may preempt any of them.
+  for (const std::shared_ptr<Sequence>& sequence : std::vector(running_)) {
+    if (room.tokens > 0 && sequence->is_running && sequence->backlog() == 1) Allot(*sequence, room);
+  }
+}
+
+void Scheduler::AllotToPrompts(Room& room) {
+  while (room.tokens > 0 && room.logit_rows > 0) {
+    room.is_full = room.is_full || std::ssize(running_) == narrowed_.sequences;
+    Sequence* prompt = NextPrompt();
+    Group* newcomer = room.is_full ? nullptr : NextToAdmit();
+    if (newcomer != nullptr && (prompt == nullptr || newcomer->turn < prompt->group->turn)) {
+      room.is_full = !Admit(*newcomer);
+      if (!room.is_full) prompt = running_.back().get();
+    }
+    if (prompt == nullptr) return;
+    Allot(*prompt, room);
+  }
+}
+
+// Gives the sequence as much of the room as it can use, or else preempts it.
+void Scheduler::Allot(Sequence& sequence, Room& room) {
+  const bool has_company = room.tokens < narrowed_.step_tokens;
+  if (has_company) room.tokens = std::min(room.tokens, ChunkLimit(sequence));
+  const int32_t unreported = sequence.promised - 1 - sequence.state.length;
+  const int32_t most_reports = limits_.logit_rows > 0 ? room.logit_rows : 1;
+  const int32_t count = std::min({room.tokens, sequence.backlog(), unreported + most_reports});
+  while (!cache_.Reserve(sequence.state, sequence.state.length + count)) {
+    const std::shared_ptr<Sequence> victim = Victim();
+    if (const int32_t lost = std::exchange(victim->allotted, 0); lost > 0) {
+      room.tokens += lost;
+      room.logit_rows += std::max(Reports(*victim, lost), 1);
+    }
+    room.is_full = true;
+    Preempt(victim);
+    if (!sequence.is_running) return;
+  }
+  sequence.allotted = count;
+  room.tokens -= count;
+  room.logit_rows -= std::max(Reports(sequence, count), 1);
+}
+
 // The other sequences of a step wait for its chunk, whose tokens cost more the deeper they lie.
 int32_t Scheduler::ChunkLimit(const Sequence& sequence) const {
   const int32_t step = narrowed_.step_tokens;
-  if (sequence.length() - sequence.computed == 1) return step;
-  int32_t depth = std::min(sequence.length(), sequence.computed + step);
-  if (window_ > 0) depth = std::min(depth, window_);
+  if (sequence.backlog() == 1) return step;
+  const int32_t depth = cache_.Reach(sequence.state.length + std::min(sequence.backlog(), step));
   return std::max(step / std::min(1 + depth / kAttentionParity, kMostChunksInAStep), 1);
 }
 
-std::span<const int32_t> Scheduler::TokensOf(const Sequence& sequence, int32_t page) const {
-  return std::span(sequence.tokens).subspan(static_cast<size_t>(page) * page_size_, page_size_);
+Row Scheduler::Advance(const std::shared_ptr<Sequence>& sequence, int32_t first_logit_row) {
+  const int32_t count = std::exchange(sequence->allotted, 0);
+  Row row = {.sequence = sequence,
+             .attempt = sequence->attempt,
+             .position = sequence->state.length,
+             .tables = sequence->state.tables,
+             .reports = Reports(*sequence, count)};
+  for (int32_t position = row.position; position < row.position + count; ++position) {
+    const bool is_seen = position < std::ssize(sequence->tokens);
+    row.tokens.push_back(is_seen ? sequence->tokens[position] : -1 - sequence->last_row);
+  }
+  row.samples = row.length() == sequence->length();
+  if (row.samples) {
+    row.count_row = sequence->count_row;
+    row.fills_counts = row.count_row >= 0 && !std::exchange(sequence->counts_are_filled, true);
+  }
+  if (sequence->backlog() > 1) {
+    // Scoring a prompt uses up a step's logits sooner than its tokens.
+    Group& group = *sequence->group;
+    const int32_t logit_rows = std::max(limits_.logit_rows, limits_.sequences);
+    group.served += std::max(count, (row.logit_rows() - 1) * limits_.step_tokens / logit_rows);
+    if (group.served >= narrowed_.step_tokens) EndTurn(group);
+  }
+  sequence->state.length += count;
+  sequence->promised += row.reports;
+  sequence->last_row = first_logit_row + row.logit_rows() - 1;
+  return row;
 }
 
-bool Scheduler::AdmitNext() {
-  if (waiting_.empty() || std::ssize(running_) == narrowed_.sequences) return false;
-  Sequence& sequence = *waiting_.front();
-  // The last token is always computed, for its logits.
-  while (sequence.computed + page_size_ < sequence.length()) {
-    const auto match = pool_.Share(sequence.prefix, TokensOf(sequence, sequence.sealed_pages));
-    if (!match) break;
-    sequence.pages.push_back(match->page);
-    sequence.prefix = match->prefix;
-    ++sequence.sealed_pages;
-    sequence.computed += page_size_;
-  }
-  DropPagesBehindWindow(sequence);
+// ---- Choosing among groups
 
-  // A spare page for each running sequence keeps the newcomer from being preempted at once.
-  const int32_t peak = std::min(PagesFor(sequence.length()) - sequence.dropped_pages, most_pages_);
-  const int32_t held = sequence.sealed_pages - sequence.dropped_pages;
-  if (peak - held + std::ssize(running_) > pool_.available()) {
-    Evict(sequence);
+Sequence* Scheduler::NextPrompt() const {
+  Sequence* next = nullptr;
+  for (const std::shared_ptr<Sequence>& sequence : running_) {
+    if (sequence->allotted > 0) continue;
+    if (next == nullptr || sequence->group->turn < next->group->turn) next = sequence.get();
+  }
+  return next;
+}
+
+Group* Scheduler::NextToAdmit() {
+  const auto rank = [](const Group& group) { return std::pair(group.running, group.turn); };
+  Group* next = nullptr;
+  for (auto& [key, group] : groups_) {
+    if (group.waiting.empty() || (next != nullptr && rank(*next) < rank(group))) continue;
+    if (CanStart(*group.waiting.front())) next = &group;
+  }
+  return next;
+}
+
+// It waits for its own queued token, and for a prompt like its own that another is computing.
+bool Scheduler::CanStart(const Sequence& sequence) const {
+  return sequence.promised == sequence.delivered &&
+         std::ranges::none_of(running_, [&](const std::shared_ptr<Sequence>& other) {
+           return cache_.SealsNext(other->state, other->tokens, Reusable(sequence)) &&
+                  other->cache_scope == sequence.cache_scope;
+         });
+}
+
+bool Scheduler::Admit(Group& group) {
+  Sequence& sequence = *group.waiting.front();
+  sequence.state = sequence.cache_scope ? cache_.Share(*sequence.cache_scope, Reusable(sequence))
+                                        : cache_.NewPrivate();
+  int64_t pages = cache_.PagesToReach(sequence.state, sequence.length());
+  // A spare block for each running sequence keeps the newcomer from being preempted at once.
+  for (const std::shared_ptr<Sequence>& other : running_) {
+    pages += cache_.PagesToReach(other->state, other->length() + cache_.page_size());
+  }
+  if (pages > cache_.free_pages()) {
+    cache_.Free(sequence.state, sequence.tokens);
     return false;
   }
-  if (sequence.decoding.has_penalties()) {
+  if (sequence.decoding.reads_counts()) {
     sequence.count_row = free_count_rows_.back();
     free_count_rows_.pop_back();
   }
   if (sequence.reused < 0) {
-    sequence.reused = sequence.computed;
+    sequence.reused = sequence.state.length;
     totals_.prompt_tokens += sequence.prompt_length;
     totals_.cached_tokens += sequence.reused;
   }
-  running_.push_back(std::move(waiting_.front()));
-  waiting_.pop_front();
+  sequence.has_shared = sequence.state.length > 0;
+  sequence.is_running = true;
+  ++group.running;
+  running_.push_back(std::move(group.waiting.front()));
+  group.waiting.pop_front();
   return true;
 }
 
-bool Scheduler::Reserve(Sequence& sequence, int32_t count) {
-  while (std::ssize(sequence.pages) < PagesFor(sequence.computed + count)) {
-    if (pool_.available() > 0) {
-      sequence.pages.push_back(pool_.Allocate());
-      continue;
-    }
-    Sequence& youngest = *waiting_.emplace_front(std::move(running_.back()));
-    running_.pop_back();
-    Evict(youngest);
-    ++totals_.preemptions;
-    if (&youngest == &sequence) return false;
-  }
-  return true;
+std::shared_ptr<Sequence> Scheduler::Victim() const {
+  return *std::ranges::max_element(running_, {}, [](const std::shared_ptr<Sequence>& sequence) {
+    return std::pair(sequence->group->running, sequence->arrival);
+  });
 }
 
-Row Scheduler::Advance(const std::shared_ptr<Sequence>& sequence, int32_t count,
-                       int32_t row_index) {
-  Row row = {.sequence = sequence, .position = sequence->computed, .pages = sequence->pages};
-  sequence->computed += count;
-  for (int32_t position = row.position; position < sequence->computed; ++position) {
-    const bool is_seen = position < std::ssize(sequence->tokens);
-    row.tokens.push_back(is_seen ? sequence->tokens[position]
-                                 : sequence->GivenAt(position).value_or(-1 - sequence->last_row));
-  }
-  sequence->last_row = row_index;
-  row.samples = sequence->computed == sequence->length();
-  if (row.samples) {
-    ++sequence->unseen;
-    row.count_row = sequence->count_row;
-    row.fills_counts = row.count_row >= 0 && !std::exchange(sequence->counts_are_filled, true);
-  }
-  return row;
+void Scheduler::Preempt(const std::shared_ptr<Sequence>& sequence) {
+  Withdraw(*sequence);
+  Enqueue(sequence);
+  ++totals_.preemptions;
 }
 
-void Scheduler::Seal(Sequence& sequence) {
-  const auto known = std::min<int64_t>(sequence.computed, std::ssize(sequence.tokens));
-  for (int32_t& page = sequence.sealed_pages; page < known / page_size_; ++page) {
-    if (!reuses_prefixes_) continue;
-    sequence.prefix =
-        pool_.Publish(sequence.pages[page], sequence.prefix, TokensOf(sequence, page));
-  }
+void Scheduler::EndTurn(Group& group) {
+  group.turn = ++clock_;
+  group.served = 0;
 }
 
-// The table keeps a dropped page's number, which is as good as any for an entry that is not used.
-void Scheduler::DropPagesBehindWindow(Sequence& sequence) {
-  if (window_ == 0) return;
-  const int32_t behind = (sequence.computed + 1 - window_) / page_size_;
-  while (sequence.dropped_pages < std::min(behind, sequence.sealed_pages)) {
-    pool_.Release(sequence.pages[sequence.dropped_pages++]);
-  }
+// ---- Coming and going
+
+void Scheduler::Enqueue(const std::shared_ptr<Sequence>& sequence) {
+  const int64_t alone = sequence->group_number == 0 ? sequence->arrival : 0;
+  Group& group = groups_
+                     .try_emplace({sequence->scope, sequence->group_number, alone},
+                                  Group{.turn = sequence->arrival})
+                     .first->second;
+  group.waiting.insert(
+      std::ranges::upper_bound(group.waiting, sequence->arrival, {}, &Sequence::arrival), sequence);
+  sequence->group = &group;
 }
 
-// The last page goes first, so that a prefix is forgotten from its end.
-void Scheduler::Evict(Sequence& sequence) {
-  Seal(sequence);
-  for (auto page = std::ssize(sequence.pages); page-- > sequence.dropped_pages;) {
-    pool_.Release(sequence.pages[page]);
+// The caller keeps the sequence alive. Its group stays until DropEmptyGroups.
+void Scheduler::Withdraw(Sequence& sequence) {
+  Group* group = std::exchange(sequence.group, nullptr);
+  const auto is_it = [&](const std::shared_ptr<Sequence>& s) { return s.get() == &sequence; };
+  if (!std::exchange(sequence.is_running, false)) {
+    if (group != nullptr) std::erase_if(group->waiting, is_it);
+    return;
   }
+  --group->running;
+  std::erase_if(running_, is_it);
+  cache_.Free(sequence.state, sequence.tokens);
   if (sequence.count_row >= 0) free_count_rows_.push_back(std::exchange(sequence.count_row, -1));
-  sequence.pages.clear();
-  sequence.computed = sequence.dropped_pages = sequence.sealed_pages = 0;
-  sequence.prefix = kEmptyPrefix;
   sequence.counts_are_filled = false;
+}
+
+// Voids the sequence's queued rows.
+void Scheduler::Restart(const std::shared_ptr<Sequence>& sequence) {
+  Withdraw(*sequence);
+  ++sequence->attempt;
+  sequence->promised = sequence->delivered;
+  Enqueue(sequence);
+}
+
+void Scheduler::DropEmptyGroups() {
+  std::erase_if(groups_, [](const auto& entry) {
+    return entry.second.running == 0 && entry.second.waiting.empty();
+  });
 }
 
 }  // namespace hvm::vm::llm

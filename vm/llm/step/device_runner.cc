@@ -7,11 +7,13 @@
 #include <vector>
 
 #include "schema/base/status.h"
+#include "schema/step.h"
 #include "vm/device/transfer.h"
 #include "vm/errors.h"
 #include "vm/executor/executor.h"
-#include "vm/llm/sampling/alternatives.h"
+#include "vm/llm/state/pool.h"
 #include "vm/llm/step/inputs.h"
+#include "vm/llm/step/outputs.h"
 
 namespace hvm::vm::llm {
 namespace {
@@ -20,25 +22,13 @@ namespace decoder = schema::decoder;
 
 constexpr Limits kGpuDefaults = {.sequences = 256, .step_tokens = 2048};
 constexpr Limits kCpuDefaults = {.sequences = 32, .step_tokens = 512};
-constexpr int64_t kNarrowestTableTokens = 256;
-
-// A step's small outputs, which one copy downloads.
-struct Samples {
-  std::array<int32_t, decoder::kMaxSequences> tokens;
-  std::array<float, decoder::kMaxSequences> log_probabilities;
-};
-
-int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
+// However few sequences there are, a prompt is scored at least this many tokens a step.
+constexpr int32_t kFewestLogitRows = 64;
 
 // Few enough sizes that their graphs stay cached, and close enough that padding costs little.
 int64_t BatchBucket(int64_t sequences) {
   if (sequences <= 8) return static_cast<int64_t>(std::bit_ceil<uint64_t>(sequences));
   return AlignUp(sequences, sequences <= 64 ? 8 : 32);
-}
-
-bool NeedsLogits(const Row& row) {
-  const Decoding& decoding = row.sequence->decoding;
-  return row.samples && (decoding.logits || decoding.alternatives > 0 || row.given());
 }
 
 absl::StatusOr<Limits> ChooseStepLimits(const RunnerOptions& options, const Device& device) {
@@ -57,15 +47,27 @@ absl::StatusOr<Limits> ChooseStepLimits(const RunnerOptions& options, const Devi
   return limits;
 }
 
+// One page of a pool, as the function declares it.
+absl::StatusOr<OwnedTensor> PageOfPool(const schema::Signature& signature, size_t pool) {
+  const std::string name = decoder::NameInPool(decoder::kKvCache, pool);
+  const auto spec = std::ranges::find(signature.inputs, name, &schema::TensorSpec::name);
+  if (spec == signature.inputs.end() || spec->shape.empty()) {
+    return absl::DataLossError("the decoder has no KV cache '" + name + "'; compile it again");
+  }
+  OwnedTensor page = {name, spec->dtype, {}, nullptr, MemoryKind::kDevice};
+  for (const schema::Dim& dim : spec->shape) page.shape.push_back(dim.size);
+  page.shape[0] = 1;
+  return page;
+}
+
 class DeviceRunner final : public Runner {
  public:
-  DeviceRunner(std::shared_ptr<const Model> model, const schema::LanguageModel& description,
+  DeviceRunner(std::shared_ptr<const Model> model, schema::LanguageModel description,
                const Limits& limits)
       : model_(std::move(model)),
         device_(model_->device()),
-        page_size_(description.page_size),
-        vocabulary_(description.vocabulary),
-        context_pages_(CeilDiv(description.context_length, page_size_)),
+        description_(std::move(description)),
+        outputs_(description_, device_.is_host()),
         limits_(limits) {}
   ~DeviceRunner() override {
     if (queue_ != nullptr) queue_->Synchronize().IgnoreError();
@@ -73,16 +75,32 @@ class DeviceRunner final : public Runner {
 
   absl::Status Open(const RunnerOptions& options) {
     HVM_ASSIGN_OR_RETURN(queue_, device_.NewQueue({.threads = options.threads}));
+    HVM_RETURN_IF_ERROR(AllocateSamplerState());
     // A prefill's shape seldom recurs, and its kernels are long enough to hide their launches.
-    HVM_ASSIGN_OR_RETURN(prefill_, Executor::Create(model_, decoder::kPrefill, queue_, false));
-    HVM_ASSIGN_OR_RETURN(decode_,
+    HVM_ASSIGN_OR_RETURN(prefill_.executor,
+                         Executor::Create(model_, decoder::kPrefill, queue_, false));
+    HVM_ASSIGN_OR_RETURN(decode_.executor,
                          Executor::Create(model_, decoder::kDecode, queue_, options.graphs));
+    for (size_t pool = 0; pool < description_.pools.size(); ++pool) {
+      HVM_ASSIGN_OR_RETURN(resident_.emplace_back(),
+                           PageOfPool(decode_.executor->signature(), pool));
+    }
+    for (Function* function : {&prefill_, &decode_}) {
+      HVM_ASSIGN_OR_RETURN(function->inputs, StepInputs::For(function->executor->signature(),
+                                                             description_, resident_));
+    }
+    if (prefill_.inputs.Declares(decoder::kLogitRows)) {
+      limits_.logit_rows = std::max(limits_.sequences, kFewestLogitRows);
+    }
     HVM_RETURN_IF_ERROR(AllocateBuffers());
-    return AllocateCache(options.cache_bytes);
+    return AllocatePools(options.cache_bytes);
   }
 
   const Limits& limits() const override { return limits_; }
   bool is_asynchronous() const override { return !device_.is_host(); }
+  absl::Status CheckCanFollow(const Decoding& decoding) const override {
+    return decode_.inputs.CheckCanFollow(decoding);
+  }
 
   absl::Status Submit(const Step& step) override {
     Staging& staging = staging_[submitted_++ % staging_.size()];
@@ -90,11 +108,18 @@ class DeviceRunner final : public Runner {
     for (const Row& row : step) {
       if (row.fills_counts) HVM_RETURN_IF_ERROR(FillCounts(row, staging));
     }
-    const StepShape shape = ShapeOf(step);
-    const StepInputs inputs(shape);
-    inputs.Write(step, page_size_, staging.inputs.get());
-    HVM_RETURN_IF_ERROR(queue_->Copy({inputs_.get(), staging.inputs.get(), inputs.bytes()}));
-    HVM_RETURN_IF_ERROR(Launch(inputs, shape));
+    const bool decodes =
+        std::ranges::all_of(step, [](const Row& row) { return row.tokens.size() == 1; });
+    Function& function = decodes ? decode_ : prefill_;
+    int64_t sequences = std::ssize(step);
+    if (decodes && !device_.is_host()) {
+      sequences = std::min<int64_t>(BatchBucket(sequences), limits_.sequences);
+    }
+    const StepShape shape = function.inputs.ShapeOf(step, sequences);
+    const auto inputs = function.inputs.Write(step, shape, staging.inputs.get(), inputs_.get());
+    HVM_RETURN_IF_ERROR(
+        queue_->Copy({inputs_.get(), staging.inputs.get(), function.inputs.BytesOf(shape)}));
+    HVM_RETURN_IF_ERROR(Launch(*function.executor, inputs, shape.logit_rows));
     HVM_RETURN_IF_ERROR(Download(step, staging));
     return staging.done->Record();
   }
@@ -102,34 +127,16 @@ class DeviceRunner final : public Runner {
   absl::StatusOr<std::vector<Token>> Collect(const Step& step) override {
     const Staging& staging = staging_[collected_++ % staging_.size()];
     HVM_RETURN_IF_ERROR(staging.done->Wait());
-    HVM_RETURN_IF_ERROR(prefill_->TakeKernelError());
-    HVM_RETURN_IF_ERROR(decode_->TakeKernelError());
-    const auto& samples = *reinterpret_cast<const Samples*>(staging.samples.get());
-    const auto* logits = reinterpret_cast<const float*>(staging.logits.get());
-    std::vector<Token> tokens;
-    for (size_t i = 0; i < step.size(); ++i) {
-      Token& token = tokens.emplace_back(Token{samples.tokens[i], samples.log_probabilities[i]});
-      // The host uses the id as an index.
-      if (step[i].samples && (token.id < 0 || token.id >= vocabulary_)) {
-        return absl::DataLossError(absl::StrCat("the decoder chose the id ", token.id,
-                                                ", but its ids are 0 to ", vocabulary_ - 1,
-                                                "; compile it again"));
-      }
-      if (!NeedsLogits(step[i])) continue;
-      const Decoding& decoding = step[i].sequence->decoding;
-      const std::span row(logits, vocabulary_);
-      if (const auto given = step[i].given()) token = {*given, row[*given] - LogSumExp(row)};
-      if (decoding.logits) token.logits.assign(row.begin(), row.end());
-      if (decoding.alternatives > 0) FindAlternatives(row, decoding.alternatives, token);
-      logits += vocabulary_;
-    }
-    return tokens;
+    HVM_RETURN_IF_ERROR(prefill_.executor->TakeKernelError());
+    HVM_RETURN_IF_ERROR(decode_.executor->TakeKernelError());
+    return outputs_.Read(step, *reinterpret_cast<const Samples*>(staging.samples.get()),
+                         reinterpret_cast<const float*>(staging.logits.get()));
   }
 
   absl::Status Discard() override {
     HVM_RETURN_IF_ERROR(queue_->Synchronize());
-    prefill_->TakeKernelError().IgnoreError();
-    decode_->TakeKernelError().IgnoreError();
+    prefill_.executor->TakeKernelError().IgnoreError();
+    decode_.executor->TakeKernelError().IgnoreError();
     collected_ = submitted_;
     return absl::OkStatus();
   }
@@ -145,126 +152,130 @@ class DeviceRunner final : public Runner {
     std::unique_ptr<Event> done;
   };
 
+  struct Function {
+    std::unique_ptr<Executor> executor;
+    StepInputs inputs;
+  };
+
   // Of a row of logits, and of a row of counts.
-  int64_t row_bytes() const { return vocabulary_ * int64_t{sizeof(float)}; }
+  int64_t row_bytes() const { return description_.vocabulary * int64_t{sizeof(float)}; }
+
+  absl::Status AllocateSamplerState() {
+    HVM_ASSIGN_OR_RETURN(samples_, device_.Allocate(sizeof(Samples)));
+    HVM_ASSIGN_OR_RETURN(counts_, device_.Allocate(limits_.sequences * row_bytes()));
+    resident_ = {{decoder::kPreviousTokens,
+                  DType::kI32,
+                  {decoder::kMaxSequences},
+                  samples_,
+                  MemoryKind::kDevice},
+                 {decoder::kTokenCounts,
+                  DType::kI32,
+                  {limits_.sequences, description_.vocabulary},
+                  counts_,
+                  MemoryKind::kDevice}};
+    return absl::OkStatus();
+  }
 
   absl::Status AllocateBuffers() {
-    const StepInputs largest({limits_.step_tokens, limits_.sequences, context_pages_});
+    const StepShape largest = prefill_.inputs.LargestShape(limits_);
+    const int64_t bytes =
+        std::max(prefill_.inputs.BytesOf(largest), decode_.inputs.BytesOf(largest));
     for (Staging& staging : staging_) {
-      HVM_ASSIGN_OR_RETURN(staging.inputs, device_.AllocatePinned(largest.bytes()));
+      HVM_ASSIGN_OR_RETURN(staging.inputs, device_.AllocatePinned(bytes));
       HVM_ASSIGN_OR_RETURN(staging.samples, device_.AllocatePinned(sizeof(Samples)));
       HVM_ASSIGN_OR_RETURN(staging.done, queue_->NewEvent());
     }
-    HVM_ASSIGN_OR_RETURN(inputs_, device_.Allocate(largest.bytes()));
-    HVM_ASSIGN_OR_RETURN(samples_, device_.Allocate(sizeof(Samples)));
-    HVM_ASSIGN_OR_RETURN(logits_, device_.Allocate(limits_.sequences * row_bytes()));
-    counts_ = {decoder::kTokenCounts,
-               DType::kI32,
-               {limits_.sequences, vocabulary_},
-               nullptr,
-               MemoryKind::kDevice};
-    return AllocateData(device_, counts_);
+    HVM_ASSIGN_OR_RETURN(inputs_, device_.Allocate(bytes));
+    HVM_ASSIGN_OR_RETURN(logits_, device_.Allocate(largest.logit_rows * row_bytes()));
+    return absl::OkStatus();
   }
 
-  absl::Status AllocateCache(int64_t budget) {
-    const std::vector<schema::TensorSpec>& inputs = decode_->signature().inputs;
-    const auto spec = std::ranges::find(inputs, decoder::kKvCache, &schema::TensorSpec::name);
-    if (spec == inputs.end() || spec->shape.empty()) {
-      return absl::DataLossError("the decoder has no KV cache; compile it again");
+  // Every pool's tensor is a view of the same pages.
+  absl::Status AllocatePools(int64_t budget) {
+    const std::span pools = std::span(resident_).last(description_.pools.size());
+    const int64_t page_bytes = pools.front().view().bytes();
+    const auto differs = [&](const OwnedTensor& pool) { return pool.view().bytes() != page_bytes; };
+    if (page_bytes == 0 || std::ranges::any_of(pools, differs)) {
+      return absl::DataLossError("the decoder's pages are not of one size; compile it again");
     }
-    cache_ = {decoder::kKvCache, spec->dtype, {}, nullptr, MemoryKind::kDevice};
-    for (const schema::Dim& dim : spec->shape) cache_.shape.push_back(dim.size);
-    cache_.shape[0] = 1;
-    const int64_t page_bytes = std::max<int64_t>(cache_.view().bytes(), 1);
-
-    int64_t most_pages = INT32_MAX / page_size_;
+    const Pools kinds = NewPools(description_);
+    int64_t most_pages = INT32_MAX / description_.page_size;
     if (budget == 0) {
       HVM_ASSIGN_OR_RETURN(const int64_t free_bytes, device_.FreeBytes());
       budget = free_bytes / 2;
-      most_pages = std::min(most_pages, limits_.sequences * context_pages_);
+      const int64_t each = MostPages(kinds, description_.context_length, limits_.step_tokens);
+      most_pages = std::min(most_pages, limits_.sequences * each);
     }
-    if (budget < page_bytes) {
-      return Invalid("the KV cache's budget is ", budget, " bytes, but one page of ", page_size_,
-                     " tokens takes ", page_bytes, "; raise the budget");
+    if (budget / page_bytes < std::ssize(pools)) {
+      return Invalid("the KV cache's budget is ", budget, " bytes, but one page of ",
+                     description_.page_size, " tokens for every layer takes ",
+                     page_bytes * std::ssize(pools), "; raise the budget");
     }
     limits_.pages = static_cast<int32_t>(std::min(budget / page_bytes, most_pages));
-    cache_.shape[0] = limits_.pages;
-    return Prefixed("the KV cache's budget is too large", AllocateData(device_, cache_));
-  }
-
-  StepShape ShapeOf(const Step& step) const {
-    StepShape shape = {0, std::ssize(step), CeilDiv(kNarrowestTableTokens, page_size_)};
-    for (const Row& row : step) {
-      shape.tokens += std::ssize(row.tokens);
-      while (shape.width < std::ssize(row.pages)) shape.width *= 2;
-    }
-    shape.width = std::min(shape.width, context_pages_);
-    if (shape.tokens == shape.sequences && !device_.is_host()) {
-      shape.sequences = std::min<int64_t>(BatchBucket(shape.sequences), limits_.sequences);
-      shape.tokens = shape.sequences;
-    }
-    return shape;
+    for (OwnedTensor& pool : pools) pool.shape[0] = limits_.pages;
+    HVM_RETURN_IF_ERROR(
+        Prefixed("the KV cache's budget is too large", AllocateData(device_, pools.front())));
+    for (OwnedTensor& pool : pools.subspan(1)) pool.data = pools.front().data;
+    return absl::OkStatus();
   }
 
   absl::Status FillCounts(const Row& row, Staging& staging) {
     const std::span<const int32_t> tokens = row.sequence->tokens;
-    std::vector<int32_t>& counts = staging.counts.emplace_back(vocabulary_);
+    std::vector<int32_t>& counts = staging.counts.emplace_back(description_.vocabulary);
     for (const int32_t token : tokens.first(row.sequence->prompt_length)) counts[token] = 1;
     for (const int32_t token : tokens.subspan(row.sequence->prompt_length)) counts[token] += 2;
-    return queue_->Copy({counts_.data.get() + row.count_row * row_bytes(),
+    return queue_->Copy({counts_.get() + row.count_row * row_bytes(),
                          reinterpret_cast<const std::byte*>(counts.data()), row_bytes()});
   }
 
-  absl::Status Launch(const StepInputs& packed, const StepShape& shape) {
+  absl::Status Launch(Executor& executor, std::span<const TensorView> inputs, int64_t logit_rows) {
     const auto view = [](const char* name, DType dtype, std::span<const int64_t> dims,
                          std::byte* data) {
       return TensorView{name, dtype, dims, nullptr, data, MemoryKind::kDevice};
     };
-    const std::array<int64_t, 1> previous = {decoder::kMaxSequences};
-    std::vector<TensorView> inputs = {
-        cache_.view(), counts_.view(),
-        view(decoder::kPreviousTokens, DType::kI32, previous, samples_.get())};
-    packed.AppendViews(inputs_.get(), inputs);
-
-    const std::array<int64_t, 1> batch = {shape.sequences};
-    const std::array<int64_t, 2> logits = {shape.sequences, vocabulary_};
-    const std::array outputs = {view(decoder::kNextTokens, DType::kI32, batch, samples_.get()),
-                                view(decoder::kLogProbabilities, DType::kF32, batch,
+    const std::array<int64_t, 1> rows = {logit_rows};
+    const std::array<int64_t, 2> logits = {logit_rows, description_.vocabulary};
+    const std::array outputs = {view(decoder::kNextTokens, DType::kI32, rows, samples_.get()),
+                                view(decoder::kLogProbabilities, DType::kF32, rows,
                                      samples_.get() + offsetof(Samples, log_probabilities)),
                                 view(decoder::kLogits, DType::kF32, logits, logits_.get())};
-    Executor& executor = shape.tokens == shape.sequences ? *decode_ : *prefill_;
     return executor.Enqueue(inputs, {.given = outputs, .may_overwrite_inputs = true});
   }
 
   absl::Status Download(const Step& step, Staging& staging) {
-    const int64_t rows = std::ranges::count_if(step, NeedsLogits);
-    if (rows > staging.logits_rows) {
-      HVM_ASSIGN_OR_RETURN(staging.logits, device_.AllocatePinned(BatchBucket(rows) * row_bytes()));
-      staging.logits_rows = BatchBucket(rows);
+    int64_t wanted = 0;
+    for (const Row& row : step) wanted += outputs_.NeedsLogits(row) ? row.reports : 0;
+    if (wanted > staging.logits_rows) {
+      HVM_ASSIGN_OR_RETURN(staging.logits,
+                           device_.AllocatePinned(BatchBucket(wanted) * row_bytes()));
+      staging.logits_rows = BatchBucket(wanted);
     }
     std::byte* to = staging.logits.get();
-    for (int64_t i = 0; i < std::ssize(step); ++i) {
-      if (!NeedsLogits(step[i])) continue;
-      HVM_RETURN_IF_ERROR(queue_->Copy({to, logits_.get() + i * row_bytes(), row_bytes()}));
-      to += row_bytes();
+    int64_t rows = 0;
+    for (const Row& row : step) {
+      if (outputs_.NeedsLogits(row)) {
+        const int64_t bytes = row.reports * row_bytes();
+        HVM_RETURN_IF_ERROR(queue_->Copy({to, logits_.get() + rows * row_bytes(), bytes}));
+        to += bytes;
+      }
+      rows += row.logit_rows();
     }
-    const size_t bytes = offsetof(Samples, log_probabilities) + step.size() * sizeof(float);
+    const size_t bytes = offsetof(Samples, log_probabilities) + rows * sizeof(float);
     return queue_->Copy({staging.samples.get(), samples_.get(), static_cast<int64_t>(bytes)});
   }
 
   const std::shared_ptr<const Model> model_;
   const Device& device_;
-  const int32_t page_size_;
-  const int32_t vocabulary_;
-  const int64_t context_pages_;
+  const schema::LanguageModel description_;
+  const StepOutputs outputs_;
   Limits limits_;
 
   std::shared_ptr<Queue> queue_;
-  std::unique_ptr<Executor> prefill_;
-  std::unique_ptr<Executor> decode_;
-  OwnedTensor cache_;
-  OwnedTensor counts_;
+  std::vector<OwnedTensor> resident_;  // The inputs that stay on the device. The pools are last.
+  Function prefill_;
+  Function decode_;
   // On the device. The queue works in order, so one of each serves every step.
+  Memory counts_;
   Memory inputs_;
   Memory samples_;
   Memory logits_;

@@ -1,5 +1,5 @@
-// Runs steps with a compiled decoder, and owns its KV cache. On a GPU a decode step is one upload,
-// one graph launch and one download, none of which waits for the host.
+// Runs steps with a compiled decoder, and owns its state pools. On a GPU a decode step is one
+// upload, one graph launch and one download, none of which waits for the host.
 #pragma once
 
 #include <cstdint>

@@ -1,66 +1,77 @@
-// Lays a step out as a decoder's input tensors, all in one block so that one copy uploads them.
+// Fills the inputs that one of a decoder's functions declares, all in one block so that one copy
+// uploads them. schema/step.h says what each holds.
 #pragma once
 
 #include <array>
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string>
 #include <vector>
 
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "schema/language_model.h"
+#include "schema/program.h"
+#include "schema/step.h"
 #include "vm/llm/step/step.h"
 #include "vm/tensor.h"
 
 namespace hvm::vm::llm {
 
-// The symbols of schema::decoder, padding included.
+// The sizes of schema::decoder::Extent, padding included.
 struct StepShape {
-  int64_t tokens;
-  int64_t sequences;
-  int64_t width;
+  int64_t tokens = 0;
+  int64_t sequences = 0;
+  int64_t logit_rows = 0;
+  int64_t biases = 0;
+  std::vector<int64_t> table_widths;  // By pool.
 };
 
-// Where a tensor lies depends on the shape alone, so a captured step needs no patching.
+struct InputFiller;
+
 class StepInputs {
  public:
-  explicit StepInputs(const StepShape& shape);
+  // `resident` are the inputs that stay on the device, which must outlive this. Fails if the
+  // function declares one that is neither among them nor in the contract.
+  static absl::StatusOr<StepInputs> For(const schema::Signature& signature,
+                                        const schema::LanguageModel& model,
+                                        std::span<const OwnedTensor> resident);
 
-  int64_t bytes() const { return bytes_; }
-  void Write(const Step& step, int32_t page_size, std::byte* block) const;
-  // The views refer to this object.
-  void AppendViews(std::byte* device_block, std::vector<TensorView>& views) const;
+  bool Declares(const schema::decoder::Input& input, size_t pool = 0) const;
+  // Fails if following `decoding` takes an input or a column that the function lacks.
+  absl::Status CheckCanFollow(const Decoding& decoding) const;
+
+  // `sequences` is the step's own number or, if each has one token, any larger.
+  StepShape ShapeOf(const Step& step, int64_t sequences) const;
+  StepShape LargestShape(const Limits& limits) const;
+
+  // Where a tensor lies depends on the shape alone, so a captured step needs no patching.
+  int64_t BytesOf(const StepShape& shape) const;
+  // Fills `block`, and gives all of the function's inputs as they will be once it is copied to
+  // `device_block`. They are valid until the next call.
+  std::span<const TensorView> Write(const Step& step, const StepShape& shape, std::byte* block,
+                                    std::byte* device_block);
 
  private:
-  enum Index : uint8_t {
-    kTokens,
-    kPositions,
-    kCacheSlots,
-    kStarts,
-    kLengths,
-    kPageTable,
-    kReals,
-    kIntegers,
-    kCount,
+  struct Declared {
+    std::string name;
+    const OwnedTensor* resident = nullptr;
+    const InputFiller* filler = nullptr;  // If it is not resident.
+    size_t pool = 0;
+    int64_t columns = 0;  // As declared, if they are constant.
   };
 
-  struct Tensor {
-    const char* name;
-    DType dtype;
-    size_t rank;
-    std::array<int64_t, 2> shape;
-    int64_t offset = 0;
-  };
+  const Declared* Find(const schema::decoder::Input& input, size_t pool = 0) const;
+  static std::array<int64_t, 2> DimsOf(const Declared& input, const StepShape& shape);
 
-  // A vector's rows are its elements.
-  template <typename T = int32_t>
-  T* RowOf(Index tensor, int64_t row, std::byte* block) const {
-    return reinterpret_cast<T*>(block + tensors_[tensor].offset) + row * tensors_[tensor].shape[1];
-  }
-  void WriteSampling(const Decoding& decoding, int32_t count_row, int64_t row,
-                     std::byte* block) const;
-
-  StepShape shape_;
-  std::array<Tensor, kCount> tensors_;
-  int64_t bytes_ = 0;
+  int32_t page_size_ = 0;
+  int64_t context_pages_ = 0;
+  int64_t most_biases_ = 0;  // Of a row.
+  std::vector<Declared> declared_;
+  std::vector<bool> table_is_trimmed_;  // By pool: whether it has cache_lengths.
+  std::vector<std::array<int64_t, 2>> dims_;
+  std::vector<TensorView> views_;
 };
 
 }  // namespace hvm::vm::llm

@@ -1,6 +1,7 @@
 // A step advances a batch of sequences: the scheduler plans it, and a runner carries it out.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -9,68 +10,63 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "schema/language_model.h"
-#include "vm/llm/state/page_pool.h"
+#include "vm/llm/sampling/decoding.h"
+#include "vm/llm/state/state_cache.h"
 
 namespace hvm::vm::llm {
 
 class Generation;
+struct Group;
 
-// How to choose a sequence's tokens, and what to report with each.
-struct Decoding {
-  schema::Sampling sampling;
-  uint64_t seed = 0;
-  int32_t alternatives = 0;
-  bool logits = false;
-
-  bool has_penalties() const {
-    return sampling.repetition_penalty != 1 || sampling.presence_penalty != 0 ||
-           sampling.frequency_penalty != 0;
-  }
-};
-
+// Its reader gets the tokens from position `delivered` to before `max_length`. Those that are known
+// from the start, as an echoed prompt's or a given answer's are, are scored. The rest are sampled.
 struct Sequence {
   std::shared_ptr<Generation> generation;
   Decoding decoding;
-  std::vector<int32_t> tokens;  // The prompt, then the generated tokens that the host has seen.
+  std::vector<int32_t> tokens;  // All that the host knows so far.
   int32_t prompt_length = 0;
   int32_t max_length = 0;
-  std::vector<int32_t> answer;  // If it is given, and not to be sampled.
+  int32_t delivered = prompt_length;  // At least 1.
+  std::string scope;                  // These two are as in hvm_request.
+  uint64_t group_number = 0;
 
   // The rest is the scheduler's.
   int64_t arrival = 0;
-  int32_t unseen = 0;         // Tokens that queued steps will sample.
-  int32_t last_row = 0;       // Its row in the latest step that it was in.
-  int32_t computed = 0;       // Positions whose keys and values are cached, or queued to be.
-  int32_t reused = -1;        // Prompt tokens that it found in the cache. -1 until it first runs.
-  std::vector<Page> pages;    // By position.
-  int32_t dropped_pages = 0;  // The first pages, released because they left the window.
-  int32_t sealed_pages = 0;   // The first pages, which are full and make up `prefix`.
-  Prefix prefix = kEmptyPrefix;
+  Group* group = nullptr;                  // Null unless it waits or runs.
+  std::optional<std::string> cache_scope;  // Without one, its state is private.
+  State state;
+  bool is_running = false;
+  bool has_shared = false;  // Whether it has taken any state from the cache.
+  int32_t attempt = 0;      // The rows of earlier attempts are void.
+  int32_t promised = 0;     // What `delivered` will be after the queued steps.
+  int32_t allotted = 0;     // Its tokens in the step that is being planned.
+  int32_t last_row = 0;     // Its last row of logits in the latest step that it was in.
+  int32_t reused = -1;      // Prompt tokens that it found in the cache. -1 until it first runs.
   int32_t count_row = -1;
   bool counts_are_filled = false;
 
-  int32_t length() const { return static_cast<int32_t>(tokens.size()) + unseen; }
-  // The token that the request gives for this position of its answer, if it gives one.
-  std::optional<int32_t> GivenAt(int32_t position) const {
-    const auto index = static_cast<size_t>(position - prompt_length);
-    return index < answer.size() ? std::optional(answer[index]) : std::nullopt;
-  }
+  // With the tokens that queued steps will sample.
+  int32_t length() const { return std::max(static_cast<int32_t>(tokens.size()), promised); }
+  // The tokens that are ready to be computed. The last that it will ever have never is.
+  int32_t backlog() const { return std::min(length(), max_length - 1) - state.length; }
 };
 
 // A sequence's part in a step.
 struct Row {
   std::shared_ptr<Sequence> sequence;
+  int32_t attempt = 0;
   int32_t position = 0;         // Of the first token.
   std::vector<int32_t> tokens;  // As in schema::decoder::kTokens.
-  std::vector<Page> pages;
-  bool samples = false;  // False for a chunk that stops short of the prompt's end.
+  std::vector<PageTable> tables;
+  // How many of its last tokens have their successors reported. 0 for a chunk that stops short.
+  int32_t reports = 0;
+  bool samples = false;  // Whether the last of those is sampled. The others are known.
+  std::vector<Bias> biases;
   int32_t count_row = -1;
   bool fills_counts = false;  // Whether the count row must first be made from the sequence.
 
   int32_t length() const { return position + static_cast<int32_t>(tokens.size()); }
-  // The token that stands in for the sampled one. The runner reports it, with its own odds.
-  std::optional<int32_t> given() const { return sequence->GivenAt(length()); }
+  int32_t logit_rows() const { return std::max(reports, 1); }
 };
 
 using Step = std::vector<Row>;
@@ -88,6 +84,8 @@ struct Limits {
   int32_t pages = 0;
   int32_t sequences = 0;    // In a step.
   int32_t step_tokens = 0;  // At least `sequences`.
+  // In a step, and at least `sequences`. 0 if a step gives only each sequence's last logits.
+  int32_t logit_rows = 0;
 };
 
 class Runner {
@@ -97,10 +95,13 @@ class Runner {
   virtual const Limits& limits() const = 0;
   // Whether Submit returns before the step is done, so that queueing another saves time.
   virtual bool is_asynchronous() const = 0;
+  // Fails if the decoder has no input for something that is asked of it. Any thread may call it.
+  virtual absl::Status CheckCanFollow(const Decoding& decoding) const = 0;
 
   // At most two steps are submitted and not yet collected.
   virtual absl::Status Submit(const Step& step) = 0;
-  // Waits for `step`, the earliest of those, and gives a token with no text for each row.
+  // Waits for `step`, the earliest of those, and gives its rows' reported tokens in turn, with no
+  // text. A token whose logits are not finite has a log-probability of NaN.
   virtual absl::StatusOr<std::vector<Token>> Collect(const Step& step) = 0;
   // After a failure: waits for the submitted steps and forgets them. Fails if the device has.
   virtual absl::Status Discard() = 0;

@@ -1,0 +1,126 @@
+// Who gets what of each step, and which state stays in the cache.
+#include "vm/llm/scheduler/scheduler.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <memory>
+#include <set>
+#include <vector>
+
+namespace hvm::vm::llm {
+namespace {
+
+class SchedulerTest : public testing::Test {
+ protected:
+  void Open(const Limits& limits) {
+    const schema::LanguageModel model = {.context_length = 20000, .page_size = 16};
+    scheduler_ = std::make_unique<Scheduler>(model, limits, true);
+  }
+
+  // No two prompts are alike.
+  std::shared_ptr<Sequence> Add(int32_t prompt, int32_t answer, uint64_t group = 0) {
+    auto sequence = std::make_shared<Sequence>(Sequence{.tokens = std::vector(prompt, ++added_),
+                                                        .prompt_length = prompt,
+                                                        .max_length = prompt + answer,
+                                                        .group_number = group});
+    scheduler_->Add(sequence);
+    return sequence;
+  }
+
+  Step RunStep() {
+    Step step = scheduler_->Plan();
+    for (const Row& row : step) {
+      if (row.samples) scheduler_->Commit(*row.sequence, 0);
+    }
+    return step;
+  }
+
+  int StepsToFirstToken(const Sequence& sequence) {
+    int steps = 0;
+    for (; sequence.delivered == sequence.prompt_length && steps < 1000; ++steps) RunStep();
+    return steps;
+  }
+
+  std::unique_ptr<Scheduler> scheduler_;
+  int32_t added_ = 0;
+};
+
+TEST_F(SchedulerTest, ReadsALongPromptInSmallerChunksOnlyWhileOthersWait) {
+  const auto chunks = [&](bool has_company) {
+    Open({.pages = 2000, .sequences = 2, .step_tokens = 2048});
+    if (has_company) Add(1, 99);
+    Add(18000, 1);
+    std::set<size_t> sizes;
+    for (Step step = RunStep(); !step.back().samples; step = RunStep()) {
+      sizes.insert(step.back().tokens.size());
+    }
+    return sizes;
+  };
+  EXPECT_EQ(chunks(false), (std::set<size_t>{2048}));
+  EXPECT_EQ(chunks(true), (std::set<size_t>{2047, 1024, 682}));
+}
+
+TEST_F(SchedulerTest, TakesASlotOrPagesForANewcomerFromAGroupThatHasThemAll) {
+  for (const Limits limits : {Limits{2000, 8, 64}, Limits{20, 64, 64}}) {
+    Open(limits);
+    for (int i = 0; i < 128; ++i) Add(20, 200, 1);
+    for (int i = 0; i < 20; ++i) RunStep();
+    EXPECT_LE(StepsToFirstToken(*Add(20, 5)), 4);
+  }
+}
+
+TEST_F(SchedulerTest, SharesSlotsEquallyAmongGroups) {
+  Open({.pages = 2000, .sequences = 8, .step_tokens = 8});
+  for (const uint64_t group : {1, 2}) {
+    for (int i = 0; i < 20; ++i) Add(1, 1000, group);
+    for (int i = 0; i < 10; ++i) RunStep();
+  }
+  const auto group_of = [](const Row& row) { return row.sequence->group_number; };
+  EXPECT_EQ(std::ranges::count(RunStep(), 1, group_of), 4);
+  EXPECT_EQ(scheduler_->stats().preemptions, 4);
+}
+
+TEST_F(SchedulerTest, LetsAShortPromptPassLongOnes) {
+  Open({.pages = 4000, .sequences = 8, .step_tokens = 256});
+  Add(10000, 1);
+  for (int i = 0; i < 100; ++i) Add(500, 1, 1);
+  RunStep();
+  EXPECT_LE(StepsToFirstToken(*Add(20, 5)), 3);
+}
+
+TEST_F(SchedulerTest, ReadsShortPromptsInTheOrderOfTheirArrival) {
+  Open({.pages = 2000, .sequences = 8, .step_tokens = 256});
+  const std::vector sequences = {Add(200, 9), Add(200, 9), Add(200, 9), Add(200, 9)};
+  for (const auto& sequence : sequences) EXPECT_EQ(StepsToFirstToken(*sequence), 1);
+}
+
+TEST(StateCacheTest, ForgetsTheLeastRecentlyUsedPrefixOnlyWhenNoPageIsBlank) {
+  StateCache cache({.context_length = 8, .page_size = 1}, 3, 1);
+  const auto was_cached = [&](int32_t token) {
+    const std::vector tokens = {token};
+    State state = cache.Share("", tokens);
+    const bool found = state.length == 1;
+    EXPECT_TRUE(cache.Reserve(state, 1));
+    state.length = 1;
+    cache.Free(state, tokens);
+    return found;
+  };
+  for (const int32_t token : {1, 2, 3}) EXPECT_FALSE(was_cached(token));
+  EXPECT_TRUE(was_cached(1));
+  EXPECT_FALSE(was_cached(4));
+  EXPECT_TRUE(was_cached(1));
+  EXPECT_TRUE(was_cached(3));
+  EXPECT_FALSE(was_cached(2));
+}
+
+TEST(StateCacheTest, FreesAVeryLongPrefix) {
+  const auto root = std::make_shared<Prefix>(1);
+  std::shared_ptr<Prefix> prefix = root;
+  for (int i = 0; i < 100'000; ++i) prefix = prefix->FindOrAdd("a");
+  prefix.reset();
+  EXPECT_EQ(root->Find("a"), nullptr);
+}
+
+}  // namespace
+}  // namespace hvm::vm::llm
