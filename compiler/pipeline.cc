@@ -10,7 +10,7 @@
 #include "compiler/ir/printer.h"
 #include "compiler/lower/lower.h"
 #include "compiler/lower/steps.h"
-#include "compiler/passes/choose_encodings.h"
+#include "compiler/passes/choose_formats.h"
 #include "compiler/passes/optimize.h"
 #include "compiler/schedule/dispatch.h"
 #include "compiler/toolchain/graph_dump.h"
@@ -32,13 +32,14 @@ absl::StatusOr<schema::Program> CompileFor(schedule::Target target,
   const toolchain::KernelCache cache(options.cache_directory);
   toolchain::GraphDump dump(options.dump_directory, target.name);
 
-  ir::Module optimized = passes::Optimize(
-      module, {.dtype = options.dtype, .gpu = target.sm != 0, .encoding = options.encoding},
-      {options.fuses, std::ref(dump)});
-  HVM_RETURN_IF_ERROR(dump.status());
-  if (options.encoding && options.tuning.log && !passes::HasEncodings(optimized)) {
+  ir::Module optimized = passes::Optimize(module, {.dtype = options.dtype, .gpu = target.sm != 0},
+                                          {options.fuses, std::ref(dump)});
+  if (passes::ChooseFormats(optimized, options.quantize)) {
+    for (const auto& function : optimized.functions) dump("choose_formats", *function);
+  } else if (options.quantize && options.tuning.log) {
     options.tuning.log(/*warning=*/true, passes::kNothingQuantized);
   }
+  HVM_RETURN_IF_ERROR(dump.status());
 
   if (target.sm != 0) {
     HVM_ASSIGN_OR_RETURN(target.tuned, tune::Tune(fusion::FuseAll(optimized), target, toolchain,

@@ -11,7 +11,7 @@
 #include "compiler/ir/graph.h"
 #include "compiler/lower/segments.h"
 #include "compiler/tune/options.h"
-#include "compiler/weights/encoding.h"
+#include "compiler/weights/format.h"
 #include "schema/dtype.h"
 
 namespace hvm {
@@ -20,8 +20,8 @@ struct CompileOptions {
   std::string targets = "cpu";  // As in "sm_90a,cpu". "compute_80" and the like give PTX.
   std::optional<DType> dtype;   // What to store floats in. By default, their own types.
   bool tf32 = false;
-  std::optional<ir::Encoding> encoding;   // What to quantise the weights of matmuls to.
-  std::vector<std::string> cpu_features;  // As in schedule::Target. By default, this machine's.
+  std::optional<weights::Format> quantize;  // What to quantise the weights of matmuls to.
+  std::vector<std::string> cpu_features;    // As in schedule::Target. By default, this machine's.
   // Where compiled kernels are kept. If empty, they are not.
   std::string cache_directory = toolchain::KernelCache::DefaultDirectory();
   tune::Options tuning;  // For the GPU targets.

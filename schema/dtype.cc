@@ -26,6 +26,7 @@ constexpr std::array<Description, kDTypeCount> kDescriptions = {{
     {"bf16", 2},
     {"f32", 4},
     {"f64", 8},
+    {"f8e4m3", 1},
 }};
 
 constexpr uint32_t kExponentRebias = (127 - 15) << 23;
@@ -64,5 +65,19 @@ float F16ToFloat(uint16_t bits) {
 }
 
 float BF16ToFloat(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }
+
+uint8_t FloatToF8E4M3(float value) {
+  const uint32_t sign = std::signbit(value) ? 0x80 : 0;
+  if (std::isnan(value)) return sign | 0x7f;
+  const float magnitude = std::fmin(std::fabs(value), 448.0F);
+  if (magnitude < 0x1p-6F) return sign | (std::bit_cast<uint32_t>(magnitude + 0x1p14F) & 0xf);
+  return sign | RoundOff(std::bit_cast<uint32_t>(magnitude) - ((127 - 7) << 23), 20);
+}
+
+// Its exponent and mantissa are those of an f16 that is 256 times smaller.
+float F8E4M3ToFloat(uint8_t bits) {
+  const uint32_t rest = bits & 0x7fU;
+  return 256 * F16ToFloat((bits & 0x80U) << 8 | (rest == 0x7f ? 0x7e00 : rest << 7));
+}
 
 }  // namespace hvm

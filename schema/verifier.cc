@@ -49,7 +49,9 @@ absl::Status CheckSpecs(const char* role, const std::vector<TensorSpec>& specs) 
   std::set<std::string> names;
   for (const TensorSpec& spec : specs) {
     if (!names.insert(spec.name).second) return Malformed("two ", role, "s are '", spec.name, "'");
-    if (!IsKnown(spec.dtype)) return Malformed(role, " '", spec.name, "' has an unknown type");
+    if (static_cast<int>(spec.dtype) >= kInterfaceDTypeCount) {
+      return Malformed(role, " '", spec.name, "' has an unknown type");
+    }
     if (std::ranges::any_of(spec.shape, [](const Dim& dim) { return dim.size < -1; })) {
       return Malformed(role, " '", spec.name, "' has a negative dimension");
     }

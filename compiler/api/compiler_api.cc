@@ -47,8 +47,8 @@ absl::StatusOr<CompileOptions> ToCompileOptions(const hvm_compile_options& given
   options.fuses = given.disable_fusion == 0;
   if (given.dump_directory != nullptr) options.dump_directory = given.dump_directory;
   if (given.quantize != nullptr) {
-    options.encoding = ir::FindEncoding(given.quantize);
-    if (!options.encoding) {
+    options.quantize = weights::FindFormat(given.quantize);
+    if (!options.quantize) {
       return absl::InvalidArgumentError(
           absl::StrCat("`quantize` is '", given.quantize, "', not int8, fp8, int4 or NULL"));
     }

@@ -247,7 +247,7 @@ Code MethodBody::EmitLoad(const ir::ExprNode& load) {
                                                    offset.text, predicate.text, TypeName(stored)),
                                   offset.varying || predicate.varying});
   }
-  return IsHalf(stored) ? CallText("Widen", {element}) : element;
+  return IsNarrowFloat(stored) ? CallText("Widen", {element}) : element;
 }
 
 Code MethodBody::EmitReduce(const ir::ExprNode& reduce) {

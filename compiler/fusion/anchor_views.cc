@@ -28,7 +28,15 @@ MatmulView::MatmulView(const Fused& fused) {
     return fused.Operand(1, Under(batch_shape, at[0], {at[1], at[2]}));
   };
   c = [=, &fused](const ir::Position& at) { return fused.Epilogue(in_rows(at)); };
-  if (right.constant) weight = &right;
+  if (!right.constant) return;
+  weight = &right;
+  quantized = weights::ChannelsOf(*right.constant);
+}
+
+std::optional<weights::Format> WeightFormatOf(const Group& group) {
+  if (group.anchor != Anchor::kMatmul || !group.root->operands[1]->constant) return std::nullopt;
+  const auto channels = weights::ChannelsOf(*group.root->operands[1]->constant);
+  return channels ? std::optional(channels->format) : std::nullopt;
 }
 
 NormView::NormView(const Fused& fused) {

@@ -1,7 +1,10 @@
 // Each anchor reduced to the few flat indices that its templates work with, on either target.
 #pragma once
 
+#include <optional>
+
 #include "compiler/fusion/fused.h"
+#include "compiler/weights/channels.h"
 
 namespace hvm::fusion {
 
@@ -15,7 +18,11 @@ struct MatmulView {
   Writer c;  // At {batch, m, n} or, if the group is paired, {batch, m, n / 2}.
   // B, if it is a constant: [k, n] or [batch..., k, n]. A schedule repacks it as it likes.
   const ir::Value* weight = nullptr;
+  std::optional<weights::Channels> quantized;  // The weight's codes, if it has them.
 };
+
+// That of the weight, if the group is a matmul by a quantised one.
+std::optional<weights::Format> WeightFormatOf(const Group& group);
 
 // The norm that a matmul may absorb, if its group has one.
 struct NormView {

@@ -31,13 +31,15 @@ struct Permutation {
   ConstantPtr source;
 };
 
-// Immutable, and safe to share between threads.
+// Immutable, and safe to share between threads. A subclass may know more of its elements, as a
+// quantised weight knows its codes.
 class Constant {
  public:
   Constant(TensorType type, Bytes bytes);
   // `produce` runs at each Read, unless the result is small enough to keep.
   Constant(TensorType type, std::function<Bytes()> produce,
            std::optional<Permutation> permutation = std::nullopt);
+  virtual ~Constant() = default;
 
   const TensorType& type() const { return type_; }  // Its shape is static.
   int64_t count() const;

@@ -27,7 +27,7 @@ enum class Fn : uint8_t {
   kNormalCdf,  // (1 + erf(x / sqrt(2))) / 2, with an error that is small beside 1.
   kSigmoid,    // 1 / (1 + exp(-x)).
   kSin, kCos, kTan, kAsin, kAcos, kAtan, kSinh, kCosh, kTanh, kAsinh, kAcosh, kAtanh,
-  kRoundToF16, kRoundToBF16,  // From f32 to f32.
+  kRoundToF16, kRoundToBF16, kRoundToF8E4M3,  // From f32 to f32.
   kCast,                      // Floats truncate and saturate to integers; NaN gives 0.
   kAdd, kSub, kMul,
   kDiv, kRem,  // As in C, but an integer divided by 0 gives 0.
@@ -45,7 +45,7 @@ const char* Name(Fn fn);
 // Throws a GraphError if neither kernels nor folding can apply `fn` to this type.
 void RequireDefined(Fn fn, DType dtype);
 
-constexpr DType ComputeType(DType dtype) { return IsHalf(dtype) ? DType::kF32 : dtype; }
+constexpr DType ComputeType(DType dtype) { return IsNarrowFloat(dtype) ? DType::kF32 : dtype; }
 
 struct ExprNode;
 

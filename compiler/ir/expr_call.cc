@@ -21,7 +21,7 @@ bool IsComparison(Fn fn) { return fn == Fn::kEqual || fn == Fn::kLess || fn == F
 bool IsDefined(Fn fn, DType dtype) {
   if (fn == Fn::kNot || (fn >= Fn::kAnd && fn <= Fn::kXor)) return !IsFloat(dtype);
   if (fn == Fn::kShiftLeft || fn == Fn::kShiftRight) return IsInteger(dtype);
-  if (fn >= Fn::kFloor && fn <= Fn::kRoundToBF16) return IsFloat(dtype);
+  if (fn >= Fn::kFloor && fn <= Fn::kRoundToF8E4M3) return IsFloat(dtype);
   const bool is_arithmetic = fn == Fn::kNeg || fn == Fn::kAbs || (fn >= Fn::kAdd && fn <= Fn::kPow);
   return !is_arithmetic || dtype != DType::kBool;
 }
@@ -85,6 +85,7 @@ Folded FoldReals(Fn fn, DType dtype, double a, double b) {
     case Fn::kSqrt: return Float(std::sqrt(a), dtype);
     case Fn::kRoundToF16: return Float(F16ToFloat(FloatToF16(static_cast<float>(a))));
     case Fn::kRoundToBF16: return Float(BF16ToFloat(FloatToBF16(static_cast<float>(a))));
+    case Fn::kRoundToF8E4M3: return Float(F8E4M3ToFloat(FloatToF8E4M3(static_cast<float>(a))));
     case Fn::kAdd: return Float(a + b, dtype);
     case Fn::kSub: return Float(a - b, dtype);
     case Fn::kMul: return Float(a * b, dtype);
@@ -145,13 +146,13 @@ Expr Saturated(double value, DType dtype) {
 
 const char* Name(Fn fn) {
   static constexpr std::array kNames = {
-      "Neg",   "Abs",   "Not",       "Floor", "Ceil",  "Rint",       "Sqrt",
-      "Exp",   "Expm1", "Log",       "Log1p", "Erf",   "NormalCdf",  "Sigmoid",
-      "Sin",   "Cos",   "Tan",       "Asin",  "Acos",  "Atan",       "Sinh",
-      "Cosh",  "Tanh",  "Asinh",     "Acosh", "Atanh", "RoundToF16", "RoundToBF16",
-      "Cast",  "Add",   "Sub",       "Mul",   "Div",   "Rem",        "Pow",
-      "Min",   "Max",   "And",       "Or",    "Xor",   "ShiftLeft",  "ShiftRight",
-      "Equal", "Less",  "LessEqual", "Select"};
+      "Neg",           "Abs",   "Not",   "Floor",     "Ceil",  "Rint",       "Sqrt",
+      "Exp",           "Expm1", "Log",   "Log1p",     "Erf",   "NormalCdf",  "Sigmoid",
+      "Sin",           "Cos",   "Tan",   "Asin",      "Acos",  "Atan",       "Sinh",
+      "Cosh",          "Tanh",  "Asinh", "Acosh",     "Atanh", "RoundToF16", "RoundToBF16",
+      "RoundToF8E4M3", "Cast",  "Add",   "Sub",       "Mul",   "Div",        "Rem",
+      "Pow",           "Min",   "Max",   "And",       "Or",    "Xor",        "ShiftLeft",
+      "ShiftRight",    "Equal", "Less",  "LessEqual", "Select"};
   static_assert(kNames.size() == static_cast<size_t>(Fn::kSelect) + 1);
   return kNames.at(static_cast<size_t>(fn));
 }
@@ -177,6 +178,7 @@ Expr Call(Fn fn, std::vector<Expr> args) {
 
 Expr Cast(const Expr& value, DType dtype) {
   if (value->dtype == dtype) return value;
+  if (dtype == DType::kF8E4M3) return Call(Fn::kRoundToF8E4M3, {Cast(value, DType::kF32)});
   if (IsHalf(dtype)) {
     return Call(dtype == DType::kF16 ? Fn::kRoundToF16 : Fn::kRoundToBF16,
                 {Cast(value, DType::kF32)});

@@ -30,6 +30,12 @@ void ForEachVariableDim(const ir::Graph& graph, const Visit& visit) {
   }
 }
 
+schema::TensorSpec InterfaceSpec(const std::string& name, const ir::TensorType& type) {
+  if (static_cast<int>(type.dtype) < kInterfaceDTypeCount) return SpecOf(name, type);
+  throw ir::GraphError("'" + name + "' is " + Name(type.dtype) +
+                       ", which an input or an output cannot be: cast it inside the model");
+}
+
 }  // namespace
 
 schema::TensorSpec SpecOf(const std::string& name, const ir::TensorType& type) {
@@ -44,10 +50,10 @@ schema::TensorSpec SpecOf(const std::string& name, const ir::TensorType& type) {
 schema::Signature SignatureOf(const ir::Graph& graph) {
   schema::Signature signature;
   for (const ir::Value* input : graph.inputs()) {
-    signature.inputs.push_back(SpecOf(input->name, input->type));
+    signature.inputs.push_back(InterfaceSpec(input->name, input->type));
   }
   for (const ir::Output& output : graph.outputs()) {
-    signature.outputs.push_back(SpecOf(output.name, output.value->type));
+    signature.outputs.push_back(InterfaceSpec(output.name, output.value->type));
   }
   for (const ir::Dim& symbol : InputSymbols(graph)) {
     const ir::Atom& atom = *symbol.atom();

@@ -81,7 +81,7 @@ class OperatorParser {
   static std::optional<DType> ReadType(Directive& line) {
     if (line.Take("float")) return std::nullopt;
     std::string known = "one of the types float";
-    for (int i = 0; i < kDTypeCount; ++i) {
+    for (int i = 0; i < kInterfaceDTypeCount; ++i) {
       const auto dtype = static_cast<DType>(i);
       if (line.Take(Name(dtype))) return dtype;
       absl::StrAppend(&known, ", ", Name(dtype));

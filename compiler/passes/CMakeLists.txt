@@ -1,7 +1,7 @@
 hvm_library(hvm_optimize
   SOURCES
     boundary.cc
-    choose_encodings.cc
+    choose_formats.cc
     choose_layouts.cc
     choose_precisions.cc
     convolution_operands.cc

@@ -11,6 +11,7 @@
 #include "compiler/ir/evaluator/block.h"
 #include "compiler/passes/boundary.h"
 #include "compiler/passes/match.h"
+#include "compiler/weights/channels.h"
 
 namespace hvm::passes {
 namespace {
@@ -22,7 +23,9 @@ using Values = std::set<const Value*>;
 // Smaller tables save nothing, and may hold coordinates or the like rather than embeddings.
 constexpr int64_t kMinTableElements = 1 << 12;
 
-bool IsSingleOrHalf(const Value* value) { return ir::ComputeType(value->dtype()) == DType::kF32; }
+bool IsSingleOrHalf(const Value* value) {
+  return value->dtype() == DType::kF32 || IsHalf(value->dtype());
+}
 
 bool Rescales(const Node& node) { return TraitsOf(node).range == ir::Range::kRescaled; }
 
@@ -69,7 +72,14 @@ ir::ConstantPtr CheckedForF16(const Value& weight) {
     }
     return bytes;
   };
-  return std::make_shared<const ir::Constant>(weight.type, std::move(read));
+  const auto checked = std::make_shared<const ir::Constant>(weight.type, std::move(read));
+  std::optional<weights::Channels> channels = weights::ChannelsOf(*weight.constant);
+  if (!channels) return checked;
+  channels->open = [checked, open = channels->open] {
+    checked->Read();
+    return open();
+  };
+  return WithChannels(checked, std::move(channels));
 }
 
 // What anchors multiply, and the values behind it that are only viewed.

@@ -10,6 +10,7 @@
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/views.h"
 #include "compiler/passes/match.h"
+#include "compiler/weights/channels.h"
 
 namespace hvm::passes {
 namespace {
@@ -30,7 +31,7 @@ struct Affine {
 
 // Where the output channels are, if `node` is a linear layer of floats with a constant weight. A
 // batch of matrices is not one.
-std::optional<ir::Channels> ChannelsOf(const Node& node) {
+std::optional<ir::Channels> ChannelAxes(const Node& node) {
   const ir::Traits& traits = TraitsOf(node);
   if (!traits.channels || !node.operands[1]->constant || !IsFloat(node.result()->dtype()) ||
       (traits.anchor == ir::Anchor::kMatmul && node.operands[1]->rank() != 2)) {
@@ -61,7 +62,7 @@ class Folder {
   explicit Folder(const ir::Graph& graph) : users_(FindUsers(graph)) {}
 
   Value* operator()(const Node& node, ir::Rewriter& rewriter) {
-    if (const auto channels = ChannelsOf(node)) {
+    if (const auto channels = ChannelAxes(node)) {
       chains_.emplace(node.result(), Affine{&node, *channels});
     }
     const std::optional<Affine> affine = Extend(node, rewriter);
@@ -91,9 +92,11 @@ class Folder {
     }
     affine.scale = affine.scale != nullptr ? ops::Mul(affine.scale, c) : c;
     if (affine.shift != nullptr) affine.shift = ops::Mul(affine.shift, c);
-    // A weight that is shared would have to be stored twice.
-    const bool owns_weight = SoleUser(users_, affine.anchor->operands[1]) != nullptr;
-    return owns_weight && IsModerate(affine.scale) ? std::optional(affine) : std::nullopt;
+    // A weight that is shared would have to be stored twice, and a quantised one as floats.
+    const Value* weight = affine.anchor->operands[1];
+    const bool may_change =
+        SoleUser(users_, weight) != nullptr && !weights::ChannelsOf(*weight->constant);
+    return may_change && IsModerate(affine.scale) ? std::optional(affine) : std::nullopt;
   }
 
   static Value* Build(const Affine& affine, ir::Rewriter& rewriter) {

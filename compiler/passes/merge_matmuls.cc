@@ -14,6 +14,7 @@
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/views.h"
 #include "compiler/passes/match.h"
+#include "compiler/weights/channels.h"
 
 namespace hvm::passes {
 namespace {
@@ -56,24 +57,43 @@ std::optional<Projection> MatchProjection(const Node& node, const ir::Users& use
   return projection;
 }
 
+// Siblings have the same input, and weights of the same format, which floats leave unnamed.
+using Family = std::pair<const Value*, std::string>;
+
+Family FamilyOf(const Node& matmul) {
+  const auto channels = weights::ChannelsOf(*matmul.operands[1]->constant);
+  return {matmul.operands[0], channels ? Name(channels->format) : ""};
+}
+
+Value* SideBySide(const std::vector<Value*>& matrices) {
+  std::vector<weights::Channels> parts;
+  for (const Value* matrix : matrices) {
+    if (auto channels = weights::ChannelsOf(*matrix->constant))
+      parts.push_back(*std::move(channels));
+  }
+  if (parts.empty()) return ops::Concat(matrices, 1);
+  const Value& first = *matrices.front();
+  return first.graph->AddConstant(Dequantized(first.dtype(), Concat(parts)));
+}
+
 class Merger {
  public:
   explicit Merger(const ir::Graph& graph) {
     const ir::Users users = FindUsers(graph);
     for (const auto& node : graph.nodes()) {
       if (const auto projection = MatchProjection(*node, users)) {
-        siblings_[node->operands[0]].projections.push_back(*projection);
-        inputs_[projection->result] = node->operands[0];
+        const Family& family = families_[projection->result] = FamilyOf(*node);
+        siblings_[family].projections.push_back(*projection);
       }
     }
   }
 
   Value* operator()(const Node& node, ir::Rewriter& rewriter) {
-    if (node.results.empty() || !inputs_.contains(node.result())) return nullptr;
-    const Value* input = inputs_.at(node.result());
-    auto& [projections, merged] = siblings_.at(input);
+    if (node.results.empty() || !families_.contains(node.result())) return nullptr;
+    const Family& family = families_.at(node.result());
+    auto& [projections, merged] = siblings_.at(family);
     if (projections.size() < 2) return nullptr;
-    if (merged == nullptr) merged = Merge(rewriter(input), projections, rewriter);
+    if (merged == nullptr) merged = Merge(rewriter(family.first), projections, rewriter);
     rewriter.graph().SetSources(node.sources);
     ir::Dim start = 0;
     for (const Projection& projection : projections) {
@@ -105,7 +125,7 @@ class Merger {
     rewriter.graph().SetSources(std::move(sources));
     Value*& weight = weights_[weights];
     if (weight == nullptr) {
-      weight = ops::Concat(weights, 1);
+      weight = SideBySide(weights);
       weight->name = weights.front()->name;
     }
     Value* product = ops::Matmul(input, weight);
@@ -114,8 +134,8 @@ class Merger {
                                                       : product;
   }
 
-  std::map<const Value*, Siblings> siblings_;      // By their input.
-  std::map<const Value*, const Value*> inputs_;    // Of each projection's result.
+  std::map<Family, Siblings> siblings_;
+  std::map<const Value*, Family> families_;        // Of each projection's result.
   std::map<std::vector<Value*>, Value*> weights_;  // Layers that share weights share these too.
 };
 

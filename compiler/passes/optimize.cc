@@ -2,7 +2,6 @@
 
 #include "compiler/ir/validate.h"
 #include "compiler/passes/boundary.h"
-#include "compiler/passes/choose_encodings.h"
 #include "compiler/passes/choose_layouts.h"
 #include "compiler/passes/choose_precisions.h"
 #include "compiler/passes/fold_scales.h"
@@ -52,7 +51,6 @@ std::unique_ptr<ir::Graph> Optimize(const ir::Graph& graph, const Options& optio
   MarkTiedWeights(*result);
   ChooseLayouts(*result);
   if (options.dtype) ChoosePrecisions(*result, *options.dtype);
-  if (options.encoding) ChooseEncodings(*result, *options.encoding);
 
   for (const auto& node : result->nodes()) {
     for (auto& region : node->regions) region = Optimize(*region, options, {debugging.fuses});

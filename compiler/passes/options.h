@@ -3,7 +3,6 @@
 
 #include <optional>
 
-#include "compiler/weights/encoding.h"
 #include "schema/dtype.h"
 
 namespace hvm::passes {
@@ -11,7 +10,6 @@ namespace hvm::passes {
 struct Options {
   std::optional<DType> dtype;  // What to store floats in: f32, f16 or bf16. By default, their own.
   bool gpu = false;
-  std::optional<ir::Encoding> encoding;  // What to quantise the weights of matmuls to.
 };
 
 }  // namespace hvm::passes

@@ -47,6 +47,7 @@ std::vector<std::byte> Pattern(DType dtype, int64_t count, unsigned seed) {
     std::byte* to = &bytes[i * ByteSize(dtype)];
     if (dtype == DType::kF16) Put(to, FloatToF16(small(random)));
     if (dtype == DType::kBF16) Put(to, FloatToBF16(small(random)));
+    if (dtype == DType::kF8E4M3) Put(to, FloatToF8E4M3(small(random)));
     if (dtype == DType::kF32) Put(to, small(random));
     if (dtype == DType::kF64) Put<double>(to, small(random));
   }
@@ -57,6 +58,7 @@ std::vector<std::byte> Pattern(DType dtype, int64_t count, unsigned seed) {
 float AsFloat(const std::byte* element, DType dtype) {
   if (dtype == DType::kF16) return F16ToFloat(Get<uint16_t>(element));
   if (dtype == DType::kBF16) return BF16ToFloat(Get<uint16_t>(element));
+  if (dtype == DType::kF8E4M3) return F8E4M3ToFloat(Get<uint8_t>(element));
   if (dtype == DType::kF32) return Get<float>(element);
   if (dtype == DType::kF64) return static_cast<float>(Get<double>(element));
   return Get<uint8_t>(element);

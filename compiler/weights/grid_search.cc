@@ -4,7 +4,7 @@
 #include <cstring>
 #include <limits>
 
-namespace hvm::ir {
+namespace hvm::weights {
 namespace {
 
 // Each lane of a vector is one group, and never meets another. No vector is an argument or a result
@@ -36,10 +36,10 @@ class GridSearch {
     sum_ = Add([&](int i, Sums& sums) { sums.values += centred_[i]; }).values;
   }
 
-  void Run(std::span<QuantizedGroup> groups) const {
+  void Run(std::span<Group> groups) const {
     // In steps of the plain grid.
     constexpr std::array kInsets = {-0.3F, 0.0F, 0.3F, 0.6F};
-    const Grid plain = Between(low_, high_);
+    const Levels plain = Between(low_, high_);
     Fit best = {plain.step, plain.offset, Floats{} + std::numeric_limits<float>::infinity()};
     for (const float below : kInsets) {
       for (const float above : kInsets) {
@@ -55,7 +55,7 @@ class GridSearch {
   using Ints = decltype(Floats{} < Floats{});
   static constexpr float kLastCode = 15;
 
-  struct Grid {
+  struct Levels {
     Floats step;
     Floats offset;
     Floats inverse = step > 0x1p-100F ? 1 / step : Floats{};
@@ -95,7 +95,7 @@ class GridSearch {
     }
   };
 
-  static Grid Between(const Floats& low, const Floats& high) {
+  static Levels Between(const Floats& low, const Floats& high) {
     return {(high - low) / kLastCode, low};
   }
 
@@ -112,7 +112,7 @@ class GridSearch {
   }
 
   // Its error is less a constant that is the same for every grid.
-  Fit Refit(const Grid& grid) const {
+  Fit Refit(const Levels& grid) const {
     const auto [products, codes, squares] = Add([&](int i, Sums& sums) {
       Floats code;
       grid.Round(values_[i], code);
@@ -140,7 +140,7 @@ class GridSearch {
     Fit fit = {step, offset};
     Narrow(fit.step);
     Narrow(fit.offset);
-    const Grid grid = {fit.step, fit.offset};
+    const Levels grid = {fit.step, fit.offset};
     const Sums errors = Add([&](int i, Sums& sums) {
       Floats code;
       grid.Round(values_[i], code);
@@ -151,7 +151,7 @@ class GridSearch {
     return fit;
   }
 
-  void Store(const Grid& grid, std::span<QuantizedGroup> groups) const {
+  void Store(const Levels& grid, std::span<Group> groups) const {
     Ints words[kGroupSize / 4] = {};
 #pragma GCC unroll 4
     for (int i = 0; i < kGroupSize; ++i) {
@@ -160,8 +160,7 @@ class GridSearch {
       words[i / 4] |= __builtin_convertvector(code, Ints) << (i % 4 * 8);
     }
     for (size_t l = 0; l < groups.size(); ++l) {
-      groups[l].step = grid.step[l];
-      groups[l].offset = grid.offset[l];
+      groups[l].grids[0] = {grid.step[l], grid.offset[l]};
       for (size_t i = 0; i < kGroupSize / 4; ++i) {
         const int32_t word = words[i][l];
         std::memcpy(&groups[l].codes[4 * i], &word, sizeof(word));
@@ -179,7 +178,7 @@ class GridSearch {
 };
 
 template <typename Floats>
-void SearchInLanes(std::span<const float> weights, float scale, std::span<QuantizedGroup> groups) {
+void SearchInLanes(std::span<const float> weights, float scale, std::span<Group> groups) {
   for (size_t done = 0; done < groups.size();) {
     const std::span rest = weights.subspan(done * kGroupSize);
     const auto count = std::clamp<size_t>(rest.size() / kGroupSize, 1, GridSearch<Floats>::kLanes);
@@ -190,14 +189,13 @@ void SearchInLanes(std::span<const float> weights, float scale, std::span<Quanti
 }
 
 [[gnu::flatten]] void SearchInFours(std::span<const float> weights, float scale,
-                                    std::span<QuantizedGroup> groups) {
+                                    std::span<Group> groups) {
   SearchInLanes<float __attribute__((vector_size(16)))>(weights, scale, groups);
 }
 
 #ifdef __x86_64__
 [[gnu::flatten, gnu::target("avx2")]] void SearchInEights(std::span<const float> weights,
-                                                          float scale,
-                                                          std::span<QuantizedGroup> groups) {
+                                                          float scale, std::span<Group> groups) {
   SearchInLanes<float __attribute__((vector_size(32)))>(weights, scale, groups);
   // GCC leaves this out below -O2, and the narrower code that follows then crawls.
   __builtin_ia32_vzeroupper();
@@ -206,7 +204,7 @@ void SearchInLanes(std::span<const float> weights, float scale, std::span<Quanti
 
 }  // namespace
 
-void SearchGrids(std::span<const float> weights, float scale, std::span<QuantizedGroup> groups) {
+void SearchGrids(std::span<const float> weights, float scale, std::span<Group> groups) {
 #ifdef __x86_64__
   if (groups.size() > 4 && __builtin_cpu_supports("avx2")) {
     return SearchInEights(weights, scale, groups);
@@ -215,4 +213,4 @@ void SearchGrids(std::span<const float> weights, float scale, std::span<Quantize
   SearchInFours(weights, scale, groups);
 }
 
-}  // namespace hvm::ir
+}  // namespace hvm::weights

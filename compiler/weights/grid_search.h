@@ -5,12 +5,12 @@
 
 #include <span>
 
-#include "compiler/weights/quantize.h"
+#include "compiler/weights/channels.h"
 
-namespace hvm::ir {
+namespace hvm::weights {
 
 // Fills the int4 `groups` of a channel's weights, each divided by `scale`. Every machine finds the
-// same, whatever the width of its vectors.
-void SearchGrids(std::span<const float> weights, float scale, std::span<QuantizedGroup> groups);
+// same, whatever the width of its vectors. Steps and shifts are exact in both f16 and bf16.
+void SearchGrids(std::span<const float> weights, float scale, std::span<Group> groups);
 
-}  // namespace hvm::ir
+}  // namespace hvm::weights

@@ -6,10 +6,11 @@
 #include <cstring>
 #include <limits>
 
+#include "compiler/ir/evaluator/block.h"
 #include "compiler/ir/graph.h"
 #include "compiler/weights/grid_search.h"
 
-namespace hvm::ir {
+namespace hvm::weights {
 namespace {
 
 // Every machine has vectors this wide.
@@ -66,7 +67,7 @@ float LargestMagnitude(std::span<const float> weights) {
 }
 
 template <Ints (*kCodes)(Floats)>
-void RoundToBytes(std::span<const float> weights, QuantizedChannel& channel) {
+void RoundToBytes(std::span<const float> weights, Channel& channel) {
   ForEachGroup(weights, [&, scale = channel.scale](size_t index, const float* group) {
     const auto four = [&](size_t at) { return kCodes(LoadFour(group + at) / scale); };
     for (size_t k = 0; k < kGroupSize; k += sizeof(Octets)) {
@@ -77,27 +78,44 @@ void RoundToBytes(std::span<const float> weights, QuantizedChannel& channel) {
   });
 }
 
-float ChooseScale(float largest, Encoding encoding) {
+float ChooseScale(float largest, const Format& format) {
   // For int4, a power of two that puts steps and offsets well inside f16's range.
-  const float scale = encoding == Encoding::kInt4   ? std::exp2(std::logb(largest) - 8)
-                      : encoding == Encoding::kInt8 ? largest / 127
-                                                    : largest / 448;
+  const float scale = format == kInt4   ? std::exp2(std::logb(largest) - 8)
+                      : format == kInt8 ? largest / 127
+                                        : largest / 448;
   return std::max(scale, std::numeric_limits<float>::min());
 }
 
 }  // namespace
 
-QuantizedChannel Quantize(std::span<const float> weights, Encoding encoding) {
+Channel Quantize(std::span<const float> weights, const Format& format) {
   const float largest = LargestMagnitude(weights);
   if (!std::isfinite(largest)) {
-    throw GraphError("it holds an infinity or a NaN, so it cannot be quantised");
+    throw ir::GraphError("it holds an infinity or a NaN, so it cannot be quantised");
   }
-  QuantizedChannel channel = {.scale = ChooseScale(largest, encoding)};
+  Channel channel = {.scale = ChooseScale(largest, format)};
   channel.groups.resize((weights.size() + kGroupSize - 1) / kGroupSize);
-  if (encoding == Encoding::kInt4) SearchGrids(weights, channel.scale, channel.groups);
-  if (encoding == Encoding::kInt8) RoundToBytes<Int8Codes>(weights, channel);
-  if (encoding == Encoding::kFp8) RoundToBytes<Fp8Codes>(weights, channel);
+  if (format == kInt4) SearchGrids(weights, channel.scale, channel.groups);
+  if (format == kInt8) RoundToBytes<Int8Codes>(weights, channel);
+  if (format == kFp8) RoundToBytes<Fp8Codes>(weights, channel);
   return channel;
 }
 
-}  // namespace hvm::ir
+ir::ConstantPtr Quantize(const ir::ConstantPtr& matrix, const Format& format) {
+  const DType dtype = matrix->type().dtype;
+  const int64_t depth = matrix->type().shape[0].offset();
+  // Most weights are the transposes of mapped ones, and then this copies nothing.
+  const ir::ConstantPtr rows = Converted(matrix, dtype, /*transposed=*/true);
+  const auto open = [=]() -> ReadChannel {
+    return [=, source = rows->Read()](int64_t index) {
+      const int64_t bytes = depth * ByteSize(dtype);
+      const ir::Block stored(dtype, 1, static_cast<int>(depth));
+      std::memcpy(stored.data(), &source.span[index * bytes], bytes);
+      const ir::Block wide = Convert(stored, DType::kF32);
+      return Quantize({wide.data<float>(), static_cast<size_t>(depth)}, format);
+    };
+  };
+  return Dequantized(dtype, {format, depth, matrix->type().shape[1].offset(), open});
+}
+
+}  // namespace hvm::weights

@@ -124,9 +124,9 @@ std::function<Names(const Names&)> Containing(const std::string& part) {
   };
 }
 
-Case Quantized() { return QuantizedLinear("", ir::Encoding::kInt4, {}, 35, 1096, 72, {}); }
+Case Quantized() { return QuantizedLinear("", weights::kInt4, {}, 35, 1096, 72, {}); }
 
-Case ThinQuantized() { return QuantizedLinear("", ir::Encoding::kInt4, {}, 3, 2432, 72, {}); }
+Case ThinQuantized() { return QuantizedLinear("", weights::kInt4, {}, 3, 2432, 72, {}); }
 
 // The first for each core with one team of warps, and with four.
 Names OneOfEachKind(const Names& all) {

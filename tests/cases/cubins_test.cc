@@ -120,7 +120,7 @@ TEST_P(Cubins, CoverEveryTemplate) {
     Case large = FindCase("linear_gelu");
     large.operands = {{{16384, 512}}, {{512, 512}, Normal(0, 1), true}, {{512}}};
     inspect(Trial(large, DType::kF16, options).path());
-    const Case thin = QuantizedLinear("thin", ir::Encoding::kInt8, {}, 1, 2048, 3200, {});
+    const Case thin = QuantizedLinear("thin", weights::kInt8, {}, 1, 2048, 3200, {});
     inspect(Trial(thin, DType::kBF16, options).path());
     inspect(WithNormedMatmul(options).path());
   } else {

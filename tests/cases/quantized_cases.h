@@ -3,16 +3,16 @@
 
 #include <vector>
 
-#include "compiler/weights/encoding.h"
+#include "compiler/weights/format.h"
 #include "tests/cases/cases.h"
 
 namespace hvm::cases {
 
 // `weight`, [k, n], after it has been quantised. Only the codes come from the compiler.
-oracle::Array Dequantized(const oracle::Array& weight, ir::Encoding encoding);
+oracle::Array Dequantized(const oracle::Array& weight, const weights::Format& format);
 
 // x[m, k] * w[k, n] + residual[m, n], at each of `rows`.
-Case QuantizedLinear(std::string name, ir::Encoding encoding, std::vector<DType> dtypes,
+Case QuantizedLinear(std::string name, const weights::Format& format, std::vector<DType> dtypes,
                      const ir::Dim& m, int64_t k, int64_t n, const std::vector<int64_t>& rows);
 
 std::vector<Case> QuantizedCases();

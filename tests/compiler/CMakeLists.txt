@@ -9,7 +9,7 @@ hvm_test(passes_test
     ir/evaluate_test.cc
     ir/rewrite_test.cc
     passes/algebra_test.cc
-    passes/choose_encodings_test.cc
+    passes/choose_formats_test.cc
     passes/optimize_test.cc
     passes/recognition_test.cc
   DEPS hvm_optimize hvm_reference)

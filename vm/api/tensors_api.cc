@@ -7,7 +7,7 @@
 
 namespace hvm::vm {
 
-static_assert(HVM_F64 + 1 == kDTypeCount && HVM_F32 == static_cast<int>(DType::kF32));
+static_assert(HVM_F64 + 1 == kInterfaceDTypeCount && HVM_F32 == static_cast<int>(DType::kF32));
 
 hvm_tensors* NewTensors(std::vector<OwnedTensor> tensors) {
   auto handle = std::make_unique<hvm_tensors>();
@@ -36,7 +36,7 @@ absl::Status ReadTensors(const hvm_tensor* tensors, size_t count, std::vector<Te
   for (size_t i = 0; i < count; ++i) {
     HVM_ASSIGN_OR_RETURN(const hvm_tensor tensor, c_abi::ReadStruct(tensors, "hvm_tensor", i));
     if (tensor.name == nullptr) return Invalid("tensor ", i, " has no name");
-    if (tensor.dtype < 0 || tensor.dtype >= kDTypeCount) {
+    if (tensor.dtype < 0 || tensor.dtype >= kInterfaceDTypeCount) {
       return Invalid("tensor '", tensor.name, "' has the unknown type ", tensor.dtype);
     }
     if (tensor.shape == nullptr && tensor.rank > 0) {

@@ -63,6 +63,11 @@ void RequireRank(const Value* value, int rank, const std::string& what) {
       absl::StrCat("'", what, "' is ", ir::ToString(value->type), ", but must have rank ", rank));
 }
 
+void RequireSaturation(Call& call, DType to) {
+  if (call.Flag("saturate", true) || to != DType::kF8E4M3) return;
+  throw GraphError("a conversion to float8e4m3fn that does not saturate is not supported");
+}
+
 Call::Call(Scope& scope, const Node& node)
     : scope_(scope), node_(node), attributes_(scope.AttributesOf(node)) {
   Ignore({"consumed_inputs", "broadcast", "is_test"});  // From before opset 7.
@@ -86,6 +91,11 @@ Values Call::Inputs() {
   Values inputs = {Input(0)};
   while (inputs.size() < node_.inputs.size()) inputs.push_back(Input(std::ssize(inputs)));
   return inputs;
+}
+
+std::optional<weights::Codes> Call::FourBitInput(int index) {
+  used_inputs_.insert(index);
+  return index < std::ssize(node_.inputs) ? scope_.FindCodes(node_.inputs[index]) : std::nullopt;
 }
 
 int Call::input_count() const { return static_cast<int>(node_.inputs.size()); }

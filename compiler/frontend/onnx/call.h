@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "compiler/ir/graph.h"
+#include "compiler/weights/blocked.h"
 
 namespace hvm::ops {
 class Region;
@@ -40,6 +41,8 @@ class Call {
   ir::Value* Input(int index);
   ir::Value* OptionalInput(int index);  // Null if it is left out.
   Values Inputs();
+  // Nothing, unless the input is an initializer with a type of four bits, which those refuse.
+  std::optional<weights::Codes> FourBitInput(int index);
   // The elements of an integer input. Those that come from data are read at run time, as symbols.
   ir::Shape Dims(int index, const std::string& what);
   ir::Dim OneDim(int index, const std::string& what);
@@ -94,6 +97,9 @@ ir::Shape DimsOf(ir::Value* value, const std::string& what);
 ir::Shape SizesOf(ir::Value* value, const std::string& what);
 // Throws unless `value` has that rank.
 void RequireRank(const ir::Value* value, int rank, const std::string& what);
+
+// A cast to fp8 saturates. Throws if the node's attribute "saturate" asks for another.
+void RequireSaturation(Call& call, DType to);
 
 // A node's outputs. One that the node does not want may be null or missing.
 struct Results {

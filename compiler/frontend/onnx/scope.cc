@@ -122,6 +122,14 @@ Value* Scope::Find(const std::string& name) {
   return values_[name] = outer && region_ ? region_->Capture(outer) : outer;
 }
 
+std::optional<weights::Codes> Scope::FindCodes(const std::string& name) {
+  if (name.empty() || values_.contains(name)) return std::nullopt;
+  if (const auto found = source_->initializers.find(name); found != source_->initializers.end()) {
+    return loader_.LoadCodes(found->second);
+  }
+  return outer_ ? outer_->FindCodes(name) : std::nullopt;
+}
+
 Value* Scope::Load(const Tensor& tensor) {
   return graph_->AddConstant(loader_.Load(tensor), tensor.name);
 }

@@ -3,6 +3,7 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "compiler/frontend/onnx/call.h"
@@ -26,6 +27,8 @@ class Scope {
   ir::Graph& graph() const { return *graph_; }
   // Null for an input that is left out.
   ir::Value* Find(const std::string& name);
+  // Nothing, unless `name` is an initializer with a type of four bits, which Find refuses.
+  std::optional<weights::Codes> FindCodes(const std::string& name);
   ir::Value* Load(const Tensor& tensor);
   int64_t OpsetOf(const Node& node) const;
   // With references to a function's attributes resolved.

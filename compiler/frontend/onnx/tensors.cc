@@ -17,8 +17,9 @@ namespace hvm::onnx {
 namespace {
 
 struct KnownType {
-  const char* name;
+  const char* name = nullptr;
   std::optional<DType> dtype;
+  std::optional<weights::Code> code;  // For a type of four bits.
 };
 
 // In the order of ONNX's numbers.
@@ -40,12 +41,12 @@ constexpr auto kTypes = std::to_array<KnownType>({
     {"complex64"},
     {"complex128"},
     {"bfloat16", DType::kBF16},
-    {"float8e4m3fn"},
+    {"float8e4m3fn", DType::kF8E4M3},
     {"float8e4m3fnuz"},
     {"float8e5m2"},
     {"float8e5m2fnuz"},
-    {"uint4"},
-    {"int4"},
+    {.name = "uint4", .code = weights::kU4},
+    {.name = "int4", .code = weights::kI4},
     {"float4e2m1"},
     {"float8e8m0"},
     {"uint2"},
@@ -83,6 +84,25 @@ ir::Bytes ZerosAndOnes(const ir::Bytes& flags) {
   return ir::Bytes::Own(std::move(bytes));
 }
 
+// Two elements share a byte, the first in its low bits.
+ir::Bytes SplitPairs(const ir::Bytes& pairs, int64_t count) {
+  std::vector<std::byte> bytes(count);
+  for (int64_t i = 0; i < count; ++i) bytes[i] = (pairs.span[i / 2] >> (i % 2 * 4)) & std::byte{15};
+  return ir::Bytes::Own(std::move(bytes));
+}
+
+KnownType TypeNumbered(int64_t onnx_type) {
+  return onnx_type >= 0 && onnx_type < std::ssize(kTypes) ? kTypes[onnx_type] : KnownType{};
+}
+
+auto NamingErrors(const Tensor& tensor, const auto& load) {
+  try {
+    return load();
+  } catch (const ir::GraphError& error) {
+    throw ir::GraphError(absl::StrCat("tensor '", tensor.name, "': ", error.what()));
+  }
+}
+
 bool StaysInside(const std::string& location) {
   if (location.empty() || location.front() == '/') return false;
   return absl::StrCat("/", location, "/").find("/../") == std::string::npos;
@@ -99,32 +119,46 @@ int64_t ExternalNumber(const Tensor& tensor, const std::string& key, int64_t fal
 }  // namespace
 
 DType ElementType(int64_t onnx_type) {
-  const bool known = onnx_type >= 0 && onnx_type < std::ssize(kTypes);
-  if (known && kTypes[onnx_type].dtype) return *kTypes[onnx_type].dtype;
-  const std::string name = known ? kTypes[onnx_type].name : absl::StrCat("number ", onnx_type);
-  throw ir::GraphError(absl::StrCat("the element type ", name, " is not supported"));
+  const auto [name, dtype, code] = TypeNumbered(onnx_type);
+  if (dtype) return *dtype;
+  throw ir::GraphError(
+      absl::StrCat("the element type ", name != nullptr ? name : absl::StrCat("number ", onnx_type),
+                   code ? " is supported only in initializers that DequantizeLinear reads"
+                        : " is not supported"));
 }
 
 TensorLoader::TensorLoader(const std::string& model_path)
     : folder_(model_path.substr(0, model_path.rfind('/') + 1)) {}
 
 ir::ConstantPtr TensorLoader::Load(const Tensor& tensor) {
-  try {
+  return NamingErrors(tensor, [&] {
     const ir::TensorType type = {ElementType(tensor.element_type),
                                  {tensor.dims.begin(), tensor.dims.end()}};
-    const int64_t size = SizeInBytes(tensor, type.dtype);
-    ir::Bytes bytes = tensor.raw;
-    if (bytes.span.empty()) {
-      // A tensor that was brought back inside may still say where it used to be.
-      const bool is_inside =
-          tensor.external.empty() || !tensor.integers.empty() || !tensor.reals.empty();
-      bytes = is_inside ? Encode(tensor, type.dtype) : External(tensor, size);
-    }
+    ir::Bytes bytes = BytesOf(tensor, type.dtype, SizeInBytes(tensor, type.dtype));
     if (type.dtype == DType::kBool) bytes = ZerosAndOnes(bytes);
     return std::make_shared<const ir::Constant>(type, std::move(bytes));
-  } catch (const ir::GraphError& error) {
-    throw ir::GraphError(absl::StrCat("tensor '", tensor.name, "': ", error.what()));
-  }
+  });
+}
+
+std::optional<weights::Codes> TensorLoader::LoadCodes(const Tensor& tensor) {
+  const std::optional<weights::Code> code = TypeNumbered(tensor.element_type).code;
+  if (!code) return std::nullopt;
+  return NamingErrors(tensor, [&] {
+    const int64_t count = SizeInBytes(tensor, DType::kU8);
+    const int64_t size = count / 2 + count % 2;
+    const ir::Constant pairs({DType::kU8, {size}}, BytesOf(tensor, DType::kU8, size));
+    const ir::TensorType type = {DType::kU8, {tensor.dims.begin(), tensor.dims.end()}};
+    const auto split = [bytes = pairs.Read(), count] { return SplitPairs(bytes, count); };
+    return weights::Codes{*code, std::make_shared<const ir::Constant>(type, split)};
+  });
+}
+
+ir::Bytes TensorLoader::BytesOf(const Tensor& tensor, DType dtype, int64_t size) {
+  if (!tensor.raw.span.empty()) return tensor.raw;
+  // A tensor that was brought back inside may still say where it used to be.
+  const bool is_inside =
+      tensor.external.empty() || !tensor.integers.empty() || !tensor.reals.empty();
+  return is_inside ? Encode(tensor, dtype) : External(tensor, size);
 }
 
 ir::Bytes TensorLoader::External(const Tensor& tensor, int64_t size) {

@@ -3,10 +3,12 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 
 #include "compiler/frontend/onnx/model.h"
 #include "compiler/ir/constant.h"
+#include "compiler/weights/blocked.h"
 
 namespace hvm::onnx {
 
@@ -20,8 +22,11 @@ class TensorLoader {
   explicit TensorLoader(const std::string& model_path);
 
   ir::ConstantPtr Load(const Tensor& tensor);
+  // Nothing, unless it has a type of four bits, which Load refuses.
+  std::optional<weights::Codes> LoadCodes(const Tensor& tensor);
 
  private:
+  ir::Bytes BytesOf(const Tensor& tensor, DType dtype, int64_t size);
   ir::Bytes External(const Tensor& tensor, int64_t size);
 
   std::string folder_;

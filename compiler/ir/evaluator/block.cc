@@ -26,7 +26,7 @@ namespace {
 using kernel::Real;
 using kernel::Whole;
 
-// Calls `visit` with a value of the C++ type of `dtype`, which is no two-byte float.
+// Calls `visit` with a value of the C++ type of `dtype`, which is no narrow float.
 template <typename Visit>
 Block WithType(DType dtype, const Visit& visit) {
   // clang-format off
@@ -112,6 +112,7 @@ Block Arithmetic(Fn fn, const std::vector<Block>& args) {
     case Fn::kAtanh: return map(std::atanh);
     case Fn::kRoundToF16: return Convert(Convert(a, DType::kF16), a.dtype());
     case Fn::kRoundToBF16: return Convert(Convert(a, DType::kBF16), a.dtype());
+    case Fn::kRoundToF8E4M3: return Convert(Convert(a, DType::kF8E4M3), a.dtype());
     case Fn::kAdd: return Zip<T, kernel::Add<T>>(args);
     case Fn::kSub: return Zip<T, kernel::Sub<T>>(args);
     case Fn::kMul: return Zip<T, kernel::Mul<T>>(args);
@@ -226,6 +227,10 @@ Block Convert(const Block& block, DType dtype) {
     WidenHalves(block.dtype(), block.data<uint16_t>(), wide.data<float>(), block.count());
     return Convert(wide, dtype);
   }
+  if (block.dtype() == DType::kF8E4M3) {
+    return Convert(Map<uint8_t>(DType::kF32, block, F8E4M3ToFloat), dtype);
+  }
+  if (dtype == DType::kF8E4M3) return Map<float>(dtype, Convert(block, DType::kF32), FloatToF8E4M3);
   if (IsHalf(dtype)) {
     const Block wide = Convert(block, DType::kF32);
     Block narrow(dtype, block.rows(), block.columns());

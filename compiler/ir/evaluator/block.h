@@ -38,7 +38,7 @@ class Block {
 
 // Each extent of `block` must be 1 or the one given.
 Block Broadcast(const Block& block, int rows, int columns);
-// As Fn::kCast does. This alone takes and gives the two-byte floats.
+// As Fn::kCast does. This alone takes and gives the narrow floats.
 Block Convert(const Block& block, DType dtype);
 // Any function but kCast.
 Block Apply(Fn fn, std::vector<Block> args);

@@ -32,6 +32,9 @@ struct f16 {
 struct bf16 {
   u16 bits;
 };
+struct f8e4m3 {
+  u8 bits;
+};
 
 template <typename A, typename B>
 inline constexpr bool kSame = false;
@@ -41,7 +44,8 @@ inline constexpr bool kSame<A, A> = true;
 template <typename T>
 concept Real = kSame<T, f32> || kSame<T, f64>;
 template <typename T>
-concept Whole = !Real<T> && !kSame<T, f16> && !kSame<T, bf16> && !kSame<T, bool>;
+concept Whole =
+    !Real<T> && !kSame<T, f16> && !kSame<T, bf16> && !kSame<T, f8e4m3> && !kSame<T, bool>;
 template <typename T>
 inline constexpr bool kSigned = T(-1) < T(0);
 
@@ -71,6 +75,8 @@ HVM_INLINE f32 Widen(f16 x);
 HVM_INLINE f32 Widen(bf16 x);
 HVM_INLINE f16 ToF16(f32 x);
 HVM_INLINE bf16 ToBF16(f32 x);
+HVM_INLINE f32 Widen(f8e4m3 x);
+HVM_INLINE f8e4m3 ToF8E4M3(f32 x);
 
 template <typename T>
 HVM_INLINE T Widen(T x) {
@@ -84,6 +90,8 @@ HVM_INLINE T Narrow(U x) {
     return ToF16(f32(x));
   } else if constexpr (kSame<T, bf16>) {
     return ToBF16(f32(x));
+  } else if constexpr (kSame<T, f8e4m3>) {
+    return ToF8E4M3(f32(x));
   } else {
     return T(x);
   }
@@ -94,6 +102,7 @@ inline constexpr f32 kF16Overflow = 65520;
 
 HVM_INLINE f32 RoundToF16(f32 x) { return Widen(ToF16(x)); }
 HVM_INLINE f32 RoundToBF16(f32 x) { return Widen(ToBF16(x)); }
+HVM_INLINE f32 RoundToF8E4M3(f32 x) { return Widen(ToF8E4M3(x)); }
 
 template <typename T, typename U>
 HVM_INLINE T BitCast(U x) {
@@ -107,6 +116,23 @@ HVM_INLINE T BitCast(U x) {
 
 HVM_INLINE f32 Infinity() { return BitCast<f32>(0x7f800000U); }
 HVM_INLINE f32 NotANumber() { return BitCast<f32>(0x7fc00000U); }
+
+// An E4M3 has the exponent and the mantissa of an f16 that is 256 times smaller.
+HVM_INLINE f32 Widen(f8e4m3 x) {
+  const u32 rest = x.bits & 0x7fU;
+  return 256 * Widen(f16{u16((x.bits & 0x80U) << 8 | (rest == 0x7f ? 0x7e00 : rest << 7))});
+}
+
+// To the nearest even value. It saturates at 448, and keeps NaN.
+HVM_INLINE f8e4m3 ToF8E4M3(f32 x) {
+  const u32 bits = BitCast<u32>(x) & 0x7fffffff;
+  const f32 size = BitCast<f32>(bits);
+  const u32 normal = ((bits + 0x7ffff + (bits >> 20 & 1)) >> 20) - ((127 - 7) << 3);
+  // Floats just above 2^14 are spaced as its subnormals are, so the addition does the rounding.
+  const u32 finite = size < 0x1p-6F ? BitCast<u32>(size + 0x1p14F) & 0xf : normal;
+  const u32 rest = size != size ? 0x7f : (size > 448 ? 0x7e : finite);
+  return {u8((BitCast<u32>(x) >> 24 & 0x80) | rest)};
+}
 
 template <Whole T>
 inline constexpr T kHighest = T(~0ULL >> (64 - 8 * sizeof(T) + kSigned<T>));

@@ -87,9 +87,10 @@ class Matmul {
   using Thin = ThinProduct<P::kLanes, P::kVectors, kRowStride>;
   static constexpr int kWidth = Product::kWidth;
 
-  using Quantized = QuantizedProduct<EncodingOf<P>(), P::kLanes, P::kVectors, kRowStride>;
+  // Never instantiated for a problem without a Format.
+  using Quantized = QuantizedProduct<P, kRowStride>;
 
-  static constexpr bool kIsQuantized = requires { P::kEncoding; };
+  static constexpr bool kIsQuantized = requires { typename P::Format; };
   static constexpr bool kHasWeight = requires(P problem) { problem.weight; };
   static constexpr bool kWeightIsReady =
       requires(P problem, const f32* floats) { floats = problem.weight; };

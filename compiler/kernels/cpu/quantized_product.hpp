@@ -1,20 +1,24 @@
 // Products with a panel of quantised weights, which are unpacked in registers.
 //
-// A block of 8-bit codes is a row of bytes for each k, which widen as they are loaded. One of int4
-// is rows of one word for each column. The first has each column's step and offset as two bf16. In
-// the others, a word has the column's next eight codes, so that unpacking needs no shuffle.
+// A block starts with its grids, as rows of one word for each column: a step and a shift as two
+// bf16, or each as an f32. Codes of 8 bits follow as a row of bytes for each k, which widen as they
+// are loaded. Of codes of 4 bits a word has its column's next eight, so they need no shuffle.
 #pragma once
 
 #include "compiler/kernels/cpu/prelude.hpp"
-#include "compiler/kernels/common/encoding.hpp"
+#include "compiler/kernels/common/weight_format.hpp"
 
 namespace hvm::kernel {
 
-template <Encoding kEncoding, int kLanes, int kVectors, int kRowStride>
+template <typename P, int kRowStride>
 class QuantizedProduct {
+  using Format = typename P::Format;
+  static constexpr int kLanes = P::kLanes;
+  static constexpr int kVectors = P::kVectors;
+
  public:
   static constexpr int kWidth = kLanes * kVectors;
-  using Panels = QuantizedPanels<kEncoding, kWidth>;
+  using Panels = QuantizedPanels<Format, kWidth>;
 
   // As ThinProduct, on whole groups, to the end of which A must have numbers.
   static HVM_INLINE void Run(const f32* a, const u8* blocks, f32* c, int rows, int depth,
@@ -33,8 +37,8 @@ class QuantizedProduct {
   }
 
  private:
-  static constexpr bool kGrouped = kEncoding == Encoding::kInt4;
-  static constexpr int kTurns = kGrouped ? 8 : 4;
+  static constexpr int kTurns = 32 / Format::kBits;
+  static constexpr int kGridVectors = Format::kGridWords * kVectors;
   static constexpr int kLineBytes = 64;
   static constexpr int kPrefetchBytes = 4096;
   typedef f32 Vector __attribute__((vector_size(4 * kLanes), aligned(4), may_alias));
@@ -43,14 +47,35 @@ class QuantizedProduct {
   // In a template, GCC 12 sees that its typedefs are vectors only if they are deduced.
   static HVM_INLINE Vector Codes(const auto* row, int turn, int vector) {
     auto words = row[vector];
-    if constexpr (kGrouped) return __builtin_convertvector(words >> 4 * turn & 15, Vector);
-    const i8* const bytes = reinterpret_cast<const i8*>(row) + turn * kWidth + vector * kLanes;
+    if constexpr (Format::kBits == 8) {
+      const i8* const bytes = reinterpret_cast<const i8*>(row) + turn * kWidth + vector * kLanes;
 #pragma GCC unroll 16
-    for (int l = 0; l < kLanes; ++l) words[l] = bytes[l];
-    if constexpr (kEncoding == Encoding::kInt8) return __builtin_convertvector(words, Vector);
-    // The sign stays, and the other bits move to where an f32 has them, but for the exponent's
-    // bias.
-    return Vector(words << 20 & i32(0x87f00000)) * 0x1p120F;
+      for (int l = 0; l < kLanes; ++l) words[l] = bytes[l];
+    } else if constexpr (Format::kIsSigned) {
+      words = words << (28 - 4 * turn) >> 28;
+    } else {
+      words = words >> 4 * turn & 15;
+    }
+    if constexpr (Format::kIsFloat) return FloatCodes(words);
+    return __builtin_convertvector(words, Vector);
+  }
+
+  // The bits of each sign-extended code move to where an f32 has them.
+  static HVM_INLINE Vector FloatCodes(auto words) {
+    constexpr int kPlace = 23 - Format::kMantissaBits;
+    constexpr i32 kSign = i32(0x80000000);
+    constexpr i32 kMagnitude = ((1 << (Format::kBits - 1)) - 1) << kPlace;
+    // A product makes up for the exponent's bias.
+    return Vector(words << kPlace & (kSign | kMagnitude)) *
+           BitCast<f32>((254 - Format::kBias) << 23);
+  }
+
+  static HVM_INLINE Vector OnGrid(Vector codes, const auto* grid) {
+    if constexpr (Format::kWideGrids) {
+      return Format::OnGrid(codes, Vector(grid[0]), Vector(grid[kGridVectors - kVectors]));
+    } else {
+      return Format::OnGrid(codes, Vector(*grid << 16), Vector(*grid & ~0xffff));
+    }
   }
 
   // Calls visit(k, turn, vector, weights) for the row k + turn, where `turn` is a constant.
@@ -59,9 +84,10 @@ class QuantizedProduct {
     const Words* row = reinterpret_cast<const Words*>(blocks);
     for (i64 start = 0; start < depth; start += kGroupSize) {
       const Words* const grids = row;
-      if constexpr (kGrouped) row += kVectors;
+      row += Format::kGrids * kGridVectors;
 #pragma GCC unroll 1
       for (i64 k = start; k < start + kGroupSize; k += kTurns, row += kVectors) {
+        const i64 grid = Format::kGrids > 1 ? (k - start) * Format::kGrids / kGroupSize : 0;
 #pragma GCC unroll 4
         for (int byte = 0; byte < 4 * kWidth; byte += kLineBytes) {
           __builtin_prefetch(reinterpret_cast<const char*>(row) + kPrefetchBytes + byte, 0, 2);
@@ -71,8 +97,8 @@ class QuantizedProduct {
           const int turn = i / kVectors;
           const int vector = i % kVectors;
           Vector weights = Codes(row, turn, vector);
-          if constexpr (kGrouped) {
-            weights = weights * Vector(grids[vector] << 16) + Vector(grids[vector] & ~0xffff);
+          if constexpr (Format::kGrids > 0) {
+            weights = OnGrid(weights, grids + grid * kGridVectors + vector);
           }
           visit(k, turn, vector, weights);
         }

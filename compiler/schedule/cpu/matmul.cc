@@ -3,7 +3,6 @@
 #include "compiler/fusion/anchor_views.h"
 #include "compiler/schedule/cpu/problem.h"
 #include "compiler/schedule/cpu/quantized_weight.h"
-#include "compiler/weights/quantize.h"
 
 namespace hvm::schedule::cpu {
 
@@ -69,8 +68,7 @@ Packed PackPanels(const ir::Value& weight, int width) {
 Schedule ScheduleMatmul(const fusion::Fused& fused, const Registers& registers) {
   const fusion::MatmulView view(fused);
   const Tile tile = ChooseTile(view.n, registers);
-  const std::optional<ir::Encoding> encoding = ir::EncodingOf(fused.root());
-  const int64_t depth = ChooseDepth(view.k, encoding ? ir::kGroupSize : kMaxLanes);
+  const int64_t depth = ChooseDepth(view.k, view.quantized ? weights::kGroupSize : kMaxLanes);
   const int64_t max_panels = kMaxColumns / tile.width;
 
   const Dim panels = ir::CeilDiv(view.n, tile.width);
@@ -95,9 +93,8 @@ Schedule ScheduleMatmul(const fusion::Fused& fused, const Registers& registers) 
   const ir::Shape a_extents = {view.batches, view.m, view.k};
   problem.AddConstant("kGathersA", !problem.AffineLanes(a_extents, view.a));
   problem.AddRunReader("A", a_extents, view.a);
-  if (encoding) {
-    problem.AddConstant("kEncoding", static_cast<int>(*encoding));
-    problem.AddPointer("quantized", DType::kU8, PackQuantized(*view.weight, *encoding, tile.width));
+  if (view.quantized) {
+    AddQuantizedWeight(problem, view, tile.width);
   } else if (view.weight != nullptr) {
     problem.AddConstant("kWeightIsBatched", view.weight->rank() > 2);
     problem.AddPointer("weight", view.weight->storage.dtype, PackPanels(*view.weight, tile.width));

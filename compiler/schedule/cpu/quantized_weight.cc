@@ -1,43 +1,58 @@
 #include "compiler/schedule/cpu/quantized_weight.h"
 
 #include <cstring>
-#include <string>
+#include <functional>
 
-#include "compiler/weights/quantized_panels.h"
+#include "absl/strings/str_cat.h"
+#include "compiler/weights/panels.h"
 
 namespace hvm::schedule::cpu {
 namespace {
 
-void ArrangeBytes(std::span<const ir::QuantizedGroup> groups, std::byte* block) {
-  for (int k = 0; k < ir::kGroupSize; ++k) {
-    for (const ir::QuantizedGroup& group : groups) *block++ = std::byte{group.codes[k]};
-  }
-}
-
-// Rows of one word for each channel. A word holds successive codes from its low bits up.
-void ArrangeWords(std::span<const ir::QuantizedGroup> groups, std::byte* block) {
-  const auto append = [&](uint32_t word) {
-    std::memcpy(block, &word, sizeof(word));
-    block += sizeof(word);
+// Rows with an entry for each channel: first the grids' words, and then the codes. Those of 4 bits
+// lie eight to a word, from its low bits up.
+void ArrangeRows(const weights::Packing& packing, std::span<const weights::Group> groups,
+                 std::byte* block) {
+  const auto append_row = [&](const auto& entry_of) {
+    for (const weights::Group& group : groups) {
+      const auto entry = entry_of(group);
+      std::memcpy(block, &entry, sizeof(entry));
+      block += sizeof(entry);
+    }
   };
-  for (const ir::QuantizedGroup& group : groups) {
-    append(FloatToBF16(group.step) | uint32_t{FloatToBF16(group.offset)} << 16);
+  for (int grid = 0; grid < packing.format.grids_in_group(); ++grid) {
+    for (int word = 0; word < packing.grid_words(); ++word) {
+      append_row([&](const auto& group) { return packing.Words(group.grids[grid])[word]; });
+    }
   }
-  for (int k = 0; k < ir::kGroupSize; k += 8) {
-    for (const ir::QuantizedGroup& group : groups) {
+  if (packing.format.code.bits == 8) {
+    for (int k = 0; k < weights::kGroupSize; ++k) {
+      append_row([&](const auto& group) { return group.codes[k]; });
+    }
+    return;
+  }
+  for (int k = 0; k < weights::kGroupSize; k += 8) {
+    append_row([&](const auto& group) {
       uint32_t word = 0;
       for (int i = 0; i < 8; ++i) word |= uint32_t{group.codes[k + i]} << (4 * i);
-      append(word);
-    }
+      return word;
+    });
   }
 }
 
 }  // namespace
 
-Packed PackQuantized(const ir::Value& weight, ir::Encoding encoding, int width) {
-  return {&weight, std::string(ir::Name(encoding)) + " panels of " + std::to_string(width),
-          ir::QuantizedPanels(weight.constant, encoding, width,
-                              encoding == ir::Encoding::kInt4 ? ArrangeWords : ArrangeBytes)};
+void AddQuantizedWeight(codegen::ProblemWriter& problem, const fusion::MatmulView& view,
+                        int width) {
+  const weights::Channels& channels = view.quantized.value();
+  // A shift or a mask widens a bf16.
+  const weights::Packing packing = {channels.format, DType::kBF16};
+  problem.AddType("Format", packing.KernelType());
+  problem.AddPointer(
+      "quantized", DType::kU8,
+      codegen::Packed{
+          view.weight, absl::StrCat(Name(channels.format), " panels of ", width),
+          InPanels(channels, packing.half, width, std::bind_front(ArrangeRows, packing))});
 }
 
 }  // namespace hvm::schedule::cpu

@@ -1,11 +1,12 @@
 // A quantised weight in the form that quantized_product.hpp reads.
 #pragma once
 
-#include "compiler/schedule/schedule.h"
-#include "compiler/weights/encoding.h"
+#include "compiler/codegen/problem_writer.h"
+#include "compiler/fusion/anchor_views.h"
 
 namespace hvm::schedule::cpu {
 
-Packed PackQuantized(const ir::Value& weight, ir::Encoding encoding, int width);
+// Gives the problem its `Format`, and the weight as `quantized`, in panels of `width` channels.
+void AddQuantizedWeight(codegen::ProblemWriter& problem, const fusion::MatmulView& view, int width);
 
 }  // namespace hvm::schedule::cpu

@@ -1,16 +1,14 @@
 #include "compiler/schedule/cuda/schedule.h"
 
+#include "compiler/fusion/anchor_views.h"
 #include "compiler/schedule/cuda/matmul/cublas_lt.h"
 #include "compiler/schedule/cuda/templates.h"
-#include "compiler/weights/encoding.h"
 
 namespace hvm::schedule::cuda {
 
 std::optional<Space> SpaceOf(const fusion::Fused& fused, const Target& target) {
   const fusion::Anchor anchor = fused.group().anchor;
-  if (const auto encoding = ir::EncodingOf(fused.root())) {
-    return QuantizedMatmulSpace(fused, *encoding, Gpu(target));
-  }
+  if (WeightFormatOf(fused.group())) return QuantizedMatmulSpace(fused, Gpu(target));
   if (anchor == fusion::Anchor::kMatmul) return MatmulSpace(fused, Gpu(target));
   if (anchor == fusion::Anchor::kAttention) return AttentionSpace(fused, Gpu(target));
   if (anchor == fusion::Anchor::kPagedAttention) return PagedAttentionSpace(fused, Gpu(target));

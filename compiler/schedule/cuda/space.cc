@@ -5,9 +5,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "compiler/fusion/anchor_views.h"
 #include "compiler/fusion/epilogue.h"
 #include "compiler/ops/custom.h"
-#include "compiler/weights/encoding.h"
 
 namespace hvm::schedule::cuda {
 namespace {
@@ -83,7 +83,7 @@ std::string Key(const fusion::Fused& fused, const Target& target, const Point& p
   for (const ir::Node* node : fused.group().nodes()) {
     if (!fusion::IsView(*node)) words.push_back(node->op);
   }
-  if (const auto encoding = ir::EncodingOf(fused.root())) words.emplace_back(ir::Name(*encoding));
+  if (const auto format = WeightFormatOf(fused.group())) words.push_back(Name(*format));
   // A user who lists other values to tune expects a new search.
   if (fused.group().anchor == fusion::Anchor::kCustom) {
     for (const auto& [name, values] : ops::OperatorOf(fused.root()).tunables) {

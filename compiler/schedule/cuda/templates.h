@@ -6,7 +6,6 @@
 #include "compiler/fusion/anchor_views.h"
 #include "compiler/schedule/cuda/gpu.h"
 #include "compiler/schedule/cuda/space.h"
-#include "compiler/weights/encoding.h"
 
 namespace hvm::schedule::cuda {
 
@@ -20,7 +19,7 @@ Schedule ScheduleArgSort(const fusion::Fused& fused, const Gpu& gpu);
 Schedule ScheduleLastUpdate(const fusion::Fused& fused, const Gpu& gpu);
 // These refer to `fused`, as their candidates do.
 Space MatmulSpace(const fusion::Fused& fused, const Gpu& gpu);
-Space QuantizedMatmulSpace(const fusion::Fused& fused, ir::Encoding encoding, const Gpu& gpu);
+Space QuantizedMatmulSpace(const fusion::Fused& fused, const Gpu& gpu);
 Space AttentionSpace(const fusion::Fused& fused, const Gpu& gpu);
 // Nothing, unless the group is a depthwise convolution that the template suits.
 std::optional<Space> DepthwiseSpace(const fusion::Fused& fused, const Gpu& gpu);

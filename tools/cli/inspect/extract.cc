@@ -18,7 +18,8 @@ namespace {
 
 // By DType.
 constexpr std::array<const char*, kDTypeCount> kSafetensorsTypes = {
-    "BOOL", "I8", "I16", "I32", "I64", "U8", "U16", "U32", "U64", "F16", "BF16", "F32", "F64"};
+    "BOOL", "I8",  "I16", "I32",  "I64", "U8",  "U16",
+    "U32",  "U64", "F16", "BF16", "F32", "F64", "F8_E4M3"};
 
 // `wanted` or, if that is taken, the same with a number.
 std::string Claim(const std::string& wanted, std::set<std::string>& taken) {

@@ -21,7 +21,7 @@ static_assert(std::numeric_limits<Number>::digits >= 64);
 constexpr int64_t kValuesShown = 10;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-// Calls `visit` with a zero of the C++ type that stores `dtype`: its bits, for a half type.
+// Calls `visit` with a zero of the C++ type that stores `dtype`: its bits, for a narrow float.
 template <typename Visitor>
 auto WithStorage(DType dtype, Visitor visit) {
   switch (dtype) {
@@ -35,6 +35,7 @@ auto WithStorage(DType dtype, Visitor visit) {
       return visit(int64_t{});
     case DType::kBool:
     case DType::kU8:
+    case DType::kF8E4M3:
       return visit(uint8_t{});
     case DType::kF16:
     case DType::kBF16:
@@ -112,6 +113,7 @@ Number Element(const Array& array, int64_t index) {
   });
   if (array.dtype == DType::kF16) return F16ToFloat(stored);
   if (array.dtype == DType::kBF16) return BF16ToFloat(stored);
+  if (array.dtype == DType::kF8E4M3) return F8E4M3ToFloat(stored);
   return stored;
 }
 

@@ -30,7 +30,7 @@ constexpr int64_t kMaxAxes = 64;  // NumPy's.
 
 // NumPy's name for each DType, without the byte order.
 constexpr std::array<const char*, kDTypeCount> kTypeCodes = {
-    "b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "V2", "f4", "f8"};
+    "b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "V2", "f4", "f8", "V1"};
 
 struct Header {
   DType dtype = DType::kF32;
@@ -58,7 +58,7 @@ absl::Status ParseType(absl::string_view value, Header& header) {
   const absl::string_view type = Enclosed(value, quote, quote).value_or("a structured type");
   const absl::string_view code = type.substr(type.find_first_of("<>|=") == 0 ? 1 : 0);
   const auto found = std::find(kTypeCodes.begin(), kTypeCodes.end(), code);
-  if (found == kTypeCodes.end()) {
+  if (found - kTypeCodes.begin() >= kInterfaceDTypeCount) {
     return absl::InvalidArgumentError(
         absl::StrCat("its elements are of NumPy type '", type,
                      "'; save a plain array of bools, integers or floats of up to 64 bits"));

@@ -109,15 +109,14 @@ Results Clip(Call& call) {
   return x;
 }
 
-Results Cast(Call& call) {
-  call.Ignore({"saturate", "round_mode"});  // They concern floats of one byte.
-  return ops::Cast(call.Input(0), call.Type("to"));
+Value* CastTo(Call& call, DType dtype) {
+  call.Ignore({"round_mode"});  // It concerns float8e8m0.
+  RequireSaturation(call, dtype);
+  return ops::Cast(call.Input(0), dtype);
 }
 
-Results CastLike(Call& call) {
-  call.Ignore({"saturate", "round_mode"});
-  return ops::Cast(call.Input(0), call.Input(1)->dtype());
-}
+Results Cast(Call& call) { return CastTo(call, call.Type("to")); }
+Results CastLike(Call& call) { return CastTo(call, call.Input(1)->dtype()); }
 
 Results BitCast(Call& call) {
   Value* x = call.Input(0);

@@ -1,3 +1,7 @@
+#include <algorithm>
+#include <array>
+#include <optional>
+
 #include "compiler/frontend/onnx/operators.h"
 #include "compiler/frontend/onnx/rows/windows.h"
 #include "compiler/ops/constants.h"
@@ -29,34 +33,79 @@ Value* Spread(Value* parameter, const Value* x, int64_t along, int64_t block_siz
 
 // Rounds half to even. The cast saturates.
 Value* ToLevels(Value* real, Value* zero_point, DType dtype) {
-  Value* level = ops::Apply(Fn::kRint, {ops::Cast(real, DType::kF32)});
+  Value* level = ops::Cast(real, DType::kF32);
+  if (!IsFloat(dtype)) level = ops::Apply(Fn::kRint, {level});
   return ops::Cast(zero_point ? ops::Add(level, ops::Cast(zero_point, DType::kF32)) : level, dtype);
 }
 
 Value* Centred(Value* levels, Value* zero_point) {
-  Value* wide = ops::Cast(levels, DType::kI32);
-  return zero_point ? ops::Sub(wide, ops::Cast(zero_point, DType::kI32)) : wide;
+  const DType dtype = IsFloat(levels->dtype()) ? DType::kF32 : DType::kI32;
+  Value* wide = ops::Cast(levels, dtype);
+  return zero_point ? ops::Sub(wide, ops::Cast(zero_point, dtype)) : wide;
 }
 
-Value* Parameter(Call& call, int index) {
-  return Spread(call.OptionalInput(index), call.Input(0), call.Int("axis", 1),
-                call.Int("block_size", 0));
+Value* SpreadAsAsked(Call& call, Value* parameter, const Value* x) {
+  return Spread(parameter, x, call.Int("axis", 1), call.Int("block_size", 0));
 }
 
 Results Quantize(Call& call) {
-  call.Ignore({"saturate"});  // It concerns floats of one byte.
-  const DType precision = call.Type("precision", call.Input(1)->dtype());
+  Value* x = call.Input(0);
+  Value* scale = SpreadAsAsked(call, call.Input(1), x);
+  Value* zero_point = SpreadAsAsked(call, call.OptionalInput(2), x);
+  const DType precision = call.Type("precision", scale->dtype());
   const DType real = IsFloat(precision) ? precision : DType::kF32;
-  Value* zero_point = Parameter(call, 2);
   const DType dtype = call.Type("output_dtype", zero_point ? zero_point->dtype() : DType::kU8);
-  Value* scaled = ops::Div(ops::Cast(call.Input(0), real), ops::Cast(Parameter(call, 1), real));
-  return ToLevels(scaled, zero_point, dtype);
+  RequireSaturation(call, dtype);
+  return ToLevels(ops::Div(ops::Cast(x, real), ops::Cast(scale, real)), zero_point, dtype);
+}
+
+// The codes of an input that is a constant of four bits or of fp8.
+std::optional<weights::Codes> NarrowCodes(Call& call, int index) {
+  if (auto codes = call.FourBitInput(index)) return codes;
+  const Value* x = call.OptionalInput(index);
+  if (!x || !x->constant || x->dtype() != DType::kF8E4M3) return std::nullopt;
+  return weights::Codes{weights::kE4M3, x->constant};
+}
+
+// Such a matrix keeps its codes, for a matmul to read. Null unless all else is constant too.
+Value* PackedMatrix(Call& call, const weights::Codes& codes, Value* zero_point, DType dtype) {
+  const Shape& shape = codes.bytes->type().shape;
+  if (shape.size() != 2 || codes.bytes->count() == 0) return nullptr;
+  Value* scale = call.Input(1);
+  const int64_t along = call.Int("axis", 1);
+  const int64_t block_size = call.Int("block_size", 0);
+  std::array<int64_t, 2> block = {shape[0].offset(), shape[1].offset()};
+  if (ir::ElementCount(scale->shape()) != 1) {
+    if (block_size > 0) block = {1, 1};
+    block.at(ops::ResolveAxis(along, 2)) = std::max<int64_t>(block_size, 1);
+  }
+  const Shape blocks = {ir::CeilDiv(shape[0], block[0]), ir::CeilDiv(shape[1], block[1])};
+  const ir::ConstantPtr scales = ops::Reshape(scale, blocks)->constant;
+  const ir::ConstantPtr zeros = zero_point ? ops::Reshape(zero_point, blocks)->constant : nullptr;
+  if (!scales || (zero_point && !zeros) || ir::ComputeType(scale->dtype()) != DType::kF32 ||
+      ir::ComputeType(dtype) != DType::kF32) {
+    return nullptr;
+  }
+  return call.graph().AddConstant(weights::Dequantized(dtype, {codes, block, scales, zeros}));
 }
 
 Results Dequantize(Call& call) {
   const DType dtype = call.Type("output_dtype", call.Input(1)->dtype());
-  Value* levels = ops::Cast(Centred(call.Input(0), Parameter(call, 2)), DType::kF32);
-  return ops::Cast(ops::Mul(levels, ops::Cast(Parameter(call, 1), DType::kF32)), dtype);
+  const auto values = [&](const weights::Codes& codes) {
+    return call.graph().AddConstant(ValuesOf(codes));
+  };
+  const std::optional<weights::Codes> codes = NarrowCodes(call, 0);
+  const std::optional<weights::Codes> zeros = NarrowCodes(call, 2);
+  Value* zero_point = zeros ? values(*zeros) : call.OptionalInput(2);
+  if (codes && zero_point && (!zeros || zeros->code != codes->code)) {
+    throw ir::GraphError("the zero point must be a constant of the input's type");
+  }
+  if (Value* packed = codes ? PackedMatrix(call, *codes, zero_point, dtype) : nullptr)
+    return packed;
+  Value* x = codes ? values(*codes) : call.Input(0);
+  Value* levels = ops::Cast(Centred(x, SpreadAsAsked(call, zero_point, x)), DType::kF32);
+  Value* scale = ops::Cast(SpreadAsAsked(call, call.Input(1), x), DType::kF32);
+  return ops::Cast(ops::Mul(levels, scale), dtype);
 }
 
 Results DynamicQuantize(Call& call) {

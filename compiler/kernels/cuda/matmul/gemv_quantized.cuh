@@ -1,4 +1,4 @@
-// Quantised weights for a thin matmul. See thin_weights.cuh.
+// Quantised weights for a GEMV. See gemv_weights.cuh.
 #pragma once
 
 #include "compiler/kernels/cuda/matmul/gemv.cuh"
@@ -11,7 +11,7 @@ namespace hvm::kernel {
 template <typename P, int kGroups>
 struct QuantizedWeights {
   using T = typename P::Element;
-  using Block = QuantizedBlock<Encoding(P::kEncoding), T>;
+  using Block = QuantizedBlock<typename P::Format, T>;
   static constexpr int kStep = kGroups * kGroupSize;
   static constexpr int kPanels = P::kTileN / kPanelWidth;
   static constexpr int kGroupsInRound = P::kWarps * kGroups;

@@ -12,7 +12,7 @@ template <typename P>
 class QuantizedRing {
  public:
   using Index = typename P::Index;
-  using Block = QuantizedBlock<Encoding(P::kEncoding), typename P::Half>;
+  using Block = QuantizedBlock<typename P::Format, typename P::Half>;
   using Rows = SharedTile<typename P::Element, P::kTileM, kGroupSize>;
   static constexpr int kWarps = P::kWarpsN * P::kWarpsK;
   static constexpr int kPanels = P::kTileN / kPanelWidth / P::kWarpsN;  // Of one warp.
@@ -64,12 +64,17 @@ class QuantizedRing {
       CopyAsync(to, from, true);
       if (kWarpBytes + 16 * Lane() < Block::kBytes)
         CopyAsync(to + kWarpBytes, from + kWarpBytes, true);
+      if constexpr (Block::kBytes > 2 * kWarpBytes) {
+        if (2 * kWarpBytes + 16 * Lane() < Block::kBytes)
+          CopyAsync(to + 2 * kWarpBytes, from + 2 * kWarpBytes, true);
+      }
     }
   }
 
  private:
   static constexpr int kSteps = CeilDiv(P::kK, kGroupSize);
   static constexpr int kWarpBytes = 32 * 16;  // Of one copy.
+  static_assert(Block::kBytes <= 3 * kWarpBytes);
 
   HVM_INLINE int Step(int round) const { return round * P::kWarpsK + Team(); }
 

@@ -7,7 +7,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "compiler/codegen/overflow.h"
-#include "compiler/weights/encoding.h"
 
 namespace hvm::schedule::cuda {
 namespace {
@@ -85,7 +84,7 @@ Launch LaunchOverVectors(codegen::ProblemWriter& writer, const std::string& call
 }  // namespace
 
 std::optional<GemmRecipe> GemmRecipe::For(const fusion::Fused& fused, const Target& target) {
-  if (fused.group().anchor != fusion::Anchor::kMatmul || ir::EncodingOf(fused.root())) {
+  if (fused.group().anchor != fusion::Anchor::kMatmul || WeightFormatOf(fused.group())) {
     return std::nullopt;
   }
   GemmRecipe recipe(fused, target);

@@ -10,7 +10,7 @@
 #include "compiler/schedule/cuda/matmul/gemv.h"
 #include "compiler/schedule/cuda/matmul/quantized_weight.h"
 #include "compiler/schedule/cuda/templates.h"
-#include "compiler/weights/quantized_panels.h"
+#include "compiler/weights/panels.h"
 
 namespace hvm::schedule::cuda {
 namespace {
@@ -49,10 +49,10 @@ constexpr auto kQuantizedTiles = std::to_array<QuantizedTile>({
 
 class QuantizedMatmul {
  public:
-  QuantizedMatmul(const fusion::Fused& fused, ir::Encoding encoding, const Gpu& gpu)
+  QuantizedMatmul(const fusion::Fused& fused, const Gpu& gpu)
       : fused_(fused),
         view_(fused),
-        encoding_(encoding),
+        format_(view_.quantized.value().format),
         element_(gpu.mma ? CommonElement(fused, {0}) : DType::kF32),
         gpu_(gpu) {}
 
@@ -91,7 +91,7 @@ class QuantizedMatmul {
     const double chain = 200 + 700.0 / (tile.stages - tile.held());
     const double round = std::hypot(together * (multiply + unpack), together * load, chain);
     const double store = 0.15 * tile.m * tile.n * tile.warps_k * std::sqrt(together);
-    const double stream = real(N() * Steps() * ir::GroupBytes(encoding_)) / 1700;
+    const double stream = real(N() * Steps() * GroupBytes()) / 1700;
     return 1600 + std::hypot(waves * (400 + real(Rounds(tile)) * round + store), stream);
   }
 
@@ -112,7 +112,7 @@ class QuantizedMatmul {
     writer.AddConstant("kN", N());
     writer.AddConstant("kK", view_.k.offset());
     writer.AddSize("M", view_.m);
-    AddWeight(writer);
+    AddQuantizedWeight(writer, view_, Half());
     AddTileReader(
         writer, fused_, "ReadA", {view_.m, view_.k},
         [&](const ir::Position& at) { return view_.a({0, at[0], at[1]}); }, element_);
@@ -126,21 +126,24 @@ class QuantizedMatmul {
   // A warp takes some 64 bytes of each channel at a time. Unpacking leaves it little time to spare,
   // so a tile is a block's whole share or two panels, whose products overlap.
   ThinWeights ForThinMatmul() const {
-    const int groups = encoding_ == ir::Encoding::kInt4 && Steps() % 2 == 0 ? 2 : 1;
+    const int groups = format_.code.bits == 4 && Steps() % 2 == 0 ? 2 : 1;
     const int64_t panels = (N() - 1) / kPanelWidth / gpu_.multiprocessors + 1;
     return {.element = element_,
             .decoder = absl::StrFormat("QuantizedWeights<Problem, %d>", groups),
             .header = "matmul/gemv_quantized.cuh",
-            .step = groups * ir::kGroupSize,
-            .step_bytes = groups * ir::GroupBytes(encoding_),
+            .step = groups * weights::kGroupSize,
+            .step_bytes = groups * GroupBytes(),
             .columns = kPanelWidth * static_cast<int>(panels <= 4 ? panels : 2),
-            .describe = [*this](codegen::ProblemWriter& writer) { AddWeight(writer); }};
+            .describe = [*this](codegen::ProblemWriter& writer) {
+              AddQuantizedWeight(writer, view_, Half());
+            }};
   }
 
  private:
   DType Half() const { return IsHalf(element_) ? element_ : DType::kF16; }
+  int GroupBytes() const { return weights::Packing{format_, Half()}.group_bytes(); }
   int64_t N() const { return view_.n.offset(); }
-  int64_t Steps() const { return ir::CeilDiv(view_.k, ir::kGroupSize).offset(); }
+  int64_t Steps() const { return ir::CeilDiv(view_.k, weights::kGroupSize).offset(); }
   int64_t Rounds(const QuantizedTile& tile) const { return (Steps() - 1) / tile.warps_k + 1; }
   ir::Dim Blocks(const ir::Dim& m, const QuantizedTile& tile) const {
     return ir::CeilDiv(m, tile.m) * ir::CeilDiv(view_.n, tile.n);
@@ -148,8 +151,8 @@ class QuantizedMatmul {
 
   // As the template lays them out.
   int64_t StageBytes(const QuantizedTile& tile) const {
-    const int64_t row = IsHalf(element_) ? 2 * ir::kGroupSize : 4 * ir::kGroupSize + 16;
-    return tile.warps_k * (tile.m * row + int64_t{tile.n} * ir::GroupBytes(encoding_));
+    const int64_t row = IsHalf(element_) ? 2 * weights::kGroupSize : 4 * weights::kGroupSize + 16;
+    return tile.warps_k * (tile.m * row + int64_t{tile.n} * GroupBytes());
   }
   int64_t SharedBytes(const QuantizedTile& tile) const {
     return std::max(tile.stages * StageBytes(tile),
@@ -167,22 +170,17 @@ class QuantizedMatmul {
     return std::max(SharedBytes(tile), alone ? gpu_.shared_limit / 2 + 1024 : 0);
   }
 
-  void AddWeight(codegen::ProblemWriter& writer) const {
-    writer.AddConstant("kEncoding", static_cast<int>(encoding_));
-    writer.AddPointer("weight", DType::kU8, PackQuantized(*view_.weight, encoding_, Half()));
-  }
-
   const fusion::Fused& fused_;
   fusion::MatmulView view_;
-  ir::Encoding encoding_;
+  weights::Format format_;
   DType element_;
   Gpu gpu_;
 };
 
 }  // namespace
 
-Space QuantizedMatmulSpace(const fusion::Fused& fused, ir::Encoding encoding, const Gpu& gpu) {
-  const auto problem = std::make_shared<const QuantizedMatmul>(fused, encoding, gpu);
+Space QuantizedMatmulSpace(const fusion::Fused& fused, const Gpu& gpu) {
+  const auto problem = std::make_shared<const QuantizedMatmul>(fused, gpu);
   const fusion::MatmulView& view = problem->view();
   const auto candidates = [problem, &fused, gpu](const Point& point) {
     std::vector<Candidate> list = ThinCandidates(fused, problem->ForThinMatmul(), point, gpu);

@@ -6,7 +6,7 @@
 #include <functional>
 
 #include "absl/strings/str_cat.h"
-#include "compiler/weights/quantized_panels.h"
+#include "compiler/weights/panels.h"
 
 namespace hvm::schedule::cuda {
 namespace {
@@ -14,7 +14,7 @@ namespace {
 using SixteenCodes = uint8_t __attribute__((vector_size(16)));
 using FourWords = uint32_t __attribute__((vector_size(16)));
 
-SixteenCodes Slice(const ir::QuantizedGroup& group, size_t slice) {
+SixteenCodes Slice(const weights::Group& group, size_t slice) {
   SixteenCodes codes;
   std::memcpy(&codes, &group.codes[16 * slice], sizeof(codes));
   return codes;
@@ -33,9 +33,9 @@ FourWords Interleave(SixteenCodes a, SixteenCodes b) {
 
 // In the left operand of a tensor core, a lane has four pairs of neighbours along K: in its channel
 // and in the one 8 further on, and then again 8 further along K. Four lanes share those channels.
-void ArrangeOperands(ir::Encoding encoding, DType half, std::span<const ir::QuantizedGroup> groups,
+void ArrangeOperands(const weights::Packing& packing, std::span<const weights::Group> groups,
                      std::byte* block) {
-  const bool grouped = encoding == ir::Encoding::kInt4;
+  const int bits = packing.format.code.bits;
   std::array<uint32_t, 256> words;
   for (size_t channel = 0; channel < 8; ++channel) {
     const auto deal = [&](size_t word, FourWords lanes) {
@@ -48,7 +48,7 @@ void ArrangeOperands(ir::Encoding encoding, DType half, std::span<const ir::Quan
     for (size_t slice = 0; slice < 4; ++slice) {
       const SixteenCodes upper = Slice(groups[channel], slice);
       const SixteenCodes lower = Slice(groups[channel + 8], slice);
-      if (grouped) {
+      if (bits == 4) {
         const SixteenCodes both = upper | lower << 4;
         deal(slice, Interleave(both, SecondHalf(both)));
       } else {
@@ -57,20 +57,30 @@ void ArrangeOperands(ir::Encoding encoding, DType half, std::span<const ir::Quan
       }
     }
   }
-  const auto narrow = half == DType::kF16 ? FloatToF16 : FloatToBF16;
-  for (size_t i = 0; i < groups.size() && grouped; ++i) {
-    words[128 + i % 8 * 2 + i / 8] = narrow(groups[i].step) | uint32_t{narrow(groups[i].offset)}
-                                                                  << 16;
+  const size_t code_bytes = size_t{kPanelWidth} * weights::kGroupSize * bits / 8;
+  std::memcpy(block, words.data(), code_bytes);
+  block += code_bytes;
+
+  const size_t grid_bytes = packing.grid_words() * sizeof(uint32_t);
+  for (int grid = 0; grid < packing.format.grids_in_group(); ++grid) {
+    for (size_t i = 0; i < kPanelWidth; ++i, block += grid_bytes) {
+      std::memcpy(block, packing.Words(groups[i / 2 + i % 2 * 8].grids[grid]).data(), grid_bytes);
+    }
   }
-  std::memcpy(block, words.data(), groups.size() * ir::GroupBytes(encoding));
 }
 
 }  // namespace
 
-Packed PackQuantized(const ir::Value& weight, ir::Encoding encoding, DType half) {
-  return {&weight, absl::StrCat(ir::Name(encoding), " blocks for ", Name(half)),
-          ir::QuantizedPanels(weight.constant, encoding, kPanelWidth,
-                              std::bind_front(ArrangeOperands, encoding, half))};
+void AddQuantizedWeight(codegen::ProblemWriter& problem, const fusion::MatmulView& view,
+                        DType half) {
+  const weights::Channels& channels = view.quantized.value();
+  const weights::Packing packing = {channels.format, half};
+  problem.AddType("Format", packing.KernelType());
+  problem.AddPointer(
+      "weight", DType::kU8,
+      codegen::Packed{
+          view.weight, absl::StrCat(Name(channels.format), " blocks for ", Name(half)),
+          InPanels(channels, half, kPanelWidth, std::bind_front(ArrangeOperands, packing))});
 }
 
 }  // namespace hvm::schedule::cuda
