@@ -34,6 +34,7 @@ inline constexpr Code kI8 = {.name = "i8", .bits = 8};
 inline constexpr Code kI4 = {.name = "i4", .bits = 4};
 inline constexpr Code kU4 = {.name = "u4", .bits = 4, .is_signed = false};
 inline constexpr Code kE4M3 = {.name = "e4m3", .bits = 8, .exponent_bits = 4, .has_nan = true};
+inline constexpr Code kE2M1 = {.name = "e2m1", .bits = 4, .exponent_bits = 2};
 
 // The numbers are repeated in compiler/kernels/common/weight_format.hpp.
 enum class Shift : uint8_t { kNone, kZeroPoint, kOffset };

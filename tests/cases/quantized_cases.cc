@@ -18,6 +18,9 @@ double ValueOfCode(const weights::Code& type, int code) {
   if (type == weights::kU4) return code;
   if (type == weights::kI4) return code < 8 ? code : code - 16;
   if (type == weights::kI8) return static_cast<int8_t>(code);
+  if (type == weights::kE2M1) {
+    return std::array{0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0}.at(code % 8) * (code < 8 ? 1 : -1);
+  }
   const int exponent = code / 8 % 16;
   const double size =
       exponent == 0 ? std::ldexp(code % 8, -9) : std::ldexp(8 + code % 8, exponent - 10);
@@ -131,11 +134,12 @@ std::vector<Case> QuantizedCases() {
       QuantizedLinear("odd_fp8_linear", kFp8, {kF32}, few, 301, 19, rows),
       QuantizedLinear("odd_int4_linear", kInt4, {kF32}, few, 301, 19, rows),
       QuantizedLinear("tall_int4_linear", kInt4, {kF16}, 150, 203, 77, {150}),
-      // As AWQ, ONNX's int4 and block-scaled FP8 have them.
+      // As AWQ, ONNX's int4, MXFP4 and block-scaled FP8 have them.
       ImportedLinear("zero_point_linear", {kU4, {32, 1}, kF16, true}, {kF16, kBF16}, few, 200, 24,
                      some),
       ImportedLinear("signed_int4_linear", {kI4, {16, 1}, kBF16}, {kBF16, kF32}, few, 136, 19,
                      some),
+      ImportedLinear("fp4_linear", {kE2M1, {32, 1}, kBF16}, {kF16, kBF16}, few, 128, 16, some),
       ImportedLinear("tiled_fp8_linear", {kE4M3, {128, 16}, kF32}, {kBF16}, 35, 264, 40, {{}}),
   };
 }

@@ -7,7 +7,13 @@ from onnx import TensorProto, helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 INT4, UINT4, FP8 = TensorProto.INT4, TensorProto.UINT4, TensorProto.FLOAT8E4M3FN
-LEVELS = {INT4: np.arange(-8, 8), UINT4: np.arange(16), FP8: np.array([-448, -3.5, 0.002, 0, 26])}
+FP4 = TensorProto.FLOAT4E2M1
+LEVELS = {
+    FP4: np.arange(-12, 13) / 2,
+    INT4: np.arange(-8, 8),
+    UINT4: np.arange(16),
+    FP8: np.array([-448, -3.5, 0.002, 0, 26]),
+}
 
 
 def initializer(name, values, element):
@@ -62,6 +68,7 @@ def test_narrow_weights_stay_packed_where_their_blocks_suit(hvm, target):
         "u4_g64_f32_zp": weight("b", UINT4, (n, k), (n, 2), True, axis=1, block_size=128),
         "u4_g64_half_zp": weight("c", UINT4, (k, n), (n,), True, axis=1),
         "fp8": weight("d", FP8, (n, k), ()),
+        "e2m1_g16_f32": weight("g", FP4, (k, n), (13, n), axis=0, block_size=16),
         "short blocks": weight("e", INT4, (k, n), (25, n), True, axis=0, block_size=8),
         "a scale for each row": weight("f", FP8, (k, n), (k,), axis=0),
     }
@@ -76,7 +83,7 @@ def test_narrow_weights_stay_packed_where_their_blocks_suit(hvm, target):
         tensors += parts
     x = np.random.default_rng(0).normal(size=(5, k)).astype("f4")
     source = write(nodes, tensors, x.shape, outputs)
-    assert check(hvm, source, x, f"--target={target}") == list(weights)[:4]
+    assert check(hvm, source, x, f"--target={target}") == list(weights)[:-2]
 
 
 def test_merged_projections_stay_packed_in_f16(hvm):

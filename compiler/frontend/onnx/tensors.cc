@@ -47,7 +47,7 @@ constexpr auto kTypes = std::to_array<KnownType>({
     {"float8e5m2fnuz"},
     {.name = "uint4", .code = weights::kU4},
     {.name = "int4", .code = weights::kI4},
-    {"float4e2m1"},
+    {.name = "float4e2m1", .code = weights::kE2M1},
     {"float8e8m0"},
     {"uint2"},
     {"int2"},

@@ -65,9 +65,16 @@ class QuantizedProduct {
     constexpr int kPlace = 23 - Format::kMantissaBits;
     constexpr i32 kSign = i32(0x80000000);
     constexpr i32 kMagnitude = ((1 << (Format::kBits - 1)) - 1) << kPlace;
-    // A product makes up for the exponent's bias.
-    return Vector(words << kPlace & (kSign | kMagnitude)) *
-           BitCast<f32>((254 - Format::kBias) << 23);
+    const auto power_of_two = [](int exponent) { return BitCast<f32>((127 + exponent) << 23); };
+    if constexpr (Format::kBits == 8) {
+      // A product makes up for the exponent's bias.
+      return Vector(words << kPlace & (kSign | kMagnitude)) * power_of_two(127 - Format::kBias);
+    }
+    // Here subnormals are common, and a product of one is slow. Each is read as if it had a leading
+    // one, which is then taken off. That would only increase any other code.
+    const Vector normal = Vector((words << kPlace & kMagnitude) + ((127 - Format::kBias) << 23));
+    const Vector subnormal = 2 * normal - power_of_two(1 - Format::kBias);
+    return Vector(decltype(words)(subnormal < normal ? subnormal : normal) | (words & kSign));
   }
 
   static HVM_INLINE Vector OnGrid(Vector codes, const auto* grid) {
