@@ -226,18 +226,23 @@ void ProblemWriter::AddWriter(const std::string& name, const Domain& domain,
   const fusion::Fused& fused = state_->parameters.fused();
   const auto statements = [&](const Coordinates& at, MethodBody& body) {
     const fusion::Store store = write(at.position);
-    if (fused.group().anchor == fusion::Anchor::kNone && !store.awaits_root) {
+    const auto store_all = [&] {
+      for (const fusion::Store& earlier : store.earlier) body.Store(earlier);
       body.Store(store);
+    };
+    if (fused.group().anchor == fusion::Anchor::kNone && !store.awaits_root) {
+      store_all();
       return;
     }
     std::set<const ir::ExprNode*> seen;
+    for (const fusion::Store& earlier : store.earlier) EmitReads(earlier.value, body, seen);
     EmitReads(store.value, body, seen);
     const ir::Node& root = fused.root();
     const ir::Value* result =
         root.results.size() > 1 ? fused.buffers()[store.buffer] : root.result();
     body.Open(absl::Substitute("return [=, this](const Pack<$0, $1>& result) HVM_LAMBDA {",
                                TypeName(ir::ComputeType(result->dtype())), domain.lanes));
-    body.Store(store);
+    store_all();
     body.Close("};");
   };
   state_->AddMethod("auto", name, domain, statements, fused.paired());

@@ -8,6 +8,7 @@ namespace {
 using Kind = ir::ExprNode::Kind;
 
 constexpr size_t kMaxEpilogue = 48;
+constexpr size_t kMaxOutputs = 4;
 // With a multiple of this many columns, no template is left with a single one at an edge.
 constexpr int64_t kPairedColumns = 4;
 
@@ -52,6 +53,56 @@ bool SplitsPairs(const std::map<int, const ir::Node*>& waiting, const ir::Node& 
   }
   return sides == 3 && trace.at(&value).back() == trace.at(root.result()).back() &&
          ir::ProveMultiple(root.result()->dim(-1), kPairedColumns);
+}
+
+bool ReadsInPlace(const ir::Node& node, const std::set<const ir::Value*>& held) {
+  bool in_place = true;
+  ir::ForEachPart(node.compute->body, [&](const ir::Expr& part) {
+    if (part->kind != Kind::kLoad || !held.contains(node.operands[part->operand])) return;
+    in_place = in_place && part->position == node.compute->axes &&
+               node.operands[part->operand]->shape() == node.result()->shape();
+  });
+  return in_place;
+}
+
+bool LoadsAnyOf(const ir::Node& node, const std::set<const ir::Value*>& values) {
+  bool found = false;
+  ir::ForEachPart(node.compute->body, [&](const ir::Expr& part) {
+    found = found || (part->kind == Kind::kLoad && values.contains(node.operands[part->operand]));
+  });
+  return found;
+}
+
+template <typename T>
+void AppendIfNew(T item, std::vector<T>& list) {
+  if (std::ranges::count(list, item) == 0) list.push_back(item);
+}
+
+// `host` with the work of `follower`, if its kernel can do that.
+std::optional<Group> Joined(Group host, const Group& follower) {
+  const ir::Value* output = follower.outputs.front();
+  if (!ir::TraitsOf(*host.root).takes_epilogue || host.root->results.size() != 1 ||
+      host.outputs.size() == kMaxOutputs ||
+      host.outputs.front()->storage.order != output->storage.order) {
+    return std::nullopt;
+  }
+  std::set<const ir::Value*> held(host.outputs.begin(), host.outputs.end());
+  for (const ir::Value* input : follower.inputs) {
+    if (!held.contains(input)) {
+      AppendIfNew(input, host.inputs);
+    } else if (ir::IsBarrier(*input->producer)) {
+      return std::nullopt;
+    }
+  }
+  for (const ir::Node* node : follower.nodes()) {
+    if (!ReadsInPlace(*node, held)) return std::nullopt;
+    const bool follows = LoadsAnyOf(*node, held);
+    if (follows) held.insert(node->result());
+    AppendIfNew(node, follows ? host.epilogue : host.prologue);
+  }
+  host.outputs.push_back(output);
+  if (!held.contains(output) || host.epilogue.size() > kMaxEpilogue) return std::nullopt;
+  return host;
 }
 
 }  // namespace
@@ -127,6 +178,32 @@ std::vector<const ir::Node*> FindEpilogue(const Group& group, const ir::Users& u
   }
   run.resize(length);
   return run;
+}
+
+void AbsorbFollowers(std::vector<Group>& groups) {
+  std::vector<Group> kept;
+  // The group that stores each value. Nothing moves ahead of control flow, which defines symbols.
+  std::map<const ir::Value*, int> places;
+  int last_control = -1;
+  for (Group& group : groups) {
+    int host = last_control;
+    for (const ir::Value* input : group.inputs) {
+      if (const auto found = places.find(input); found != places.end()) {
+        host = std::max(host, found->second);
+      }
+    }
+    const bool may_follow = host > last_control && group.anchor == Anchor::kNone &&
+                            !ir::Contains(group.root->compute->body, Kind::kReduce);
+    if (auto joined = may_follow ? Joined(kept[host], group) : std::nullopt) {
+      kept[host] = *std::move(joined);
+    } else {
+      host = static_cast<int>(kept.size());
+      if (ir::IsControl(*group.root)) last_control = host;
+      kept.push_back(std::move(group));
+    }
+    for (const ir::Value* output : kept[host].outputs) places[output] = host;
+  }
+  groups = std::move(kept);
 }
 
 }  // namespace hvm::fusion

@@ -29,6 +29,11 @@ std::vector<const ir::Node*> FindEpilogue(const Group& group, const ir::Users& u
                                           const std::map<const ir::Node*, int>& order,
                                           const std::set<const ir::Node*>& free);
 
+// An epilogue ends at a value that something else needs. Where an elementwise group follows, and
+// reads that value in place, the kernel stores it and goes on: the follower's result becomes one
+// more output, at the same offset. So a residual sum and its activation take one kernel.
+void AbsorbFollowers(std::vector<Group>& groups);
+
 // Whether it only moves the elements of its operand.
 bool IsView(const ir::Node& node);
 

@@ -117,6 +117,7 @@ class Fusion {
     }
     for (Group& group : groups_) Close(group);
     std::ranges::sort(groups_, {}, [&](const Group& g) { return order_.at(g.nodes().back()); });
+    AbsorbFollowers(groups_);
     OfferNorms(groups_, users);
     return std::move(groups_);
   }

@@ -16,14 +16,15 @@ using ir::Anchor;
 struct Group {
   Anchor anchor = Anchor::kNone;
   const ir::Node* root = nullptr;
-  std::vector<const ir::Node*> prologue;  // In graph order. Several groups may hold the same one.
-  std::vector<const ir::Node*> epilogue;  // In graph order. The last one's result is stored.
-  std::vector<const ir::Value*> inputs;   // The stored values and constants that it reads.
+  std::vector<const ir::Node*> prologue;  // Several groups may hold the same one.
+  std::vector<const ir::Node*> epilogue;
+  std::vector<const ir::Value*> inputs;  // The stored values and constants that it reads.
+  // The results of its last node and, before them, any that it stores on the way there.
   std::vector<const ir::Value*> outputs;
   // The group that normalises an operand for this one alone. See norms.h.
   std::shared_ptr<const Group> norm;
 
-  // Prologue, root and epilogue.
+  // Prologue, root and epilogue, in an order that can be run.
   std::vector<const ir::Node*> nodes() const;
 };
 

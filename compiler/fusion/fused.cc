@@ -126,16 +126,29 @@ Store Fused::Epilogue(const ir::Position& position) const {
     expansion.Fix(node->result(), PairOf(column.PositionOf(pairs)), column.Element(pairs, {}));
   }
   expansion.Follow({split, nodes.end()});
-  return {static_cast<int>(buffers_.size()) - 1, Offset(output(), expansion.PositionOf(&output())),
-          expansion.Element(&output(), {})};
+  const ir::Position at = expansion.PositionOf(&output());
+  return StoreAll(expansion, at, Offset(output(), at));
 }
 
 Store Fused::Element(const ir::Dim& offset) const {
   const ir::Position stored = ir::Unflatten(offset, InStorageOrder(output(), output().shape()));
   ir::Position position(stored.size());
   for (size_t i = 0; i < stored.size(); ++i) position[output().storage.order[i]] = stored[i];
-  return {static_cast<int>(buffers_.size()) - 1, offset,
-          Expansion(*this).Element(&output(), position)};
+  Expansion expansion(*this);
+  return StoreAll(expansion, position, offset);
+}
+
+Store Fused::StoreAll(Expansion& expansion, const ir::Position& position,
+                      const ir::Dim& offset) const {
+  std::vector<Store> stores;
+  for (auto buffer = static_cast<int>(group_.inputs.size()); buffer < std::ssize(buffers_);
+       ++buffer) {
+    stores.push_back({buffer, offset, expansion.Element(buffers_[buffer], position)});
+  }
+  Store last = std::move(stores.back());
+  stores.pop_back();
+  last.earlier = std::move(stores);
+  return last;
 }
 
 }  // namespace hvm::fusion

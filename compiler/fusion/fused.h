@@ -18,7 +18,8 @@ struct Store {
   int buffer;
   ir::Dim offset;
   ir::Expr value;
-  bool awaits_root = false;  // A template computes the root, although it is no anchor.
+  bool awaits_root = false;    // A template computes the root, although it is no anchor.
+  std::vector<Store> earlier;  // To the group's other outputs, at the same offset.
 };
 
 using Reader = std::function<ir::Expr(const ir::Position&)>;
@@ -32,6 +33,7 @@ class Fused {
   const ir::Node& root() const { return *group_.root; }
   // The group's inputs, then its outputs.
   const std::vector<const ir::Value*>& buffers() const { return buffers_; }
+  // The last, if there are several.
   const ir::Value& output() const { return *buffers_.back(); }
 
   // The element of the root's operand `index` at `position`.
@@ -52,6 +54,9 @@ class Fused {
 
  private:
   class Expansion;
+
+  // Stores each output's element at `position`, which lies at `offset`.
+  Store StoreAll(Expansion& expansion, const ir::Position& position, const ir::Dim& offset) const;
 
   const Group& group_;
   std::vector<const ir::Value*> buffers_;

@@ -32,7 +32,8 @@ bool Weighs(const ir::Node& node, const Group& norm, bool alike) {
 }
 
 bool CanBeAbsorbed(const Group& norm, bool alike) {
-  return !ir::IsOutput(*norm.outputs.front()) && !ir::IsBarrier(*norm.nodes().back()) &&
+  return norm.outputs.size() == 1 && !ir::IsOutput(*norm.outputs.front()) &&
+         !ir::IsBarrier(*norm.nodes().back()) &&
          ir::ComputeType(norm.root->result()->dtype()) == DType::kF32 &&
          std::ranges::all_of(norm.epilogue,
                              [&](const ir::Node* node) { return Weighs(*node, norm, alike); });

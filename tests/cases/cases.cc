@@ -243,6 +243,17 @@ std::vector<Case> MatmulCases() {
        [](const Arrays& x) { return Matmul(x[1], x[0]); }},
       {"integer_matmul", {kI32}, {{{m, 17}, Whole(-99, 99)}, {{17, 5}, Whole(-99, 99)}},
        {{{"m", 6}}}, product, expected},
+      // The first kernel stores both the residual sum and its activation.
+      {"preactivation", {kF32, kF16}, {{{m, 40}}, Weight({40, 40}, 40), Weight({40})},
+       {{{"m", 37}}, {{"m", 1}}},
+       [](const Values& x) {
+         ir::Value* sum = ops::Add(ops::Matmul(x[0], x[1]), x[0]);
+         return ops::Add(ops::Matmul(ops::Relu(ops::Mul(sum, x[2])), x[1]), sum);
+       },
+       [](const Arrays& x) {
+         const oracle::Array sum = Matmul(x[0], x[1]) + x[0];
+         return Matmul(Relu(sum * x[2]), x[1]) + sum;
+       }},
       // Several launches, whose buffers share the arena.
       {"two_blocks", {kF32, kF16}, {{{m, 64}}, Weight({64, 128}, 64), Weight({128, 64}, 128)},
        {{{"m", 24}}, {{"m", 130}}, {{"m", 1}}},

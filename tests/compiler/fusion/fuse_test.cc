@@ -5,6 +5,8 @@
 #include <algorithm>
 
 #include "compiler/ops/anchors.h"
+#include "compiler/ops/constants.h"
+#include "compiler/ops/control.h"
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/paged_attention.h"
 #include "compiler/ops/reduce.h"
@@ -40,9 +42,29 @@ TEST_F(FuseTest, AnEpilogueTakesADiamondAndAResidual) {
   EXPECT_EQ(Groups({ops::Reshape(y, {n, 8, 8})}), "[matmul] sigmoid mul add reshape\n");
 }
 
-TEST_F(FuseTest, AnEpilogueEndsWhereAValueEscapes) {
-  ir::Value* y = ops::Relu(product);
-  EXPECT_EQ(Groups({y, ops::Exp(y)}), "[matmul] relu\n[exp]\n");
+TEST_F(FuseTest, AGroupStoresAValueThatEscapesAndGoesOn) {
+  ir::Value* sum = ops::Add(product, x);
+  ir::Value* active = ops::Relu(ops::Mul(sum, ops::Neg(Input({64}))));
+  ir::Value* next = ops::Add(ops::Matmul(active, Input({64, 64})), sum);
+  EXPECT_EQ(Groups({next}), "neg [matmul] add mul relu\n[matmul] add\n");
+  EXPECT_EQ(Fuse(graph).front().outputs, (std::vector<const ir::Value*>{sum, active}));
+}
+
+TEST_F(FuseTest, AnElementwiseGroupHasSeveralOutputsToo) {
+  ir::Value* y = ops::Exp(x);
+  EXPECT_EQ(Groups({product, y, ops::Neg(y), ops::Relu(y)}), "[matmul]\n[exp] neg relu\n");
+}
+
+TEST_F(FuseTest, AFollowerThatReadsElsewhereOrPastACopyKeepsItsGroup) {
+  ir::Value* copy = ops::Copy(ops::Matmul(x, Input({64, 64})));
+  EXPECT_EQ(Groups({product, ops::Neg(ops::Transpose(product, {1, 0})), copy, ops::Relu(copy)}),
+            "[matmul]\n[matmul] copy\ntranspose [neg]\n[relu]\n");
+}
+
+TEST_F(FuseTest, AFollowerDoesNotMoveAheadOfTheSymbolsThatItUses) {
+  const ir::Shape read = ops::Read(graph.AddInput("size", {DType::kI64, {1}}), "size", {});
+  ir::Value* y = ops::Add(product, ops::Cast(ops::FromDim(graph, read[0]), DType::kF32));
+  EXPECT_TRUE(Groups({product, y}).starts_with("[matmul]\n[read]\n"));
 }
 
 TEST_F(FuseTest, AnEpilogueDoesNotTakeWhatNeedsTwoElements) {

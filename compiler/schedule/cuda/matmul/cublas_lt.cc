@@ -125,8 +125,8 @@ bool GemmRecipe::TakeEpilogue() {
   const ir::Dim offset = ir::Flatten(at, extents);
   const fusion::Store store = view_.c(at);
   const DType dtype = fused_.output().storage.dtype;
-  if (!HasFixedAddress(fused_.output()) || !SameOffset(store.offset, offset) ||
-      (dtype != DType::kF32 && dtype != gemm_.operand_type)) {
+  if (!store.earlier.empty() || !HasFixedAddress(fused_.output()) ||
+      !SameOffset(store.offset, offset) || (dtype != DType::kF32 && dtype != gemm_.operand_type)) {
     return false;
   }
 
