@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "compiler/passes/tied_weights.h"
-#include "compiler/schedule/cpu/schedule.h"
+#include "compiler/schedule/cpu/templates.h"
 #include "compiler/schedule/cuda/schedule.h"
 
 namespace hvm::schedule {

@@ -9,5 +9,4 @@ hvm_library(hvm_schedule_cpu
     problem.cc
     quantized_weight.cc
     rows.cc
-    schedule.cc
   DEPS hvm_codegen)

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "compiler/fusion/anchor_views.h"
-#include "compiler/schedule/cpu/problem.h"
+#include "compiler/schedule/cpu/templates.h"
 
 namespace hvm::schedule::cpu {
 

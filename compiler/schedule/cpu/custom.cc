@@ -1,7 +1,7 @@
 #include <utility>
 
 #include "compiler/codegen/custom_problem.h"
-#include "compiler/schedule/cpu/problem.h"
+#include "compiler/schedule/cpu/templates.h"
 
 namespace hvm::schedule::cpu {
 

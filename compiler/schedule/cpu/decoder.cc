@@ -2,7 +2,7 @@
 #include <utility>
 
 #include "compiler/codegen/decoder_views.h"
-#include "compiler/schedule/cpu/problem.h"
+#include "compiler/schedule/cpu/templates.h"
 
 namespace hvm::schedule::cpu {
 namespace {

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "compiler/schedule/cpu/problem.h"
+#include "compiler/schedule/cpu/templates.h"
 
 namespace hvm::schedule::cpu {
 

@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "compiler/fusion/anchor_views.h"
-#include "compiler/schedule/cpu/problem.h"
 #include "compiler/schedule/cpu/quantized_weight.h"
+#include "compiler/schedule/cpu/templates.h"
 
 namespace hvm::schedule::cpu {
 

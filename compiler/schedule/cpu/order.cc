@@ -1,6 +1,6 @@
 // The schedules of "arg_sort" and "last_update".
 #include "compiler/codegen/order_views.h"
-#include "compiler/schedule/cpu/problem.h"
+#include "compiler/schedule/cpu/templates.h"
 
 namespace hvm::schedule::cpu {
 namespace {

@@ -53,15 +53,4 @@ class Problem : public codegen::ProblemWriter {
   int max_lanes_;
 };
 
-// One for each anchor.
-Schedule ScheduleCustom(const fusion::Fused& fused);
-Schedule ScheduleElementwise(const fusion::Fused& fused);
-Schedule ScheduleRows(const fusion::Fused& fused);
-Schedule ScheduleMatmul(const fusion::Fused& fused, const Registers& registers);
-Schedule ScheduleAttention(const fusion::Fused& fused, const Registers& registers);
-Schedule SchedulePagedAttention(const fusion::Fused& fused, const Registers& registers);
-Schedule ScheduleSample(const fusion::Fused& fused);
-Schedule ScheduleArgSort(const fusion::Fused& fused);
-Schedule ScheduleLastUpdate(const fusion::Fused& fused);
-
 }  // namespace hvm::schedule::cpu

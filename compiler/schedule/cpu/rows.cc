@@ -1,5 +1,5 @@
 #include "compiler/fusion/anchor_views.h"
-#include "compiler/schedule/cpu/problem.h"
+#include "compiler/schedule/cpu/templates.h"
 
 namespace hvm::schedule::cpu {
 

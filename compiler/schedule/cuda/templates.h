@@ -1,7 +1,9 @@
-// The host side of each template: its constants, its problem and its launch.
+// The host side of each template: its constants, its problem and its launch. And which
+// of them a group gets.
 #pragma once
 
 #include <optional>
+#include <utility>
 
 #include "compiler/fusion/anchor_views.h"
 #include "compiler/schedule/cuda/gpu.h"
@@ -26,6 +28,41 @@ std::optional<Space> DepthwiseSpace(const fusion::Fused& fused, const Gpu& gpu);
 // Nothing, unless each sequence has one token. SchedulePagedAttention chooses from it.
 std::optional<Space> PagedAttentionSpace(const fusion::Fused& fused, const Gpu& gpu);
 Space CustomSpace(const fusion::Fused& fused, const Gpu& gpu);
+
+// The choices that there are for a group, if it has any. They refer to `fused`.
+inline std::optional<Space> SpaceOf(const fusion::Fused& fused, const Target& target) {
+  const fusion::Anchor anchor = fused.group().anchor;
+  if (WeightFormatOf(fused.group())) return QuantizedMatmulSpace(fused, Gpu(target));
+  if (anchor == fusion::Anchor::kMatmul) return MatmulSpace(fused, Gpu(target));
+  if (anchor == fusion::Anchor::kAttention) return AttentionSpace(fused, Gpu(target));
+  if (anchor == fusion::Anchor::kPagedAttention) return PagedAttentionSpace(fused, Gpu(target));
+  if (anchor == fusion::Anchor::kNone) return DepthwiseSpace(fused, Gpu(target));
+  if (anchor == fusion::Anchor::kCustom) return CustomSpace(fused, Gpu(target));
+  return std::nullopt;
+}
+
+// For a group that has none.
+inline Schedule ScheduleByRule(const fusion::Fused& fused, const Gpu& gpu) {
+  const fusion::Group& group = fused.group();
+  if (auto columns = ScheduleColumns(fused, gpu)) return *std::move(columns);
+  switch (group.anchor) {
+    case fusion::Anchor::kNone:
+      return ScheduleElementwise(fused, gpu);
+    case fusion::Anchor::kSoftmax:
+    case fusion::Anchor::kLogSoftmax:
+    case fusion::Anchor::kNormalize:
+    case fusion::Anchor::kReduce:
+      return ScheduleRows(fused, gpu);
+    case fusion::Anchor::kSample:
+      return ScheduleSample(fused, gpu);
+    case fusion::Anchor::kArgSort:
+      return ScheduleArgSort(fused, gpu);
+    case fusion::Anchor::kLastUpdate:
+      return ScheduleLastUpdate(fused, gpu);
+    default:
+      throw ir::GraphError("there is no GPU kernel for the operator '" + group.root->op + "'");
+  }
+}
 
 // Those of AttentionSpace that suit long sequences, if the GPU and the operands allow any.
 std::vector<Candidate> PipelinedAttentionCandidates(const fusion::Fused& fused, DType element,
