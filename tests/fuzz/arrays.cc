@@ -15,7 +15,7 @@ void Examine(const cli::Array& array) {
   const absl::StatusOr<cli::Array> again = cli::DecodeNpy(cli::EncodeNpy(array));
   Require(again.ok() && again->shape == array.shape && again->bytes == array.bytes);
   if (array.size() > 64) return;
-  for (int dtype = 0; dtype < kDTypeCount; ++dtype) {
+  for (int dtype = 0; dtype < kInterfaceDTypeCount; ++dtype) {
     const absl::StatusOr<cli::Array> converted = cli::Convert(array, static_cast<DType>(dtype));
     if (!converted.ok()) continue;
     Require(IsFloat(array.dtype) || cli::Compare(*converted, array).largest == 0);
