@@ -229,7 +229,7 @@ std::vector<std::string> WriteStandIns(const std::string& folder) {
   write("embed", Encoder(encoder::kEmbedding), assets);
   write("rerank", Encoder(encoder::kScores), assets);
   write("loop", Loop());
-  for (int i = 0; i < kDTypeCount; ++i) {
+  for (int i = 0; i < kInterfaceDTypeCount; ++i) {
     write(Name(static_cast<DType>(i)), Copier(static_cast<DType>(i)));
   }
   return files;
