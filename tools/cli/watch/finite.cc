@@ -152,7 +152,8 @@ absl::StatusOr<FiniteCheck::Infinities> FiniteCheck::InfinitiesRead(const Stop& 
     if (read.exist || index == addresses.size()) continue;
     if (!weights_.contains(index)) {
       const schema::Weight& weight = catalog_.program().weights[index];
-      HVM_ASSIGN_OR_RETURN(std::string bytes, catalog_.file().Read(weight.data));
+      HVM_ASSIGN_OR_RETURN(std::string bytes,
+                           Download(stop.watched, stop.arguments[i], stop.bytes[i]));
       weights_[index] = FindNonFinite({weight.dtype, {}, std::move(bytes)}).infinities.count > 0;
     }
     read.exist = weights_[index];
