@@ -31,6 +31,21 @@ Code CallText(const std::string& function, const std::vector<Code>& args) {
           std::ranges::any_of(args, &Code::varying)};
 }
 
+// The terms of a load's offset that no index enters, if a kernel that is only elementwise reads a
+// slice there. Else 0.
+ir::Dim StartOfPart(const fusion::Fused& fused, const ir::ExprNode& load) {
+  const auto slices = [&](const ir::Node* node) {
+    return node->op == "slice" && node->operands[0] == fused.buffers()[load.operand];
+  };
+  if (fused.group().anchor != fusion::Anchor::kNone ||
+      std::ranges::count_if(fused.group().nodes(), slices) != 1) {
+    return 0;
+  }
+  std::vector<ir::Dim::Term> terms = load.position[0].terms();
+  std::erase_if(terms, [](const ir::Dim::Term& term) { return !IsSize(ir::Dim({term}, 0)); });
+  return {std::move(terms), load.position[0].offset()};
+}
+
 bool IsSumOfProducts(const ir::ExprNode& expr) {
   return expr.kind == Kind::kReduce && expr.fn == ir::Fn::kAdd &&
          expr.args[0]->kind == Kind::kCall && expr.args[0]->fn == ir::Fn::kMul;
@@ -230,18 +245,27 @@ Code MethodBody::EmitLoad(const ir::ExprNode& load) {
     return {"result[" + lane + "]", lanes_ > 1};
   }
   const DType stored = parameters_.fused().buffers()[load.operand]->storage.dtype;
-  const std::string buffer = parameters_.Buffer(load.operand);
+  std::string buffer = parameters_.Buffer(load.operand);
+  ir::Dim position = load.position[0];
+  const bool is_vector = lanes_ > 1 && VectorStart(position, lane_, lanes_, stored);
+  // The parts of a split differ only in where they start, and so can be one kernel.
+  if (const ir::Dim start = StartOfPart(parameters_.fused(), load);
+      start != 0 && (!is_vector || VectorStart(position - start, lane_, lanes_, stored))) {
+    buffer = absl::Substitute("($0 + $1)", buffer, parameters_.Size(start));
+    position = position - start;
+  }
   const Code predicate = scopes_.back().predicate;
   const bool always = predicate.text.empty();
   Code element;
-  if (const auto start = predicate.varying ? std::nullopt : VectorAt(load.position[0], stored)) {
+  if (const auto start =
+          predicate.varying || !is_vector ? std::nullopt : VectorAt(position, stored)) {
     element =
         Define(absl::Substitute("Pack<$0, $1>", TypeName(stored), lanes_),
                {absl::Substitute(always ? "LoadPack<$0>($1 + $2)" : "LoadPackIf<$0>($3, $1 + $2)",
                                  lanes_, buffer, *start, predicate.text)});
     element = {element.text + "[l]", true};
   } else {
-    const Code offset = Emit(load.position[0]);
+    const Code offset = Emit(position);
     element =
         Define(TypeName(stored), {absl::Substitute(always ? "$0[$1]" : "$2 ? $0[$1] : $3{}", buffer,
                                                    offset.text, predicate.text, TypeName(stored)),

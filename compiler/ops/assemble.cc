@@ -1,9 +1,11 @@
 #include "compiler/ops/assemble.h"
 
+#include <algorithm>
 #include <span>
 #include <string>
 
 #include "absl/strings/str_cat.h"
+#include "compiler/ops/anchors.h"
 #include "compiler/ops/views.h"
 
 namespace hvm::ops {
@@ -23,6 +25,20 @@ Expr ReadParts(std::span<const ir::Operand> parts, const Shape& starts, int axis
   return ir::If(ir::Less(ir::Index(at[axis]), ir::Index(starts[parts[half].index])),
                 ReadParts(parts.first(half), starts, axis, at),
                 ReadParts(parts.subspan(half), starts, axis, at));
+}
+
+// A kernel tests every part for every element, so many parts are joined in a tree of kernels.
+constexpr size_t kMaxPartsAtOnce = 16;
+
+std::vector<Value*> JoinNeighbours(std::span<Value* const> parts, int axis) {
+  std::vector<Value*> runs;
+  while (!parts.empty()) {
+    const auto some = parts.first(std::min(parts.size(), kMaxPartsAtOnce));
+    Value* run = Concat({some.begin(), some.end()}, axis);
+    runs.push_back(run->constant || run->elements ? run : Copy(run));
+    parts = parts.subspan(some.size());
+  }
+  return runs;
 }
 
 Shape PaddedShape(const Value* x, const Shape& before, const Shape& after) {
@@ -73,6 +89,7 @@ Value* Concat(const std::vector<Value*>& parts, int axis) {
     shape[axis] = shape[axis] + part->dim(axis);
   }
   if (filled.size() <= 1) return filled.empty() ? first : filled.front();
+  if (filled.size() > kMaxPartsAtOnce) return Concat(JoinNeighbours(filled, axis), axis);
   return first->graph->Define(
       "concat", filled, {first->dtype(), shape},
       [&](const auto& in, const Position& at) { return ReadParts(in, starts, axis, at); },

@@ -22,5 +22,6 @@ hvm_library(hvm_optimize
     recognize_softmax.cc
     share_subexpressions.cc
     simplify.cc
+    store_long_views.cc
     tied_weights.cc
   DEPS hvm_ops)

@@ -17,6 +17,7 @@
 #include "compiler/passes/recognize_softmax.h"
 #include "compiler/passes/share_subexpressions.h"
 #include "compiler/passes/simplify.h"
+#include "compiler/passes/store_long_views.h"
 #include "compiler/passes/tied_weights.h"
 
 namespace hvm::passes {
@@ -29,7 +30,7 @@ std::unique_ptr<ir::Graph> Optimize(const ir::Graph& graph, const Options& optio
     if (debugging.after_pass) debugging.after_pass(pass, *result);
   };
 
-  keep("simplify", Simplify(graph));
+  keep("simplify", Simplify(*StoreLongViews(graph)));
   NameValues(*result);
   keep("share_subexpressions", ShareSubexpressions(*result));
   keep("recognize_norms", RecognizeNorms(*result));
