@@ -6,6 +6,7 @@
 
 #include "compiler/lower/emitter.h"
 #include "compiler/lower/memory_plan.h"
+#include "compiler/ops/control.h"
 
 namespace hvm::lower {
 namespace {
@@ -119,10 +120,16 @@ class GraphEmitter {
   void DeclareOutputs() {
     for (int i = 0; i < std::ssize(graph_.outputs()); ++i) {
       const ir::Value& value = *graph_.outputs()[i].value;
-      if (tensors_.contains(&value) || !Knows(value.shape())) continue;
+      const ir::Dim padding = ops::PaddingOf(value);
+      if (tensors_.contains(&value) || !Knows(value.shape()) || !Knows(ir::Shape{padding}))
+        continue;
       if (role_ == Role::kEntry) {
         std::vector<Register> shape;
-        for (const ir::Dim& dim : value.shape()) shape.push_back(out_.dims.Emit(dim));
+        for (int axis = 0; axis < value.rank(); ++axis) {
+          // An axis that is padding has size 1, and is given as -1.
+          const ir::Dim is_padding = ir::Min(ir::Max(padding - axis, 0), 1);
+          shape.push_back(out_.dims.Emit(value.dim(axis) - 2 * is_padding));
+        }
         tensors_[&value] = {out_.code.Output(i, shape)};
       } else if (!ComesFromControl(value)) {
         tensors_[&value] = {out_.code.Alloc(out_.dims.Emit(StoredBytes(value)))};

@@ -1,6 +1,7 @@
 #include "compiler/ops/broadcast.h"
 
 #include <algorithm>
+#include <array>
 #include <string>
 
 #include "absl/strings/str_cat.h"
@@ -30,9 +31,29 @@ bool MayStretch(const Dim& from, const Dim& to) {
   return from != to && MayBeOne(from) && !LimitOf(from, to) && !LimitOf(to, from);
 }
 
+// Of two sizes that may each be the one that stretches. It is the greater, but 1 gives way to 0.
+Dim Stretched(const Dim& a, const Dim& b) {
+  return ir::ProveLess(0, a) && ir::ProveLess(0, b) ? ir::Max(a, b) : ir::Min(ir::Max(a, b), a * b);
+}
+
+// Whether `size` is one of those that `common` was Stretched from.
+bool Absorbs(const Dim& common, const Dim& size) {
+  const ir::Atom* least = common.atom();
+  if (!least || least->kind != ir::Atom::Kind::kMin) return false;
+  return std::ranges::any_of(std::array{least->a.atom(), least->b.atom()},
+                             [&](const ir::Atom* most) {
+                               return most && most->kind == ir::Atom::Kind::kMax &&
+                                      common == Stretched(most->a, most->b) &&
+                                      (most->a == size || most->b == size ||
+                                       Absorbs(most->a, size) || Absorbs(most->b, size));
+                             });
+}
+
+Dim Distance(const Dim& a, const Dim& b) { return ir::Max(ir::Max(a - b, b - a), 0); }
+
 Dim Common(const Dim& a, const Dim& b) {
-  if (a == b || b == 1 || LimitOf(b, a)) return a;
-  if (a == 1 || LimitOf(a, b)) return b;
+  if (a == b || b == 1 || LimitOf(b, a) || Absorbs(a, b)) return a;
+  if (a == 1 || LimitOf(a, b) || Absorbs(b, a)) return b;
   if (!MayBeOne(a) && (MayBeOne(b) || !b.constant())) return a;
   if (!MayBeOne(b)) return b;
   return ir::Max(a, b);
@@ -43,7 +64,7 @@ void Require(ir::Graph& graph, const Shape& from, const Shape& to, const std::st
   for (size_t axis = 0; axis < from.size(); ++axis) {
     const Dim& size = from[axis];
     const Dim& wanted = to[axis + to.size() - from.size()];
-    if (size == wanted || size == 1) continue;
+    if (size == wanted || size == 1 || Absorbs(wanted, size)) continue;
     if (const auto limit = LimitOf(size, wanted)) {
       graph.RequireLessEqual(wanted, *limit, message);
     } else if (MayStretch(size, wanted)) {
@@ -58,20 +79,22 @@ void Require(ir::Graph& graph, const Shape& from, const Shape& to, const std::st
 
 Shape BroadcastShapes(ir::Graph& graph, const Shape& a, const Shape& b) {
   if (a == b || b.empty()) return a;
+  const std::string message =
+      absl::StrCat("the shapes ", ir::ToString(a), " and ", ir::ToString(b), " must broadcast");
   Shape result = a.size() >= b.size() ? a : b;
   for (size_t back = 1; back <= std::min(a.size(), b.size()); ++back) {
     const Dim& x = a[a.size() - back];
     const Dim& y = b[b.size() - back];
-    result[result.size() - back] = Common(x, y);
-    if (x.constant() || y.constant() || !MayStretch(x, y) || !MayStretch(y, x)) continue;
-    graph.RequireEqual(ir::Min(x, 1), ir::Min(y, 1),
-                       absl::StrCat("the varying sizes ", ir::ToString(x), " and ", ir::ToString(y),
-                                    " broadcast only if both or neither is 0"));
+    Dim& common = result[result.size() - back];
+    common = Common(x, y);
+    if (common == x || common == y) {
+      Require(graph, {x, y}, {common, common}, message);
+    } else {
+      common = Stretched(x, y);
+      graph.RequireEqual(ir::Min(Distance(x, y), ir::Min(Distance(x, 1), Distance(y, 1))), 0,
+                         message);
+    }
   }
-  const std::string message =
-      absl::StrCat("the shapes ", ir::ToString(a), " and ", ir::ToString(b), " must broadcast");
-  Require(graph, a, result, message);
-  Require(graph, b, result, message);
   return result;
 }
 

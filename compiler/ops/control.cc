@@ -4,6 +4,7 @@
 #include <set>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "compiler/ir/fold.h"
 
@@ -195,7 +196,7 @@ std::vector<Dim> Read(Value* tensor, const std::string& what, ir::Bounds bounds,
 }
 
 Region::Region(const ir::Graph& parent, const std::string& role)
-    : graph_(std::make_shared<ir::Graph>(absl::StrCat(NextPlace(parent), ".", role))) {
+    : place_(NextPlace(parent) + "."), graph_(std::make_shared<ir::Graph>(place_ + role)) {
   graph_->SetSources(parent.sources());
 }
 
@@ -208,6 +209,13 @@ Value* Region::Capture(Value* outer) {
   return inner = graph_->AddInput(outer->name, outer->type);
 }
 
+bool Region::IsLocal(const Dim& dim) const {
+  bool found = false;
+  ir::ForEachLeaf(dim,
+                  [&](const Dim& leaf) { found |= absl::StrContains(leaf.atom()->name, place_); });
+  return found;
+}
+
 void Region::AttachTo(ir::Node& node) const {
   node.regions.push_back(graph_);
   node.operands.insert(node.operands.end(), captured_.begin(), captured_.end());
@@ -217,36 +225,54 @@ std::vector<Value*> If(ir::Graph& graph, const Dim& condition, const Branch& the
                        const Branch& else_branch) {
   Region then_region(graph, "then");
   Region else_region(graph, "else");
-  const std::vector<Value*> firsts = then_branch(then_region);
-  const std::vector<Value*> seconds = else_branch(else_region);
-  if (firsts.size() != seconds.size()) {
-    throw ir::GraphError(absl::StrCat("one branch gives ", firsts.size(),
-                                      " values, but the other gives ", seconds.size()));
+  const Yield firsts = {then_branch(then_region)};
+  const Yield seconds = {else_branch(else_region)};
+  return If(graph, condition, then_region, firsts, else_region, seconds).values;
+}
+
+Yield If(ir::Graph& graph, const Dim& condition, const Region& then_region, const Yield& firsts,
+         const Region& else_region, const Yield& seconds) {
+  if (firsts.values.size() != seconds.values.size()) {
+    throw ir::GraphError(absl::StrCat("one branch gives ", firsts.values.size(),
+                                      " values, but the other gives ", seconds.values.size()));
   }
 
   ir::Node node{.op = "if"};
   ir::Shape then_values;
   ir::Shape else_values;
-  std::vector<ir::TensorType> types;
-  for (size_t i = 0; i < firsts.size(); ++i) {
-    CheckAlike(*firsts[i], *seconds[i], absl::StrCat("the branches' result ", i));
-    ir::Shape& shape = types.emplace_back(firsts[i]->type).shape;
-    for (int axis = 0; axis < std::ssize(shape); ++axis) {
-      if (shape[axis] == seconds[i]->dim(axis)) continue;
+  const auto either = [&](ir::Shape shape, const ir::Shape& other) {
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (shape[axis] == other.at(axis)) continue;
       const Dim a = then_values.emplace_back(shape[axis]);
-      const Dim b = else_values.emplace_back(seconds[i]->dim(axis));
+      const Dim b = else_values.emplace_back(other[axis]);
       const ir::Bounds bounds = {std::max<int64_t>(ir::BoundsOf(ir::Min(a, b)).min, 0),
                                  ir::BoundsOf(ir::Max(a, b)).max};
       shape[axis] = Define(graph, node, "size", bounds, ir::Typical(ir::Max(a, b)));
     }
+    return shape;
+  };
+  std::vector<ir::TensorType> types;
+  for (size_t i = 0; i < firsts.values.size(); ++i) {
+    const Value& first = *firsts.values[i];
+    CheckAlike(first, *seconds.values[i], absl::StrCat("the branches' result ", i));
+    types.push_back({first.dtype(), either(first.shape(), seconds.values[i]->shape())});
   }
-  AddOutputs(then_region.graph(), firsts);
-  AddOutputs(else_region.graph(), seconds);
+  const ir::Shape padding = either(firsts.padding, seconds.padding);
+  AddOutputs(then_region.graph(), firsts.values);
+  AddOutputs(else_region.graph(), seconds.values);
   then_region.AttachTo(node);
   else_region.AttachTo(node);
   node.attributes = {
       {"condition", ir::Shape{condition}}, {"then", then_values}, {"else", else_values}};
-  return graph.AddNode(std::move(node), types)->results;
+  if (!padding.empty()) node.attributes["padding"] = padding;
+  return {graph.AddNode(std::move(node), types)->results, padding};
+}
+
+Dim PaddingOf(const Value& output) {
+  const ir::Node* node = output.producer;
+  if (node == nullptr || node->op != "if" || !node->attributes.contains("padding")) return 0;
+  return node->attribute<ir::Shape>("padding").at(std::ranges::find(node->results, &output) -
+                                                  node->results.begin());
 }
 
 std::vector<Value*> Loop(ir::Graph& graph, const Dim& limit, const std::vector<Value*>& initial,

@@ -29,10 +29,13 @@ class Region {
   ir::Graph& graph() const { return *graph_; }
   // What stands here for a value of the enclosing graph. Known elements stay known.
   ir::Value* Capture(ir::Value* outer);
+  // Whether `dim` mentions a symbol that is defined here, or by the node that this is a region of.
+  bool IsLocal(const ir::Dim& dim) const;
   // Adds the graph to the node's regions, and what it captured to the node's operands.
   void AttachTo(ir::Node& node) const;
 
  private:
+  std::string place_;
   std::shared_ptr<ir::Graph> graph_;
   std::vector<ir::Value*> captured_;
   std::map<const ir::Value*, ir::Value*> inner_;
@@ -46,6 +49,18 @@ class Region {
 using Branch = std::function<std::vector<ir::Value*>(Region& region)>;
 std::vector<ir::Value*> If(ir::Graph& graph, const ir::Dim& condition, const Branch& then_branch,
                            const Branch& else_branch);
+
+// The results of a branch. Those of a model's last "if" may differ in rank from the other branch's.
+// They then get leading axes of size 1, which the model's outputs omit again.
+struct Yield {
+  std::vector<ir::Value*> values;
+  ir::Shape padding;  // How many such axes each has. May be empty.
+};
+// The same operator, of regions that are built. Its attribute "padding" is that of its results.
+Yield If(ir::Graph& graph, const ir::Dim& condition, const Region& then_region, const Yield& firsts,
+         const Region& else_region, const Yield& seconds);
+// How many of the leading axes of a model's output are padding.
+ir::Dim PaddingOf(const ir::Value& output);
 
 // What one iteration of a loop gives.
 struct Iteration {

@@ -14,7 +14,6 @@ def test_a_symbol_that_is_one_broadcasts_and_another_size_is_an_error(hvm, targe
     )
     assert "must broadcast" in run_error(hvm, a=floats(2, 3), b=floats(3, 3))
     assert "must broadcast" in run_error(hvm, a=floats(2, 2), b=floats(2, 3))
-    assert "both or neither is 0" in run_error(hvm, a=floats(1, 3), b=floats(0, 3))
 
 
 def test_a_slice_of_a_table_limits_the_length(hvm, target):

@@ -156,15 +156,19 @@ absl::Status Interpreter::Output(Operands operands) {
   if (output_is_set_[index]) return Fault("it sets output '" + spec.name + "' twice");
   output_is_set_[index] = true;
 
+  // Leading axes that are given as -1 are omitted.
+  const Operands dims = operands.subspan(2);
+  const auto omitted =
+      std::ranges::find_if(dims, [&](int64_t dim) { return Int(dim) != -1; }) - dims.begin();
   region_.outputs.push_back({index, static_cast<uint32_t>(region_.dims.size()),
-                             static_cast<uint32_t>(spec.shape.size())});
-  for (const int64_t dim : operands.subspan(2)) region_.dims.push_back(Int(dim));
+                             static_cast<uint32_t>(spec.shape.size() - omitted)});
+  for (const int64_t dim : dims.subspan(omitted)) region_.dims.push_back(Int(dim));
   const std::span<const int64_t> shape = region_.DimsOf(region_.outputs.back());
   const std::optional<int64_t> bytes = DenseBytes(spec.dtype, shape);
   const auto suits = [](int64_t size, const schema::Dim& dim) {
     return dim.size < 0 || dim.size == size;
   };
-  if (!bytes || !std::ranges::equal(shape, spec.shape, suits)) {
+  if (!bytes || !std::ranges::equal(shape, std::span(spec.shape).subspan(omitted), suits)) {
     return Fault("output '" + spec.name + "' would be " + TypeString(spec.dtype, shape));
   }
   Register(operands[0]) = {{static_cast<Slot>(kFirstCallerSlot + inputs_.size() + index), 0},

@@ -3,6 +3,7 @@ pkg_check_modules(protobuf REQUIRED IMPORTED_TARGET protobuf-lite)
 hvm_library(hvm_onnx
   SOURCES
     call.cc
+    cases.cc
     custom.cc
     exact_dim.cc
     expansion.cc
@@ -18,18 +19,22 @@ hvm_library(hvm_onnx
     rows/losses.cc
     rows/matrices.cc
     rows/normalization.cc
+    rows/qoperators.cc
     rows/quantization.cc
     rows/recurrent.cc
     rows/reductions.cc
     rows/resize.cc
     rows/sampling.cc
     rows/scatters.cc
+    rows/sequences.cc
     rows/shapes.cc
+    rows/signal.cc
     rows/slices.cc
     rows/sorting.cc
     rows/windows.cc
     scope.cc
     selectors.cc
+    sequence.cc
     signature.cc
     tensors.cc
     wire.cc

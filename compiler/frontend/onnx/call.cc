@@ -76,29 +76,43 @@ Call::Call(Scope& scope, const Node& node)
 ir::Graph& Call::graph() const { return scope_.graph(); }
 int64_t Call::opset() const { return scope_.OpsetOf(node_); }
 
-Value* Call::Input(int index) {
-  Value* value = OptionalInput(index);
+Value* Call::FindInput(int index) {
+  if (index >= input_count()) return nullptr;
+  if (inputs_) return (*inputs_)[index];
+  used_inputs_.insert(index);
+  return scope_.Find(node_.inputs[index]);
+}
+
+Value* Call::AnyInput(int index) {
+  Value* value = FindInput(index);
   if (!value) throw GraphError(absl::StrCat("input ", index, " is missing"));
   return value;
 }
 
-Value* Call::OptionalInput(int index) {
-  used_inputs_.insert(index);
-  return index < std::ssize(node_.inputs) ? scope_.Find(node_.inputs[index]) : nullptr;
+Value* Call::Input(int index) {
+  Value* value = AnyInput(index);
+  if (Held(value))
+    throw GraphError(absl::StrCat("input ", index, " must be a tensor, not a sequence"));
+  return value;
 }
+
+Value* Call::OptionalInput(int index) { return FindInput(index) ? Input(index) : nullptr; }
 
 Values Call::Inputs() {
   Values inputs = {Input(0)};
-  while (inputs.size() < node_.inputs.size()) inputs.push_back(Input(std::ssize(inputs)));
+  while (std::ssize(inputs) < input_count()) inputs.push_back(Input(std::ssize(inputs)));
   return inputs;
 }
 
 std::optional<weights::Codes> Call::FourBitInput(int index) {
+  if (inputs_ || index >= input_count()) return std::nullopt;
   used_inputs_.insert(index);
-  return index < std::ssize(node_.inputs) ? scope_.FindCodes(node_.inputs[index]) : std::nullopt;
+  return scope_.FindCodes(node_.inputs[index]);
 }
 
-int Call::input_count() const { return static_cast<int>(node_.inputs.size()); }
+int Call::input_count() const {
+  return static_cast<int>(inputs_ ? inputs_->size() : node_.inputs.size());
+}
 
 Shape Call::Dims(int index, const std::string& what) { return DimsOf(Input(index), what); }
 Shape Call::Sizes(int index, const std::string& what) { return SizesOf(Input(index), what); }
@@ -117,6 +131,14 @@ std::optional<Shape> Call::MovedDims(const std::string& name, int index) {
                  ir::kMaxListedSizes);
   return Shape(integers.begin(), integers.end());
 }
+
+const Sequence& Call::SequenceInput(int index) {
+  if (const Sequence* sequence = Held(AnyInput(index))) return *sequence;
+  throw GraphError(absl::StrCat("input ", index, " must be a sequence"));
+}
+
+Value* Call::Hold(Sequence sequence) { return scope_.Hold(std::move(sequence)); }
+const Sequence* Call::Held(const Value* value) const { return scope_.Held(value); }
 
 int Call::output_count() const { return static_cast<int>(node_.outputs.size()); }
 
@@ -213,6 +235,24 @@ Values Call::Import(const Graph& subgraph, ops::Region& region, const Values& in
 Values Call::Import(const Graph& subgraph, const Values& inputs) {
   return scope_.Nested(subgraph, nullptr).Run(inputs);
 }
+
+Value* Call::As(const std::string& op, Values inputs) {
+  return AllAs(op, std::move(inputs)).front();
+}
+
+Values Call::AllAs(const std::string& op, Values inputs) {
+  return AllAs(scope_.importer().operators.Find(op)->import, std::move(inputs));
+}
+
+Values Call::AllAs(const std::function<Results(Call&)>& import, Values inputs) {
+  Call other = *this;
+  other.inputs_ = std::move(inputs);
+  Values results = import(other).values;
+  used_attributes_ = other.used_attributes_;
+  return results;
+}
+
+bool Call::Decide(const ir::Dim& condition, bool usual) { return scope_.Decide(condition, usual); }
 
 void Call::CheckAllUsed() const {
   for (const auto& [name, attribute] : attributes_) {

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
 #include <map>
 #include <optional>
@@ -26,9 +27,19 @@ struct Attribute;
 struct Graph;
 struct Node;
 class Scope;
+class Sequence;
 
 using Integers = std::vector<int64_t>;
 using Values = std::vector<ir::Value*>;
+
+// A node's outputs. One that the node does not want may be null or missing.
+struct Results {
+  Results(ir::Value* value) : values{value} {}
+  Results(Values values) : values(std::move(values)) {}
+  Results(std::initializer_list<ir::Value*> values) : values(values) {}
+
+  Values values;
+};
 
 class Call {
  public:
@@ -49,6 +60,13 @@ class Call {
   ir::Shape Sizes(int index, const std::string& what);  // Guarded not to be negative.
   // What was the attribute `name` until it became an input, from wherever it is, if anywhere.
   std::optional<ir::Shape> MovedDims(const std::string& name, int index);
+
+  const Sequence& SequenceInput(int index);
+  // A tensor, or a value that stands for a sequence. Hold makes one, and Held gives its sequence or
+  // null.
+  ir::Value* AnyInput(int index);
+  ir::Value* Hold(Sequence sequence);
+  const Sequence* Held(const ir::Value* value) const;
 
   int output_count() const;
   bool Wants(int output) const;
@@ -79,10 +97,21 @@ class Call {
   // The same, in line.
   Values Import(const Graph& subgraph, const Values& inputs);
 
+  // Imports the node as another operator of `inputs`, with the same attributes. As gives only the
+  // first output.
+  ir::Value* As(const std::string& op, Values inputs);
+  Values AllAs(const std::string& op, Values inputs);
+  Values AllAs(const std::function<Results(Call&)>& import, Values inputs);
+
+  // Whether `condition`, 1 or 0, holds, for a node whose result's rank depends on that. The node is
+  // imported again for each answer that is possible, and so is the rest of its graph.
+  bool Decide(const ir::Dim& condition, bool usual);
+
   // Throws if the node has something that was never asked for.
   void CheckAllUsed() const;
 
  private:
+  ir::Value* FindInput(int index);
   const Attribute* Find(const std::string& name, bool required);
 
   Scope& scope_;
@@ -90,6 +119,7 @@ class Call {
   std::map<std::string, const Attribute*> attributes_;
   std::set<std::string> used_attributes_;
   std::set<int> used_inputs_;
+  std::optional<Values> inputs_;  // In place of the node's.
 };
 
 // The same as Call::Dims, for any value.
@@ -100,14 +130,5 @@ void RequireRank(const ir::Value* value, int rank, const std::string& what);
 
 // A cast to fp8 saturates. Throws if the node's attribute "saturate" asks for another.
 void RequireSaturation(Call& call, DType to);
-
-// A node's outputs. One that the node does not want may be null or missing.
-struct Results {
-  Results(ir::Value* value) : values{value} {}
-  Results(Values values) : values(std::move(values)) {}
-  Results(std::initializer_list<ir::Value*> values) : values(values) {}
-
-  Values values;
-};
 
 }  // namespace hvm::onnx

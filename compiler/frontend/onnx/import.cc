@@ -17,6 +17,8 @@ namespace {
 
 // One fact about the symbols can bring out another. Stopping early costs only simplicity.
 constexpr int kMaxRounds = 4;
+// Each joining of namesakes starts the import again. After so many, all the rest are joined.
+constexpr int kMaxAttempts = 16;
 constexpr int64_t kNewestOpset = 29;
 
 // An opset may change what an operator means, as 13 did to Softmax, with nothing in a node to show
@@ -32,6 +34,34 @@ void WarnOfLaterOpsets(const Model& model, const ImportOptions& options) {
                    ", the newest that this hidet-vm knows; check its outputs, or export it again"));
 }
 
+// Null if the signature has changed on the way, and the import must start again.
+std::unique_ptr<ir::Graph> ImportGraph(Importer importer, Signature& signature) {
+  importer.see_guard = [&](const ir::Guard& guard) {
+    if (signature.JoinNamesakes(guard)) throw Interruption();
+  };
+  auto graph = std::make_unique<ir::Graph>("main");
+  Scope scope(importer, *graph);
+  Values outputs;
+  try {
+    outputs = scope.Run(signature.AddInputsTo(*graph));
+  } catch (const Interruption&) {
+    return nullptr;
+  } catch (const ir::GraphError&) {
+    if (signature.JoinAllNamesakes()) return nullptr;
+    throw;
+  }
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const ValueInfo& declared = importer.model.graph.outputs[i];
+    const std::string kind = scope.Held(outputs[i]) ? "sequence" : declared.kind;
+    if (kind != "tensor") {
+      throw ir::GraphError(
+          absl::StrCat("output '", declared.name, "': the type ", kind, " is not supported"));
+    }
+    graph->AddOutput(declared.name, outputs[i]);
+  }
+  return graph;
+}
+
 ir::Module Import(const std::string& path, const OperatorTable& operators,
                   const ImportOptions& options) {
   const Model model = ReadModel(path);
@@ -41,26 +71,18 @@ ir::Module Import(const std::string& path, const OperatorTable& operators,
   TensorLoader loader(path);
   Signature signature(model.graph.inputs, options);
 
-  for (int round = 1;; ++round) {
-    auto graph = std::make_unique<ir::Graph>("main");
-    const Values outputs =
-        Scope(model, operators, loader, *graph).Run(signature.AddInputsTo(*graph));
-    if (round < kMaxRounds && signature.Learn(graph->guards())) continue;
-    if (options.warn) std::ranges::for_each(signature.Narrowings(), options.warn);
-
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      const ValueInfo& declared = model.graph.outputs[i];
-      if (declared.kind != "tensor") {
-        throw ir::GraphError(absl::StrCat("output '", declared.name, "': the type ", declared.kind,
-                                          " is not supported"));
-      }
-      graph->AddOutput(declared.name, outputs[i]);
-    }
-    graph->Prune();
-    ir::Module module;
-    module.functions.push_back(std::move(graph));
-    return module;
+  std::unique_ptr<ir::Graph> graph;
+  int rounds = 0;
+  for (int attempts = 1; !graph || (++rounds < kMaxRounds && signature.Learn(graph->guards()));
+       ++attempts) {
+    if (attempts == kMaxAttempts) signature.JoinAllNamesakes();
+    graph = ImportGraph({model, operators, loader}, signature);
   }
+  if (options.warn) std::ranges::for_each(signature.Narrowings(), options.warn);
+  graph->Prune();
+  ir::Module module;
+  module.functions.push_back(std::move(graph));
+  return module;
 }
 
 }  // namespace

@@ -24,11 +24,10 @@ constexpr auto kExclusions = std::to_array<Exclusion>({
     {"gradients and optimisers", "ai.onnx.preview.training."},
     {"the ML domain", "ai.onnx.ml."},
     {"strings", "String Regex TfIdf"},
-    {"sequences", "Sequence"},
+    {"mapping a sequence", "SequenceMap"},
     {"optionals", "Optional"},
     {"random numbers", "Random Bernoulli Multinomial"},
     {"image decoding", "ImageDecoder"},
-    {"signal processing", "DFT STFT Window MelWeightMatrix"},
 });
 
 std::string Remark(const std::string& op) {
@@ -71,7 +70,10 @@ OperatorTable::OperatorTable()
           {"ONNX Runtime's attention", FusedAttentionRows()},
           {"Recurrent layers", RecurrentRows()},
           {"Quantization", QuantizationRows()},
+          {"ONNX Runtime's QOperators", QOperatorRows()},
+          {"Signals", SignalRows()},
           {"Losses", LossRows()},
+          {"Sequences", SequenceRows()},
           {"Control flow and sizes that come from data", ControlRows()},
       } {
   for (const Family& family : families_) {

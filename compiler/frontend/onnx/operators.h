@@ -39,7 +39,10 @@ Rows AttentionRows();
 Rows FusedAttentionRows();
 Rows RecurrentRows();
 Rows QuantizationRows();
+Rows QOperatorRows();
+Rows SignalRows();
 Rows LossRows();
+Rows SequenceRows();
 Rows ControlRows();
 
 class OperatorTable {

@@ -20,6 +20,8 @@ using ir::GraphError;
 constexpr int64_t kTypicalLength = 128;
 // How far above its minimum a symbol is searched for the first size that a guard allows.
 constexpr int64_t kMaxRaise = 4096;
+// A name with more uses, such as that of a decoder's past, is taken at its word.
+constexpr int kMaxNamesakes = 8;
 
 std::string NameOf(const ValueInfo& input, size_t axis) {
   const std::string& name = std::get<std::string>((*input.shape)[axis]);
@@ -120,6 +122,62 @@ Signature::Signature(const std::vector<ValueInfo>& inputs, const ImportOptions& 
     throw GraphError(absl::StrCat("no input has a dimension '", name, "'; ",
                                   known.empty() ? "all of its sizes are fixed" : "it has ", known));
   }
+  SeparateNamesakes(inputs);
+}
+
+void Signature::SeparateNamesakes(const std::vector<ValueInfo>& inputs) {
+  std::map<std::string, int> all_uses;
+  for (const Input& input : inputs_) {
+    for (const Dim& size : input.type.shape) ++all_uses[ir::ToString(size)];
+  }
+  std::map<std::string, int> uses;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    for (size_t axis = 0; axis < inputs_[i].type.shape.size(); ++axis) {
+      Dim& size = inputs_[i].type.shape[axis];
+      const ir::Atom* symbol = size.atom();
+      if (symbol == nullptr || symbol->name != NameOf(inputs[i], axis)) continue;
+      const int use = ++uses[symbol->name];
+      const std::string name = absl::StrCat(symbol->name, ".", use);
+      if (use == 1 || all_uses[symbol->name] > kMaxNamesakes || sizes_.contains(name)) continue;
+      declared_names_[name] = symbol->name;
+      order_.push_back(name);
+      size = sizes_[name] = Dim::Symbol(name, symbol->bounds, symbol->typical);
+    }
+  }
+}
+
+const std::string& Signature::DeclaredName(const std::string& symbol) const {
+  const auto found = declared_names_.find(symbol);
+  return found == declared_names_.end() ? symbol : found->second;
+}
+
+bool Signature::JoinNamesakes(const ir::Guard& guard) {
+  if (guard.relation != ir::Guard::Relation::kEqual || declared_names_.empty()) return false;
+  Dim difference = guard.b - guard.a;
+  const std::vector<Dim> symbols = SymbolsOf(difference);
+  std::map<std::string, std::vector<Dim>> by_name;
+  for (const Dim& symbol : symbols) by_name[DeclaredName(symbol.atom()->name)].push_back(symbol);
+  // With three or more, as in a sum of two that must equal another such, it is not clear which.
+  std::erase_if(by_name, [](const auto& entry) { return entry.second.size() != 2; });
+  for (auto& [name, pair] : by_name) {
+    std::ranges::sort(pair, {}, [](const Dim& symbol) { return symbol.atom()->name; });
+    difference = With(difference, pair[1].atom()->name, pair[0]);
+  }
+  if (by_name.empty() || difference != 0) return false;
+  for (const auto& [name, pair] : by_name) Replace(pair[1].atom()->name, pair[0]);
+  return true;
+}
+
+bool Signature::JoinAllNamesakes() {
+  bool joined = false;
+  for (const auto& [symbol, name] : declared_names_) {
+    const Dim first = sizes_.at(name);
+    const ir::Atom* own = sizes_.at(symbol).atom();
+    if (own == nullptr || own->name != symbol || ir::Mentions(first, sizes_.at(symbol))) continue;
+    Replace(symbol, first);
+    joined = true;
+  }
+  return joined;
 }
 
 std::vector<ir::Value*> Signature::AddInputsTo(ir::Graph& graph) const {
@@ -135,7 +193,8 @@ bool Signature::Learn(const std::vector<ir::Guard>& guards) {
     if (!std::ranges::all_of(SymbolsOf(guard.b - guard.a), is_ours)) continue;
     const Dim slack = Updated(guard.b - guard.a);
     const bool equal = guard.relation == ir::Guard::Relation::kEqual;
-    learnt |= equal ? LearnEquality(slack) : LearnBounds(slack, guard.message);
+    learnt |= equal ? LearnEquality(slack) || LearnNotEmpty(slack, guard.message)
+                    : LearnBounds(slack, guard.message);
   }
   return learnt;
 }
@@ -159,7 +218,8 @@ std::vector<std::string> Signature::Narrowings() const {
 bool Signature::LearnEquality(const Dim& zero) {
   for (const std::string& name : std::views::reverse(order_)) {
     const Dim symbol = sizes_.at(name);
-    if (!symbol.atom() || symbol.atom()->name != name || options_.dims.contains(name)) continue;
+    if (!symbol.atom() || symbol.atom()->name != name || options_.dims.contains(DeclaredName(name)))
+      continue;
     for (const Dim& value : {symbol - zero, symbol + zero}) {
       if (ir::Mentions(value, symbol) || !ir::ProveLessEqual(0, value)) continue;
       Replace(name, value);
@@ -167,6 +227,16 @@ bool Signature::LearnEquality(const Dim& zero) {
     }
   }
   return false;
+}
+
+// x[-n:] has n elements unless n is 0. A graph that counts on that is simpler if n is positive.
+bool Signature::LearnNotEmpty(const Dim& zero, const std::string& reason) {
+  return std::ranges::any_of(SymbolsOf(zero), [&](const Dim& size) {
+    const ir::Atom& symbol = *size.atom();
+    if (symbol.bounds.min != 0 || With(zero, symbol.name, 0) == 0) return false;
+    const Dim positive = Dim::Symbol(symbol.name, {1, symbol.bounds.max}, 1);
+    return With(zero, symbol.name, positive) == 0 && LearnBounds(size - 1, reason);
+  });
 }
 
 bool Signature::LearnBounds(const Dim& slack, const std::string& reason) {

@@ -31,6 +31,14 @@ absl::StatusOr<Sizes> SymbolSizes(const std::vector<schema::Symbol>& symbols,
     }
     sizes[dim.name] = dim.min;
   }
+  // Further axes of one name, such as "length.2", follow it unless they are given too.
+  for (const schema::Symbol& symbol : symbols) {
+    const auto given = [&](const std::string& name) {
+      return std::ranges::find(dims, name, &DimRange::name);
+    };
+    const auto first = given(symbol.name.substr(0, symbol.name.rfind('.')));
+    if (first != dims.end() && given(symbol.name) == dims.end()) sizes[symbol.name] = first->min;
+  }
   return sizes;
 }
 

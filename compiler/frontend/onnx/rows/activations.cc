@@ -1,5 +1,6 @@
-#include <functional>
+#include "compiler/frontend/onnx/rows/activations.h"
 
+#include "absl/strings/ascii.h"
 #include "compiler/frontend/onnx/operators.h"
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/views.h"
@@ -24,6 +25,20 @@ Expr HardSigmoidOf(const Expr& x, double alpha, double beta) {
   return ir::Call(Fn::kMax, {ir::Call(Fn::kMin, {line, Like(x, 1)}), Like(x, 0)});
 }
 
+Expr SoftsignOf(const Expr& x) { return x / (Like(x, 1) + ir::Call(Fn::kAbs, {x})); }
+
+Expr LeakyReluOf(const Expr& x, double alpha) {
+  return ir::Select(IsBelowZero(x), Like(x, alpha) * x, x);
+}
+
+Expr ThresholdedReluOf(const Expr& x, double alpha) {
+  return ir::Select(ir::Less(Like(x, alpha), x), x, Like(x, 0));
+}
+
+Expr EluOf(const Expr& x, double alpha) {
+  return ir::Select(IsBelowZero(x), Like(x, alpha) * ir::Call(Fn::kExpm1, {x}), x);
+}
+
 Value* Activate(Call& call, const char* op, const std::function<Expr(const Expr&)>& formula) {
   Value* x = call.Input(0);
   return ops::Map(op, {x}, x->dtype(), [&](const std::vector<Expr>& e) { return formula(e[0]); });
@@ -33,10 +48,7 @@ Results Relu(Call& call) { return ops::Relu(call.Input(0)); }
 Results Sigmoid(Call& call) { return ops::Sigmoid(call.Input(0)); }
 Results Softplus(Call& call) { return Activate(call, "softplus", SoftplusOf); }
 
-Results Softsign(Call& call) {
-  return Activate(call, "softsign",
-                  [](const Expr& x) { return x / (Like(x, 1) + ir::Call(Fn::kAbs, {x})); });
-}
+Results Softsign(Call& call) { return Activate(call, "softsign", SoftsignOf); }
 
 Results Mish(Call& call) {
   return Activate(call, "mish",
@@ -44,9 +56,8 @@ Results Mish(Call& call) {
 }
 
 Results LeakyRelu(Call& call) {
-  return Activate(call, "leaky_relu", [&](const Expr& x) {
-    return ir::Select(IsBelowZero(x), Like(x, call.Float("alpha", 0.01)) * x, x);
-  });
+  return Activate(call, "leaky_relu",
+                  [&](const Expr& x) { return LeakyReluOf(x, call.Float("alpha", 0.01)); });
 }
 
 Results PRelu(Call& call) {
@@ -59,16 +70,12 @@ Results PRelu(Call& call) {
 }
 
 Results ThresholdedRelu(Call& call) {
-  return Activate(call, "thresholded_relu", [&](const Expr& x) {
-    return ir::Select(ir::Less(Like(x, call.Float("alpha", 1)), x), x, Like(x, 0));
-  });
+  return Activate(call, "thresholded_relu",
+                  [&](const Expr& x) { return ThresholdedReluOf(x, call.Float("alpha", 1)); });
 }
 
 Results Elu(Call& call) {
-  return Activate(call, "elu", [&](const Expr& x) {
-    const Expr tail = Like(x, call.Float("alpha", 1)) * ir::Call(Fn::kExpm1, {x});
-    return ir::Select(IsBelowZero(x), tail, x);
-  });
+  return Activate(call, "elu", [&](const Expr& x) { return EluOf(x, call.Float("alpha", 1)); });
 }
 
 Results Selu(Call& call) {
@@ -131,6 +138,41 @@ Results FastGelu(Call& call) {
 }
 
 }  // namespace
+
+Activation NamedActivation(const std::string& name, std::deque<double>& alphas,
+                           std::deque<double>& betas) {
+  const std::string op = absl::AsciiStrToLower(name);
+  const auto take = [](std::deque<double>& list, double fallback) {
+    if (list.empty()) return fallback;
+    const double first = list.front();
+    list.pop_front();
+    return first;
+  };
+  const auto of = [&](auto formula, auto... parameters) -> Activation {
+    return [=](Value* x) {
+      return ops::Map(op, {x}, x->dtype(),
+                      [&](const auto& e) { return formula(e[0], parameters...); });
+    };
+  };
+  const auto affine = [](const Expr& x, double alpha, double beta) {
+    return Like(x, alpha) * x + Like(x, beta);
+  };
+  const auto scaled_tanh = [](const Expr& x, double alpha, double beta) {
+    return Like(x, alpha) * ir::Call(Fn::kTanh, {Like(x, beta) * x});
+  };
+  if (op == "sigmoid") return ops::Sigmoid;
+  if (op == "tanh") return ops::Tanh;
+  if (op == "relu") return ops::Relu;
+  if (op == "softsign") return of(SoftsignOf);
+  if (op == "softplus") return of(SoftplusOf);
+  if (op == "leakyrelu") return of(LeakyReluOf, take(alphas, 0.01));
+  if (op == "thresholdedrelu") return of(ThresholdedReluOf, take(alphas, 1));
+  if (op == "elu") return of(EluOf, take(alphas, 1));
+  if (op == "hardsigmoid") return of(HardSigmoidOf, take(alphas, 0.2), take(betas, 0.5));
+  if (op == "affine") return of(affine, take(alphas, 1), take(betas, 0));
+  if (op == "scaledtanh") return of(scaled_tanh, take(alphas, 1), take(betas, 1));
+  throw ir::GraphError("the activation '" + name + "' is not supported");
+}
 
 Rows ActivationRows() {
   return {

@@ -51,7 +51,7 @@ Results Pow(Call& call) { return ops::Pow(call.Input(0), call.Input(1)); }
 Results Reciprocal(Call& call) { return ops::Reciprocal(call.Input(0)); }
 Results IsNan(Call& call) { return ops::IsNan(call.Input(0)); }
 Results Where(Call& call) { return ops::Where(call.Input(0), call.Input(1), call.Input(2)); }
-Results Identity(Call& call) { return call.Input(0); }
+Results Identity(Call& call) { return call.AnyInput(0); }
 
 Results Sign(Call& call) {
   Value* x = call.Input(0);

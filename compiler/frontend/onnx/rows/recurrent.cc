@@ -1,7 +1,9 @@
 // Recurrent layers, as loops over time. What does not depend on the state is computed beforehand.
+#include <deque>
 #include <functional>
 
 #include "compiler/frontend/onnx/operators.h"
+#include "compiler/frontend/onnx/rows/activations.h"
 #include "compiler/frontend/onnx/rows/attention.h"
 #include "compiler/ops/anchors.h"
 #include "compiler/ops/assemble.h"
@@ -17,7 +19,6 @@ namespace {
 using ir::Dim;
 using ir::Shape;
 using ir::Value;
-using Activation = std::function<Value*(Value*)>;
 
 // What one step of one direction sees. G is the number of gates, and H the size of the state.
 struct Step {
@@ -45,13 +46,7 @@ struct Layer {
   std::function<Values(const Step&)> cell;
 };
 
-Activation ReadActivation(Call& call, const std::string& name) {
-  const Activation plain = name == "Sigmoid" ? ops::Sigmoid
-                           : name == "Tanh"  ? ops::Tanh
-                                             : ops::Relu;
-  if (name != "Sigmoid" && name != "Tanh" && name != "Relu") {
-    throw ir::GraphError("the activation '" + name + "' is not supported");
-  }
+Activation Clipped(Call& call, Activation plain) {
   if (!call.Has("clip")) return plain;
   return [plain, limit = call.Float("clip")](Value* x) {
     return plain(ops::Min(ops::Max(x, ops::ScalarLike(x, -limit)), ops::ScalarLike(x, limit)));
@@ -101,6 +96,12 @@ Values Recur(Call& call, const Layer& layer) {
   Value* lengths = call.OptionalInput(4);
   if (lengths) lengths = ops::Reshape(ops::Cast(lengths, DType::kI64), {x->dim(1), 1});
   const std::vector<std::string> names = call.Strings("activations");
+  const auto parameters = [&](const char* name) {
+    const std::vector<double> list = call.Floats(name);
+    return std::deque<double>(list.begin(), list.end());
+  };
+  std::deque<double> alphas = parameters("activation_alpha");
+  std::deque<double> betas = parameters("activation_beta");
 
   std::vector<Values> parts(layer.states + 1);
   for (int i = 0; i < directions; ++i) {
@@ -117,8 +118,8 @@ Values Recur(Call& call, const Layer& layer) {
     }
     for (size_t k = 0; k < layer.activations.size(); ++k) {
       const size_t named = i * layer.activations.size() + k;
-      whole.activations.push_back(
-          ReadActivation(call, names.empty() ? layer.activations[k] : names.at(named)));
+      const std::string& name = names.empty() ? layer.activations[k] : names.at(named);
+      whole.activations.push_back(Clipped(call, NamedActivation(name, alphas, betas)));
     }
     const Values results = Unroll(layer, whole, lengths, direction == 1 || i == 1);
     for (size_t k = 0; k < results.size(); ++k)
@@ -156,11 +157,12 @@ Results Gru(Call& call) {
   return Recur(call, {.gates = 3, .states = 1, .activations = {"Sigmoid", "Tanh"}, .cell = cell});
 }
 
-Results Lstm(Call& call) {
+// `factor` is applied to the state before R multiplies it.
+Values LstmWith(Call& call, const Activation& factor) {
   enum : uint8_t { kInput, kOutput, kForget, kCandidate };
   const bool coupled = call.Flag("input_forget");
   const auto cell = [&](const Step& step) -> Values {
-    Value* sums = ops::Add(step.input, step.Project(step.state[0], 0, 4));
+    Value* sums = ops::Add(step.input, step.Project(factor(step.state[0]), 0, 4));
     const auto gate = [&](int index, Value* memory) {
       Value* peek = step.peepholes ? ops::Mul(step.Gates(step.peepholes, index), memory) : nullptr;
       return step.activations[0](ops::AddIfAny(step.Gates(sums, index), peek));
@@ -175,6 +177,30 @@ Results Lstm(Call& call) {
   };
   return Recur(call,
                {.gates = 4, .states = 2, .activations = {"Sigmoid", "Tanh", "Tanh"}, .cell = cell});
+}
+
+Results Lstm(Call& call) {
+  return LstmWith(call, [](Value* x) { return x; });
+}
+
+// Its weights are levels, and transposed. Both X and each state are rounded to levels of their own.
+Results DynamicQuantizeLstm(Call& call) {
+  const Activation rounded = [&](Value* x) {
+    return call.As("DequantizeLinear", call.AllAs("DynamicQuantizeLinear", {x}));
+  };
+  const auto weight = [&](int index, int scale) {
+    Value* levels = call.Input(index);
+    RequireRank(levels, 3, "each weight");
+    const auto per_column = [&](Value* x) {
+      return ops::Cast(ops::Reshape(x, {levels->dim(0), 1, x->rank() == 2 ? x->dim(1) : 1}),
+                       DType::kF32);
+    };
+    Value* centred = ops::Sub(ops::Cast(levels, DType::kF32), per_column(call.Input(scale + 1)));
+    return ops::SwapAxes(ops::Mul(centred, per_column(call.Input(scale))), 1, 2);
+  };
+  Values inputs = {rounded(call.Input(0)), weight(1, 8), weight(2, 10)};
+  for (int i = 3; i < 8; ++i) inputs.push_back(call.OptionalInput(i));
+  return call.AllAs([&](Call& plain) { return LstmWith(plain, rounded); }, inputs);
 }
 
 Results LinearAttention(Call& call) {
@@ -228,12 +254,12 @@ Results LinearAttention(Call& call) {
 }  // namespace
 
 Rows RecurrentRows() {
-  constexpr const char* kActivations = "The activations Sigmoid, Tanh and Relu.";
   return {
-      {"GRU", Gru, kActivations},
-      {"LSTM", Lstm, kActivations},
+      {"GRU", Gru},
+      {"LSTM", Lstm},
       {"LinearAttention", LinearAttention, "One token at a time."},
-      {"RNN", Rnn, kActivations},
+      {"RNN", Rnn},
+      {"com.microsoft.DynamicQuantizeLSTM", DynamicQuantizeLstm},
   };
 }
 

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <iterator>
 
 #include "compiler/frontend/onnx/operators.h"
 #include "compiler/frontend/onnx/selectors.h"
@@ -145,10 +144,8 @@ Results Squeeze(Call& call) {
   const Shape axes = call.MovedDims("axes", 1).value_or(Shape());
   if (axes.empty()) {
     Shape shape;
-    std::ranges::remove_copy(x->shape(), std::back_inserter(shape), Dim(1));
-    for (const Dim& size : shape) {
-      call.graph().RequireEqual(IsZero(size - 1), 0,
-                                "without axes, a varying size of 1 would change the rank");
+    for (const Dim& size : x->shape()) {
+      if (!call.Decide(IsZero(size - 1), /*usual=*/false)) shape.push_back(size);
     }
     return ops::Reshape(x, shape);
   }
@@ -226,7 +223,7 @@ Rows ShapeRows() {
       {"Shape", ShapeOf},
       {"Size", Size},
       {"SpaceToDepth", SpaceToDepth},
-      {"Squeeze", Squeeze, "Without `axes`, a symbolic size must not be 1."},
+      {"Squeeze", Squeeze},
       {"Tile", Tile},
       {"Transpose", Transpose},
       {"Unsqueeze", Unsqueeze},

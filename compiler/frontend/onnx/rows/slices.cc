@@ -30,10 +30,6 @@ Dim FromFront(ir::Graph& graph, const Dim& index, const Dim& size) {
     }
     return *known < 0 ? -1 : size;
   }
-  if (!ComesFromData(index) && !index.constant() && ir::ProveLessEqual(index, 0)) {
-    graph.RequireLessEqual(index, -1, "a negated size of 0 would count from the front instead");
-    return index + size;
-  }
   return index + IsNegative(index) * size;
 }
 
@@ -192,7 +188,7 @@ Rows SliceRows() {
       {"GatherND", GatherNd},
       {"Pad", Pad},
       {"ReverseSequence", ReverseSequence},
-      {"Slice", Slice, "A negated size, as in `x[-n:]`, must not be 0."},
+      {"Slice", Slice},
       {"Split", Split},
       {"Trilu", Trilu},
   };

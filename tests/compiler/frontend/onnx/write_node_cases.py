@@ -30,6 +30,14 @@ def write_tensors(folder, stem, values):
         (folder / f"{stem}_{index}.pb").write_bytes(value.SerializeToString())
 
 
+def absolute_tolerance(case):
+    """Where a spectrum is 0, the expected value is the rounding error of NumPy's own f32 FFT."""
+    if case.model.graph.node[0].op_type not in ("DFT", "STFT"):
+        return case.atol
+    [(_, [spectrum])] = case.data_sets
+    return np.finfo(np.float32).eps * np.abs(spectrum).max()
+
+
 def main():
     root = Path(sys.argv[1])
     for stale in root.glob("test_*"):
@@ -46,7 +54,7 @@ def main():
             write_tensors(folder, "input", inputs)
             write_tensors(folder, "output", outputs)
         onnx.save(case.model, root / case.name / "model.onnx")
-        (root / case.name / "tolerance").write_text(f"{case.rtol} {case.atol}\n")
+        (root / case.name / "tolerance").write_text(f"{case.rtol} {absolute_tolerance(case)}\n")
 
 
 if __name__ == "__main__":
