@@ -201,10 +201,13 @@ def test_threads_share_a_compiled_model(device):
             assert_close(list(pool.map(fast, inputs)), [model(x) for x in inputs])
 
 
-def test_a_bad_index_raises_what_pytorch_raises():
-    embedding = nn.Sequential(nn.Embedding(4, 8))
+@pytest.mark.parametrize("index", [4, -1])
+def test_a_bad_index_raises_what_pytorch_raises(index):
+    ids = torch.tensor([1, index])
     with pytest.raises(IndexError):
-        compiled(embedding)(torch.tensor([1, 4]))
+        compiled(nn.Sequential(nn.Embedding(4, 8)))(ids)
+    with pytest.raises(RuntimeError, match="out of bounds"):
+        compiled(lambda x: x.gather(0, ids))(torch.randn(4))
 
 
 @pytest.mark.parametrize(
@@ -236,10 +239,11 @@ class TestOnTheGpu:
                 torch.cuda._sleep(10_000_000)
                 assert_close(fast(x.fill_(number)).clone(), model(x))
 
-    def test_a_bad_index_is_raised_by_the_next_call(self):
+    @pytest.mark.parametrize("index", [4, -1])
+    def test_a_bad_index_gives_nan_and_is_raised_by_the_next_call(self, index):
         fast = compiled(nn.Sequential(nn.Embedding(4, 8)).cuda())
-        good, bad = torch.tensor([[1, 2], [1, 4]], device="cuda")
-        fast(bad)
+        good, bad = torch.tensor([[1, 2], [1, index]], device="cuda")
+        assert fast(bad).isnan().all(1).tolist() == [False, True]
         torch.cuda.synchronize()
         with pytest.raises(hidet_vm.Error, match="earlier run"):
             fast(good)

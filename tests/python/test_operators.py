@@ -37,6 +37,26 @@ def extremes(x, special):
     )
 
 
+def accumulations(x, special):
+    large, unset = (x.abs() * 2e4).clamp(max=6e4).half(), special[-1:].expand(1, 4, 4)
+    return (
+        large.sum(dtype=torch.float32),
+        (x > 0).to(torch.uint8).mul(200).cumsum(1),
+        torch.baddbmm(unset, x[None], x.T[None], beta=0, alpha=0.5),
+        F.cross_entropy(x, x.argmax(1), label_smoothing=0.2),
+    )
+
+
+def edges(x, special):
+    powers = 2 ** torch.arange(40, device=x.device)
+    return (
+        powers.log2().floor(),
+        torch.arange(0, 0.3, 0.1, device=x.device),
+        torch.stack([special.logit(0.1), special.heaviside(x[0, 0])]),
+        special.isclose(special[:, None]),
+    )
+
+
 def attention(x, special):
     heads = x.view(1, 4, 3, 2).repeat(1, 1, 1, 8)
     shared = heads[:, :2]
@@ -46,12 +66,22 @@ def attention(x, special):
     )
 
 
-@pytest.mark.parametrize("function", [assignments, reductions, extremes, attention])
+@pytest.mark.parametrize(
+    "function", [assignments, reductions, extremes, accumulations, edges, attention]
+)
 def test_it_matches(function, device):
     x = torch.randn(4, 6, device=device)
     special = torch.tensor([1, -2, 0, -0.0, math.inf, -math.inf, math.nan], device=device)
     actual = torch.compile(function, backend="hidet_vm", fullgraph=True)(x, special)
     assert_close(actual, function(x, special), equal_nan=True)
+
+
+@pytest.mark.parametrize("norm", [torch.nn.BatchNorm1d, torch.nn.InstanceNorm1d])
+def test_a_norm_in_training_uses_and_records_the_batchs_statistics(device, norm):
+    eager, model = (norm(4, track_running_stats=True).to(device) for _ in range(2))
+    x = torch.randn(2, 4, 6, device=device) + 3
+    assert_close(torch.compile(torch.nn.Sequential(model), backend="hidet_vm")(x), eager(x))
+    assert_close(model.state_dict(), eager.state_dict())
 
 
 def test_division_and_tails_are_exact(device):

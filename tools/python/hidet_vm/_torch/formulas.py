@@ -30,10 +30,13 @@ def _widened(formula: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return call
 
 
-def _of_floats(formula: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
-    return lambda x: _widened(formula)(
-        x if x.is_floating_point() else x.to(torch.get_default_dtype())
-    )
+def _of_floats(formula: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Any]:
+    def call(x: Tensor) -> Any:
+        return (
+            NotImplemented if x.is_complex() else _widened(formula)(x.to(torch.result_type(x, 1.0)))
+        )
+
+    return call
 
 
 def _signbit(x: Tensor) -> Tensor:
@@ -94,6 +97,19 @@ def _erfc(x: Tensor) -> Tensor:
     return torch.where(x >= 1, tail, 1 - x.erf())
 
 
+def _logarithm(base: int, x: Tensor) -> Tensor:
+    """It is whole for a power of the base, as a `floor` after it expects."""
+    near = x.log() / math.log(base)
+    return torch.where(base ** near.round() == x, near.round(), near)
+
+
+def _logit(x: Tensor, eps: float | None = None) -> Any:
+    """The translation clamps NaN too."""
+    if eps is None:
+        return NotImplemented
+    return _of_floats(lambda x: torch.where(x < eps, eps, x.clamp(max=1 - eps)).logit())(x)
+
+
 def _may_exceed_f16(number: Any) -> bool:
     if not isinstance(number, int | float):
         return isinstance(number, torch.SymInt | torch.SymFloat)
@@ -123,6 +139,9 @@ def _each(rule: Callable[..., Any], *operators: Any) -> dict[Any, Callable[..., 
 DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {
     aten.atan2.default: _atan2,
     aten.log_sigmoid_forward.default: lambda x: (-torch.nn.functional.softplus(-x), x.new_empty(0)),
+    aten.log2.default: _of_floats(functools.partial(_logarithm, 2)),
+    aten.log10.default: _of_floats(functools.partial(_logarithm, 10)),
+    aten.logit.default: _logit,
     aten.sign.default: _sign,
     aten.signbit.default: _signbit,
     **_each(_of_floats(_erfc), aten.erfc.default, aten.special_erfc.default),

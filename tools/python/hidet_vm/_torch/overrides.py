@@ -46,6 +46,36 @@ def _mean(
     return x.to(dtype or x.dtype).mean(dim or list(range(x.dim())), keepdim)
 
 
+def _accumulate(reduce: Any, x: torch.Tensor, *axes: Any, dtype: torch.dtype | None = None) -> Any:
+    """The translation keeps to the operand's type until the end."""
+    dtype = dtype or (x.dtype if x.is_floating_point() or x.is_complex() else torch.int64)
+    return NotImplemented if dtype == x.dtype else reduce(x.to(dtype), *axes, dtype=dtype)
+
+
+def _add_product(
+    multiply: Any, addend: Any, a: Any, b: Any, *, beta: Any = 1, alpha: Any = 1
+) -> Any:
+    """With a `beta` of 0 the addend is not read, and often comes from `torch.empty`."""
+    return multiply(a, b) * alpha if beta == 0 else NotImplemented
+
+
+def _arange(start: Any, end: Any, step: Any = 1, *, dtype: Any = None, **place: Any) -> Any:
+    """The translation counts and steps in f32."""
+    kinds = {type(start), type(end), type(step)}
+    dtype = dtype or torch.get_default_dtype()
+    if kinds not in ({float}, {int, float}) or not dtype.is_floating_point:
+        return NotImplemented
+    steps = torch.arange(math.ceil((end - start) / step), device=place.get("device"))
+    return (steps.double() * step + start).to(dtype)
+
+
+def _instance_norm(x: Any, weight: Any, bias: Any, mean: Any, variance: Any, *more: Any) -> Any:
+    """In training it updates the running statistics."""
+    if mean is None or not more[0]:
+        return NotImplemented
+    return private.decompose(aten.instance_norm.default, x, weight, bias, mean, variance, *more)
+
+
 def _extreme(reduce: Any, x: torch.Tensor, dim: Sequence[int] = (), keepdim: bool = False) -> Any:
     return NotImplemented if dim or x.dim() == 0 else reduce(x, list(range(x.dim())), keepdim)
 
@@ -116,6 +146,18 @@ DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {
     # These would differ for some arguments.
     aten.einsum.default: _einsum,
     aten.mean.dim: _mean,
+    aten.instance_norm.default: _instance_norm,
+    aten.arange.default: functools.partial(_arange, 0),
+    aten.arange.start: _arange,
+    aten.arange.start_step: _arange,
+    aten.addmm.default: functools.partial(_add_product, torch.mm),
+    aten.addmv.default: functools.partial(_add_product, torch.mv),
+    aten.baddbmm.default: functools.partial(_add_product, torch.bmm),
+    aten.addbmm.default: functools.partial(_add_product, lambda a, b: a.bmm(b).sum(0)),
+    **{
+        each: functools.partial(_accumulate, each)
+        for each in (aten.sum.default, aten.sum.dim_IntList, aten.prod.dim_int, aten.cumsum.default)
+    },
     **{each: functools.partial(_extreme, each) for each in (aten.amax.default, aten.amin.default)},
     **{
         each: functools.partial(_position, each)
@@ -129,10 +171,15 @@ UNTRANSLATED = (
     *(aten.logaddexp.default, aten.logaddexp2.default, aten.log_sigmoid.default),
     *(aten.where.Scalar, aten.where.ScalarOther, aten.where.ScalarSelf),
     *(aten.special_expm1.default, aten.special_erfcx.default),
+    *(aten.isclose.default, aten.heaviside.default, aten.cross_entropy_loss.default),
+    private.TRAINING_BATCH_NORM,  # The translation takes it to be in eval mode.
     # These may return their argument, through which it can then be changed.
     aten.type_as.default,
     *(aten.atleast_1d.Sequence, aten.atleast_2d.Sequence, aten.atleast_3d.Sequence),
 )
+
+# Neither the translation nor a decomposition gives eager mode's numbers.
+LEFT = (aten.logcumsumexp.default, aten.histc.default, aten.angle.default)
 
 TRANSLATIONS: dict[Any, Callable[..., Any]] = {
     aten.copy.default: _copy,

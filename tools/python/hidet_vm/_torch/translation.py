@@ -27,13 +27,22 @@ _OPSET = 23
 _IR_VERSION = 10
 _DTYPES = {getattr(torch, name) for name in _abi.DTYPES}
 
+aten = torch.ops.aten
+# These take no negative index, and become one of _INDEXING.
+_UNSIGNED = (
+    *(aten.embedding, aten.index_select, aten.gather),
+    *(aten.scatter, aten.scatter_add, aten.scatter_reduce),
+)
+_INDEXING = ("Gather", "GatherElements", "ScatterElements")
+_NO_INDEX = 2**62
+
 Table = dict[Any, Callable[..., Any]]
 
 
 @functools.cache
 def _aten_registry() -> Any:
     registry = private.OnnxRegistry.from_torchlib(_OPSET)
-    for target in overrides.UNTRANSLATED:
+    for target in (*overrides.UNTRANSLATED, *overrides.LEFT):
         registry.functions.pop(target.name(), None)
     for target, function in overrides.TRANSLATIONS.items():
         registry.register_op(target, function)
@@ -62,9 +71,10 @@ def decompositions() -> Table:
     kept = {
         op: rule
         for op, rule in table.items()
+        if op not in overrides.LEFT
         if seeded not in op.tags or private.is_preservable_composite(op)
     }
-    del kept[torch.ops.aten.lift_fresh.default]  # It marks a constant, which tracing must see.
+    del kept[aten.lift_fresh.default]  # It marks a constant, which tracing must see.
     return kept | overrides.DECOMPOSITIONS
 
 
@@ -120,6 +130,7 @@ def translate(
     graph = model.graph
     for body in (graph, *model.functions.values()):
         _restore_doubles(body)
+        _forbid_negative_indices(body)
     for index, node in enumerate(graph):
         if "node" in node.meta:
             node.name = f"{node.meta['node'].name}#{index}"
@@ -199,6 +210,20 @@ def _restore_doubles(body: ir.Graph | ir.Function) -> None:
             exact = ir.node("Constant", [], {"value": ir.tensor(numbers.pop(), ir.DataType.DOUBLE)})
             body.insert_before(cast, exact)
             cast.replace_input_with(0, exact.outputs[0])
+
+
+def _forbid_negative_indices(body: ir.Graph | ir.Function) -> None:
+    """ONNX counts them from the end, so that an id of -1 would give a plausible embedding."""
+    for node in [node for node in body if node.op_type in _INDEXING]:
+        source = node.meta.get("node")
+        if getattr(getattr(source, "target", None), "overloadpacket", None) not in _UNSIGNED:
+            continue
+        zero, beyond = (ir.node("Constant", [], {"value_int": each}) for each in (0, _NO_INDEX))
+        wide = ir.node("Cast", [node.inputs[1]], {"to": ir.DataType.INT64})
+        negative = ir.node("Less", [*wide.outputs, *zero.outputs])
+        index = ir.node("Where", [*negative.outputs, *beyond.outputs, *wide.outputs])
+        body.insert_before(node, [zero, beyond, wide, negative, index])
+        node.replace_input_with(1, index.outputs[0])
 
 
 def _describe(error: BaseException) -> str:
