@@ -4,6 +4,7 @@
 #include <mutex>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "schema/base/json.h"
@@ -121,6 +122,7 @@ void Examine(const HttpRequest& request, const HttpResponse& response) {
   if (response.content_type == "application/json") Require(IsJson(response.body));
   if (response.content_type != "text/event-stream") return;
   for (absl::string_view event : absl::StrSplit(response.body, "\n\n", absl::SkipEmpty())) {
+    if (absl::StartsWith(event, "event: ")) event.remove_prefix(event.find('\n') + 1);
     Require(absl::ConsumePrefix(&event, "data: "));
     Require(event == "[DONE]" || IsJson(event));
   }

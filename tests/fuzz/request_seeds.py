@@ -9,7 +9,7 @@ CHAT, TEXT = "POST /v1/chat/completions", "POST /v1/completions"
 SPEECH = "Hé, 東京! END"
 CALLS = {
     "qwen": 'So.\n<tool_call>\n{"name": "time", "arguments": {"a": "}"}}\n</tool_call><tool',
-    "llama3": '<think></think><|python_tag|>{"name": "time", "parameters": "{}"};{"name":"weather"}',
+    "llama3": '<think></think><|python_tag|>{"name": "time", "parameters": "{}"};{"name":"time"}',
 }
 SETTINGS = [
     {},
@@ -41,6 +41,32 @@ def completions():
             yield CHAT, chat | {"model": model, "tools": chats.TOOLS} | fields, "", speech
 
 
+def conversations():
+    schema = {"type": "object"}
+    items = [
+        {"role": "user", "content": [{"type": "input_text", "text": "a"}]},
+        {"type": "reasoning", "content": [{"type": "reasoning_text", "text": "b"}]},
+        {"type": "function_call", "call_id": "1", "name": "f", "arguments": "{}"},
+        {"type": "custom_tool_call_output", "call_id": "1", "output": "c"},
+    ]
+    tools = [{"type": "custom", "name": "time"}, {"type": "function", "name": "f"}]
+    call = {"type": "tool_use", "id": "1", "name": "time", "input": {}}
+    turns = [
+        {"role": "assistant", "content": [{"type": "thinking", "thinking": "a"}, call]},
+        {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "1", "content": "b"}]},
+    ]
+    anthropic = {"messages": turns, "tools": [{"name": "time", "input_schema": schema}]}
+    anthropic |= {"model": "qwen", "system": "c", "stop_sequences": ["END"]}
+    for speech, stream in itertools.product((SPEECH, CALLS["qwen"]), (False, True)):
+        fields = {"model": "qwen", "stream": stream}
+        said = "<think>a</think>" + speech
+        yield "POST /v1/responses", fields | {"input": items, "tools": tools}, "", said
+        yield "POST /v1/messages", fields | anthropic, "", said
+    yield "POST /v1/messages/count_tokens", anthropic
+    yield "POST /tokenize", {"model": "qwen", "messages": chats.CHATS[0]}
+    yield "POST /detokenize", {"model": "qwen", "tokens": [97, 256]}
+
+
 def passages():
     for texts in ("é", ["a", "b c" * 30], [257, 2, 256], [[257, 256], [257, 1, 256]] * 3):
         yield "POST /v1/embeddings", {"input": texts, "truncate": True, "dimensions": 2}
@@ -69,7 +95,7 @@ def inferences():
 
 
 def requests():
-    yield from (*completions(), *passages(), *inferences())
+    yield from (*completions(), *conversations(), *passages(), *inferences())
     for path in ("", "health", "metrics", "v1/models", "v1/models/%71wen", "v2", "v2/models/embed"):
         yield f"GET /{path}", "", "authorization: Bearer key\ncontent-encoding: identity"
     yield "GET /v2", "", "host: [::1]:80\norigin: http://b\nx-api-key: key"

@@ -1,8 +1,9 @@
 """Tiny checkpoints for the server. All share one tokenizer, in which each byte is a token.
 
-`noise` has seeded weights, and so writes broken characters as well as whole ones. `qwen` and
-`llama3` have those families' chat templates, and weights under which each token has one successor:
-they recite the script whose cue ends the prompt.
+`noise` has seeded weights, and so writes broken characters as well as whole ones. `spoiled` is the
+same, but for NaN in the embedding of "!". `qwen` and `llama3` have those families' chat templates,
+and weights under which each token has one successor: they recite the script whose cue ends the
+prompt.
 """
 
 import importlib.util
@@ -29,6 +30,7 @@ SCRIPTS = {
         '<think>\nOr <tool_call>{"name": "time"}</tool_call>?\n</think>\n\nNo.\n<tool_call>\n'
         f'{{"name": "weather", "arguments": {EXACT}}}\n</tool_call>'
     ),
+    "shell": '<tool_call>{"name": "shell", "arguments": {"input": "ls \\"a\\""}}</tool_call>',
     # What follows a <think> that is not in the text.
     "opened": 'Hm <tool_call>{"name": "time"}</tool_call></think>Fine.',
 }
@@ -47,6 +49,7 @@ ENCODER_CONTEXT = 64
 PLAIN_TEMPLATE = (
     "{{ bos_token }}{% for m in messages %}{% if m.role == 'tool' %}"
     "{{ raise_exception('No tools here') }}{% endif %}[{{ m.role }}]{{ m.content }}{% endfor %}"
+    "{{ reasoning_effort }}"
 )
 
 
@@ -55,7 +58,7 @@ def cut(text, taken):
     pieces, rest = [], text.encode()
     while rest:
         size = next(n for n in range(2, 99) if rest[:n] not in taken + pieces)
-        size = len(rest) if len(rest) - size < 8 else size
+        size = len(rest) if len(rest) - size < 8 or rest[size:] in taken else size
         pieces.append(rest[:size])
         rest = rest[size:]
     return pieces
@@ -75,7 +78,9 @@ SPECIAL = {"<cue>": 256 + len(IDS), "<think>": 257 + len(IDS)}
 
 def tokenizer(name=None):
     made = Tokenizer.from_str(synthetic_tokenizer.describe(WORDS, ADDED))
-    made.add_special_tokens(list(SPECIAL) if name == "special" else [])
+    if name == "special":
+        made.add_tokens(["<cue>"])
+        made.add_special_tokens(["<think>"])
     made.post_processor = processors.TemplateProcessing(
         "<s> $A </s>" if name == "framed" else "<s> $A",
         "<s> $A </s> $B:1",
@@ -135,9 +140,12 @@ def write(folder, name):
         config["max_position_embeddings"] = ENCODER_CONTEXT
     else:
         config = {"model_type": "llama", "eos_token_id": END, "max_position_embeddings": CONTEXT}
-        weights = decoder_weights() if name == "noise" else reciting_weights()
+        is_noise = name in ("noise", "spoiled")
+        weights = decoder_weights() if is_noise else reciting_weights()
+        if name == "spoiled":
+            weights["model.embed_tokens.weight"][ord("!")] = np.nan
         save_file(weights, folder / "model.safetensors", {"format": "pt"})
-        settings["chat_template"] = PLAIN_TEMPLATE if name == "noise" else real_template(name)
+        settings["chat_template"] = PLAIN_TEMPLATE if is_noise else real_template(name)
     (folder / "tokenizer_config.json").write_text(json.dumps(settings))
     (folder / "config.json").write_text(json.dumps(SIZES | config))
     return ["--dtype=f32", *(["--random-weights"] if config["model_type"] == "bert" else [])]

@@ -105,6 +105,64 @@ def test_alternatives_are_the_top_of_the_softmax(client, hvm, model):
     np.testing.assert_allclose([list(top.values()) for top in tops], best, atol=1e-4)
 
 
+@pytest.mark.parametrize("max_tokens", [0, 1])
+def test_an_echo_scores_each_token_of_each_prompt(client, max_tokens):
+    generated = noise(client, [BOS, 97], logprobs=2).choices[0]
+    prompts = [[BOS, 97, *generated.token_ids[:size]] for size in (20, 5)]
+    fields = {"echo": True, "logprobs": 2, "max_tokens": max_tokens}
+    for _ in range(2):  # The second time, the prompts are in the cache.
+        answer = noise(client, prompts, **fields)
+        assert answer.usage.completion_tokens == 2 * max_tokens
+        for prompt, choice in zip(prompts, answer.choices, strict=True):
+            got, count = choice.logprobs, len(prompt) - 2 + max_tokens
+            assert (got.token_logprobs[0], got.top_logprobs[0]) == (None, None)
+            assert got.tokens == ["<s>", "a", *generated.logprobs.tokens[:count]]
+            expected = generated.logprobs.token_logprobs[:count]
+            assert got.token_logprobs[2:] == pytest.approx(expected, abs=1e-3)
+            assert [max(top.values()) for top in got.top_logprobs[2:]] == got.token_logprobs[2:]
+            assert choice.finish_reason == "length"
+
+
+def test_an_echos_text_and_offsets_begin_with_the_prompt(client):
+    (choice,) = noise(client, "aé b", echo=True, logprobs=0, max_tokens=0).choices
+    assert (choice.text, choice.logprobs.text_offset) == ("aé b", [0, 0, 1, 1, 2, 3])
+    chunks = noise(client, "aé b", echo=True, logprobs=0, stream=True)
+    whole = noise(client, "aé b", echo=True).choices[0].text
+    assert "".join(chunk.choices[0].text for chunk in chunks) == whole
+
+
+def test_logit_bias_forces_and_bans(client):
+    assert noise(client, logit_bias={"120": 100}, max_tokens=3).choices[0].text == "xxx"
+    first = noise(client).choices[0].token_ids[0]
+    assert first not in noise(client, logit_bias={str(first): -100}).choices[0].token_ids
+
+
+def test_min_tokens_holds_off_the_end_and_a_stop_token_brings_it(client):
+    def length(**extra):
+        return chat(client, max_tokens=99, extra_body=extra).usage.completion_tokens
+
+    assert length() < 60 <= length(min_tokens=60)
+    stop = {"stop_token_ids": [models.IDS[PIECES["greeting"][4]]]}
+    (choice,) = chat(client, extra_body=stop).choices
+    expected = b"".join(PIECES["greeting"][:4]).decode(errors="replace")
+    assert (choice.message.content, choice.finish_reason) == (expected, "stop")
+
+
+def test_logits_that_are_not_finite_fail_their_request_alone(start, model):
+    with start(model("spoiled")) as server:
+        client = openai.OpenAI(base_url=f"{server.url}/v1", api_key="unused", max_retries=0)
+        fields = {"model": "spoiled", "logit_bias": {"33": -100}, "extra_body": IDS}
+        other = client.completions.create(prompt="a", max_tokens=300, stream=True, **fields)
+        with pytest.raises(openai.InternalServerError, match="not finite"):
+            client.completions.create(prompt="!", **fields)
+        with pytest.raises(openai.APIError, match="not finite"):
+            list(client.completions.create(prompt="!", stream=True, **fields))
+        with pytest.raises(openai.APIError, match="not finite"):
+            list(client.responses.create(model="spoiled", input="!", stream=True))
+        assert sum(len(chunk.choices[0].token_ids) for chunk in other) == 300
+        assert "ok" in server.get("/health")
+
+
 def test_a_chats_log_probabilities_spell_its_bytes(client):
     entries = chat(client, logprobs=True, top_logprobs=2).choices[0].logprobs.content
     assert [bytes(entry.bytes) for entry in entries] == PIECES["greeting"]

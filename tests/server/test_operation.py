@@ -70,8 +70,12 @@ def test_each_decoder_has_its_own_budget(start, model):
     with start(model("noise"), model("qwen"), "--kv-cache=1MiB", "--kv-cache=qwen=2MiB") as server:
         pages = server.metric('hvm_kv_pages{model="noise"')
         assert server.metric('hvm_kv_pages{model="qwen"') == 2 * pages
-        error = wire.post(server, TEXT, ENDLESS, 400)["error"]
-        assert "budget holds 1024 tokens" in error["message"]
+        cards = json.loads(server.get("/v1/models"))["data"]
+        assert [card["max_model_len"] for card in cards] == [1024, 2048]
+        nearly_full = ENDLESS | {"prompt": [1] * 1020, "n": 1}
+        assert wire.post(server, TEXT, nearly_full)["usage"]["total_tokens"] == 1024
+        error = wire.post(server, TEXT, ENDLESS | {"prompt": [1] * 1024}, 400)["error"]
+        assert error["code"] == "context_length_exceeded"
 
 
 def test_sizes_are_limited(start, model):

@@ -1,5 +1,6 @@
 """No request takes the queue, the steps or the memory from the others."""
 
+import contextlib
 import json
 
 import wire
@@ -7,6 +8,17 @@ from wire import ENDLESS
 
 TEXT = "/v1/completions"
 BRIEF = {"prompt": "a", "max_tokens": 2, "ignore_eos": True}
+
+
+def test_wide_requests_leave_room_in_the_queue_and_in_the_steps(start, model):
+    wide = ENDLESS | {"n": 128, "stream": True}
+    with start(model("noise"), "--kv-cache=256MB") as server, contextlib.ExitStack() as clients:
+        answers = [clients.enter_context(wire.begin(server, wide)).recv(12) for _ in range(16)]
+        assert answers == [b"HTTP/1.1 200"] * 15 + [b"HTTP/1.1 429"]
+        for n in (1, 8):
+            assert len(wire.post(server, TEXT, BRIEF | {"n": n})["choices"]) == n
+        # None of the others' choices can have ended.
+        assert server.metric("hvm_generated_tokens_total") < 8 * ENDLESS["max_tokens"]
 
 
 def test_an_answer_too_large_to_hold_is_refused_before_it_is_generated(start, model):

@@ -1,14 +1,24 @@
 #include "tools/server/error_response.h"
 
+#include <map>
 #include <new>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "hvm/hvm.hpp"
 #include "tools/server/json.h"
 
 namespace hvm::server {
 namespace {
+
+constexpr const char* kTooLong = "context_length_exceeded";
+
+// The library has no kind of error for it.
+bool SaysTooLong(const char* message) {
+  return absl::StrContains(message, "the model's context holds") ||
+         absl::StrContains(message, "the KV cache's budget holds");
+}
 
 // As for routes, empty segments do not count.
 std::vector<std::string> SegmentsOf(const std::string& path) {
@@ -26,9 +36,30 @@ JsonObject OpenAiError(const Refusal& refusal) {
                                {"code", or_null(refusal.code)}}}};
 }
 
+JsonObject AnthropicError(const Refusal& refusal) {
+  static const std::map<Status, const char*> kTypes = {
+      {Status::kUnauthorized, "authentication_error"},
+      {Status::kForbidden, "permission_error"},
+      {Status::kNotFound, "not_found_error"},
+      {Status::kContentTooLarge, "request_too_large"},
+      {Status::kTooManyRequests, "rate_limit_error"},
+      {Status::kInternalError, "api_error"},
+      {Status::kUnavailable, "api_error"}};
+  const auto found = kTypes.find(refusal.status);
+  const char* type = found == kTypes.end() ? "invalid_request_error" : found->second;
+  // It has no codes, so clients know this error by these words.
+  const char* opening = refusal.code == kTooLong ? "prompt is too long: " : "";
+  return {
+      {"type", "error"},
+      {"error", JsonObject{{"type", type}, {"message", absl::StrCat(opening, refusal.what())}}}};
+}
+
 JsonObject ErrorBody(const std::string& path, const Refusal& refusal) {
   if (IsOpenInference(path)) return JsonObject{{"error", refusal.what()}};
-  return OpenAiError(refusal);
+  const std::vector<std::string> segments = SegmentsOf(path);
+  const bool is_anthropic =
+      segments.size() >= 2 && segments[0] == "v1" && segments[1] == "messages";
+  return is_anthropic ? AnthropicError(refusal) : OpenAiError(refusal);
 }
 
 }  // namespace
@@ -45,7 +76,7 @@ Refusal RefusalOf(const std::exception& error) {
     switch (failure->kind()) {
       case HVM_ERROR_INVALID_ARGUMENT:
       case HVM_ERROR_UNSUPPORTED:
-        return {Status::kBadRequest, error.what()};
+        return {Status::kBadRequest, error.what(), "", SaysTooLong(error.what()) ? kTooLong : ""};
       case HVM_ERROR_OUT_OF_MEMORY:  // It did not fit even alone.
         return {Status::kContentTooLarge, error.what()};
       default:

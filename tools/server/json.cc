@@ -154,9 +154,12 @@ std::vector<Field> Field::Items(size_t fewest, size_t most) const {
   return items;
 }
 
-std::vector<int32_t> Field::TokenIds() const {
+std::vector<int32_t> Field::TokenIds(size_t fewest, size_t most) const {
   const JsonArray* list = value_->if_array();
-  if (list == nullptr || list->empty()) throw Unexpected("at least one token id");
+  if (list == nullptr || list->size() < fewest) {
+    throw Unexpected(fewest == 0 ? "a list of token ids" : "at least one token id");
+  }
+  if (list->size() > most) throw Unexpected(absl::StrCat("at most ", most, " token ids"));
   std::vector<int32_t> ids;
   for (const Json& id : *list) {
     if (!IsWholeIn(id, 0, INT32_MAX)) {

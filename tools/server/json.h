@@ -51,7 +51,7 @@ class Field {
   // One of `choices`.
   std::string Choice(std::initializer_list<std::string_view> choices) const;
   std::vector<Field> Items(size_t fewest, size_t most) const;
-  std::vector<int32_t> TokenIds() const;
+  std::vector<int32_t> TokenIds(size_t fewest = 1, size_t most = SIZE_MAX) const;
   // Its JSON as it was written. The tree would round long numbers.
   std::string Verbatim() const;
 

@@ -102,6 +102,11 @@ Router::Router(Catalog& catalog, const Options& options, bool is_loopback)
       routes_({
           {"POST", "/v1/chat/completions", CompleteChat},
           {"POST", "/v1/completions", CompleteText},
+          {"POST", "/v1/responses", CreateResponse},
+          {"POST", "/v1/messages", CreateMessage},
+          {"POST", "/v1/messages/count_tokens", CountMessageTokens},
+          {"POST", "/tokenize", Tokenize},
+          {"POST", "/detokenize", Detokenize},
           {"POST", "/v1/embeddings", Embed},
           {"POST", "/v1/rerank", Rerank},
           {"POST", "/v2/rerank", Rerank},

@@ -10,6 +10,7 @@
 #include "schema/base/c_abi.h"
 #include "schema/base/status.h"
 #include "vm/api/handles.h"
+#include "vm/api/write_list.h"
 #include "vm/errors.h"
 #include "vm/llm/generator.h"
 #include "vm/llm/step/device_runner.h"
@@ -25,6 +26,7 @@ using hvm::schema::kSamplingOptions;
 using hvm::schema::SamplingOption;
 using vm::ReadArray;
 using vm::ReadString;
+using vm::WriteList;
 
 struct hvm_generator {
   std::unique_ptr<llm::Generator> generator;
@@ -39,18 +41,6 @@ struct hvm_generation {
 };
 
 namespace {
-
-// Writes as much of `list` as fits, and its whole size.
-template <typename List>
-absl::Status WriteList(const List& list, typename List::value_type* data, size_t capacity,
-                       size_t* size) {
-  if (size == nullptr || (data == nullptr && capacity > 0)) {
-    return vm::Invalid("the pointer for the result or for its size is NULL");
-  }
-  std::copy_n(list.begin(), std::min(list.size(), capacity), data);
-  *size = list.size();
-  return absl::OkStatus();
-}
 
 absl::StatusOr<std::vector<int32_t>> ReadPrompt(const hvm_request& request,
                                                 const llm::Language& language, bool must_fit) {

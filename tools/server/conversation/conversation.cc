@@ -50,6 +50,27 @@ void Message::AddCall(const std::string& tool, const std::string& arguments, Mem
   AppendItem(calls, call.Write());
 }
 
+Members CallMembers(const std::string& id) {
+  return Members().SetString("id", id).SetString("type", "function");
+}
+
+Message ToolResult(const std::string& call_id, std::string content) {
+  Message message = {"tool", std::move(content)};
+  message.others.SetString("tool_call_id", call_id);
+  return message;
+}
+
+void Conversation::AddTool(Fields& tool, std::string schema) {
+  const std::string name = tool.Get("name").String();
+  Members function;
+  function.SetString("name", name);
+  if (const auto text = tool.Find("description")) function.SetString("description", text->String());
+  function.Set("parameters", std::move(schema));
+  AppendItem(tools,
+             Members().SetString("type", "function").Set("function", function.Write()).Write());
+  tool_names.insert(name);
+}
+
 std::string ReadContent(const Field& content, std::initializer_list<std::string_view> types) {
   if (content.json().is_string()) return content.String();
   if (!content.json().is_array()) throw content.Unexpected("a string or a list of text parts");
@@ -70,9 +91,9 @@ std::string ReadArguments(const std::optional<Field>& given) {
   return Field(ParseJson(text, "`" + given->name() + "`"), "", text).Verbatim();
 }
 
-Members ReadVariables(Fields& fields) {
+Members ReadVariables(Fields& fields, Members members) {
   const std::optional<Field> given = fields.Find("chat_template_kwargs");
-  if (!given) return {};
+  if (!given) return members;
   Fields variables(*given);
   variables.Allow("add_generation_prompt", true);
   // The library sets these itself.
@@ -81,13 +102,18 @@ Members ReadVariables(Fields& fields) {
   // To transformers these are options, so no template reads them.
   variables.Allow("continue_final_message", false);
   variables.Allow("chat_template", nullptr);
-  Members members;
   // To a template, null is not the same as undefined.
   for (const std::string& key : variables.keys()) {
     const std::optional<Field> value = variables.Find(key);
     members.Set(key, value ? value->Verbatim() : "null");
   }
   return members;
+}
+
+void ReadToolChoice(Fields& fields, Conversation& conversation) {
+  conversation.may_call_several = fields.Flag("parallel_tool_calls", true);
+  const std::optional<Field> choice = fields.Find("tool_choice");
+  conversation.may_call = !choice || choice->Choice({"auto", "none"}) == "auto";
 }
 
 void SetPrompt(Conversation conversation, Inquiry& inquiry) {

@@ -46,6 +46,10 @@ struct Message {
   void AddCall(const std::string& tool, const std::string& arguments, Members call);
 };
 
+// The members that a call has in OpenAI's chat completions, beside its function.
+Members CallMembers(const std::string& id);
+Message ToolResult(const std::string& call_id, std::string content);
+
 struct Conversation {
   std::vector<Message> messages;
   std::string tools;  // The items of a JSON list, in the form of OpenAI's chat completions.
@@ -55,6 +59,9 @@ struct Conversation {
   // The reply goes on with the last message, in place of answering it.
   bool continues = false;
   Members variables;  // For the template.
+
+  // Reads its `name` and `description`. `schema` is JSON.
+  void AddTool(Fields& tool, std::string schema);
 };
 
 // A string, or a list of parts whose types are among `types`, joined with line feeds.
@@ -63,8 +70,11 @@ std::string ReadContent(const Field& content, std::initializer_list<std::string_
 // The arguments of an earlier call, as JSON. They are given as an object or as its text.
 std::string ReadArguments(const std::optional<Field>& given);
 
-// Reads `chat_template_kwargs`.
-Members ReadVariables(Fields& fields);
+// Adds `chat_template_kwargs` to `members`.
+Members ReadVariables(Fields& fields, Members members = {});
+
+// Reads OpenAI's `tool_choice` and `parallel_tool_calls`.
+void ReadToolChoice(Fields& fields, Conversation& conversation);
 
 // Makes it the inquiry's prompt. Refuses tools if the model cannot call any.
 void SetPrompt(Conversation conversation, Inquiry& inquiry);

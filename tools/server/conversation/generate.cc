@@ -169,8 +169,9 @@ class Answer {
   bool is_done_ = false;
 };
 
-// The body's tree is gone before the library makes its own of the messages.
-std::pair<Inquiry, std::unique_ptr<AnswerWriter>> ReadBody(const Call& call, Protocol protocol) {
+}  // namespace
+
+ParsedRequest ReadRequest(const Call& call, Protocol protocol) {
   const std::string& text = call.exchange->request().body;
   const Json body = ParseJson(text);
   Fields fields(body, text);
@@ -180,14 +181,12 @@ std::pair<Inquiry, std::unique_ptr<AnswerWriter>> ReadBody(const Call& call, Pro
   return {std::move(inquiry), std::move(writer)};
 }
 
-}  // namespace
-
 std::string Event(const std::string& data, const std::string& name) {
   return absl::StrCat(name.empty() ? "" : "event: " + name + "\n", "data: ", data, "\n\n");
 }
 
 void Generate(const Call& call, Protocol protocol) {
-  auto [inquiry, writer] = ReadBody(call, protocol);
+  auto [inquiry, writer] = ReadRequest(call, protocol);
   auto answer = std::make_shared<Answer>(call, std::move(inquiry), std::move(writer));
   call.exchange->Follow([answer = std::move(answer)] { answer->Advance(); });
 }

@@ -52,6 +52,14 @@ std::string Event(const std::string& data, const std::string& name = "");
 // Reads the fields that ReadInquiry has left, and refuses any that it cannot honour.
 using Protocol = std::unique_ptr<AnswerWriter> (*)(const Call&, Fields&, Inquiry&);
 
+struct ParsedRequest {
+  Inquiry inquiry;
+  std::unique_ptr<AnswerWriter> writer;
+};
+
+// The body's tree is gone once this returns, before the library makes its own of the messages.
+ParsedRequest ReadRequest(const Call& call, Protocol protocol);
+
 // Submits the request's generations, and follows them on the server's thread.
 void Generate(const Call& call, Protocol protocol);
 

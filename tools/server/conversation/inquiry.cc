@@ -17,6 +17,7 @@ constexpr size_t kMaxStopBytes = 1024;
 // Each choice has a copy of these.
 constexpr size_t kMaxTokenList = 1024;
 constexpr size_t kMaxScopeBytes = 1024;
+constexpr size_t kMaxEncodedBytes = 8 << 20;
 
 struct Range {
   double least, most;
@@ -99,10 +100,8 @@ Inquiry ReadInquiry(const Call& call, Fields& fields) {
                      .scope = ReadScope(call, fields),
                      .group = ++model.groups};
   if (const auto biases = fields.Find("logit_bias")) request.logit_bias = ReadLogitBias(*biases);
-  if (const auto ids = fields.Find("stop_token_ids");
-      ids && !ids->Items(0, kMaxTokenList).empty()) {
-    request.stop_tokens = ids->TokenIds();
-  }
+  if (const auto ids = fields.Find("stop_token_ids"))
+    request.stop_tokens = ids->TokenIds(0, kMaxTokenList);
   return {.model = &model, .prompts = {std::move(request)}, .streams = fields.Flag("stream")};
 }
 
@@ -116,6 +115,16 @@ std::vector<std::string> ReadStopStrings(const Field& stop) {
     }
   }
   return strings;
+}
+
+std::vector<int32_t> EncodePrompt(const ServedModel& model, const Request& prompt) {
+  const auto size = [](const std::optional<std::string>& text) { return text ? text->size() : 0; };
+  const size_t bytes = size(prompt.text) + size(prompt.messages) + size(prompt.tools) +
+                       size(prompt.template_variables);
+  if (bytes <= kMaxEncodedBytes) return model.generator->Encode(prompt);
+  throw Refusal(Status::kBadRequest,
+                absl::StrCat("the prompt has ", bytes, " bytes, but the limit is ",
+                             kMaxEncodedBytes, "; shorten it"));
 }
 
 }  // namespace hvm::server

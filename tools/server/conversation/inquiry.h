@@ -31,4 +31,7 @@ Inquiry ReadInquiry(const Call& call, Fields& fields);
 // A string, or a list of them.
 std::vector<std::string> ReadStopStrings(const Field& stop);
 
+// Its tokens, which may exceed the context.
+std::vector<int32_t> EncodePrompt(const ServedModel& model, const Request& prompt);
+
 }  // namespace hvm::server

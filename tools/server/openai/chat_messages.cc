@@ -40,9 +40,7 @@ void ReadChatTools(Fields& fields, Conversation& conversation) {
       AppendItem(conversation.tools, item.Verbatim());
     }
   }
-  conversation.may_call_several = fields.Flag("parallel_tool_calls", true);
-  const std::optional<Field> choice = fields.Find("tool_choice");
-  conversation.may_call = !choice || choice->Choice({"auto", "none"}) == "auto";
+  ReadToolChoice(fields, conversation);
 }
 
 }  // namespace
@@ -56,6 +54,12 @@ Conversation ReadChat(Fields& fields) {
   if (const std::optional<Field> effort = fields.Find("reasoning_effort")) {
     conversation.variables.SetString("reasoning_effort", effort->String());
   }
+  conversation.continues = fields.Flag("continue_final_message");
+  const bool adds_prompt = fields.Flag("add_generation_prompt", !conversation.continues);
+  if (adds_prompt && conversation.continues) {
+    throw BadField("add_generation_prompt", "and `continue_final_message` cannot both be true");
+  }
+  if (!adds_prompt) conversation.variables.Set("add_generation_prompt", "false");
   return conversation;
 }
 

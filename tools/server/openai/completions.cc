@@ -1,4 +1,5 @@
 // /v1/chat/completions and /v1/completions.
+#include <algorithm>
 #include <memory>
 #include <utility>
 
@@ -22,6 +23,20 @@ std::optional<Field> FindMaxTokens(Fields& fields) {
     throw BadField("max_tokens", "and `max_completion_tokens` differ; give one of them");
   }
   return newer ? newer : older;
+}
+
+// Keeps the last tokens. With -1, as many as leave room for the answer.
+void Truncate(const Field& limit, const ServedModel& model, Request& prompt) {
+  int64_t kept = limit.Integer(-1, INT32_MAX);
+  if (kept == 0) throw limit.Unexpected("a number of tokens, or -1 for as many as fit");
+  if (kept < 0) {
+    kept = std::max<int64_t>(
+        model.generator->stats().context_length - std::max(prompt.max_tokens, 1), 1);
+  }
+  std::vector<int32_t> tokens = prompt.text ? EncodePrompt(model, prompt) : prompt.tokens;
+  if (std::ssize(tokens) <= kept) return;
+  prompt.text.reset();
+  prompt.tokens.assign(tokens.end() - kept, tokens.end());
 }
 
 // What both endpoints take.
@@ -88,6 +103,8 @@ std::unique_ptr<AnswerWriter> ReadTextRequest(const Call& call, Fields& fields, 
     Request& added = inquiry.prompts.emplace_back(request);
     added.text = std::move(prompt.text);
     added.tokens = std::move(prompt.tokens);
+    if (const auto limit = fields.Find("truncate_prompt_tokens"))
+      Truncate(*limit, *inquiry.model, added);
   }
   fields.Allow("best_of", inquiry.choices);
   fields.Allow("suffix", "");

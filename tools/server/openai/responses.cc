@@ -1,0 +1,160 @@
+// /v1/responses. The server stores nothing, so each request has its whole conversation.
+#include <set>
+#include <utility>
+
+#include "tools/server/conversation/conversation.h"
+#include "tools/server/endpoints.h"
+#include "tools/server/openai/response_writer.h"
+
+namespace hvm::server {
+namespace {
+
+// The response repeats the settings, and holds them as a tree until it is whole.
+constexpr size_t kMaxRepeatedBytes = 1 << 20;
+
+// The items of one reply make one message: its reasoning, then its text, then its calls.
+Message& ReplyFor(Part::Kind kind, std::vector<Message>& messages) {
+  const auto takes_it = [&](const Message& last) {
+    if (last.role != "assistant") return false;
+    if (kind == Part::Kind::kCall) return true;
+    return last.calls.empty() && last.content.empty() &&
+           (kind == Part::Kind::kText || last.reasoning.empty());
+  };
+  if (messages.empty() || !takes_it(messages.back())) messages.push_back({.role = "assistant"});
+  return messages.back();
+}
+
+void ReadMessageItem(Fields& item, std::vector<Message>& messages) {
+  const std::string role = item.Get("role").Choice({"system", "developer", "user", "assistant"});
+  std::string text = ReadContent(item.Get("content"), {"input_text", "output_text", "refusal"});
+  if (role == "assistant") {
+    ReplyFor(Part::Kind::kText, messages).content = std::move(text);
+  } else {
+    messages.push_back({role == "user" ? "user" : "system", std::move(text)});
+  }
+}
+
+void ReadInputItem(const Field& given, std::vector<Message>& messages) {
+  Fields item(given);
+  const std::optional<Field> named = item.Find("type");
+  const std::string type =
+      named ? named->Choice({"message", "reasoning", "function_call", "function_call_output",
+                             "custom_tool_call", "custom_tool_call_output"})
+            : "message";
+  if (type == "message") return ReadMessageItem(item, messages);
+  if (type == "reasoning") {
+    if (const std::optional<Field> content = item.Find("content")) {
+      ReplyFor(Part::Kind::kReasoning, messages).reasoning =
+          ReadContent(*content, {"reasoning_text"});
+    }
+    return;
+  }
+  const std::string id = item.Get("call_id").String();
+  if (type.ends_with("_output")) {
+    return messages.push_back(ToolResult(id, ReadContent(item.Get("output"), {"input_text"})));
+  }
+  const std::string arguments =
+      type == "function_call" ? ReadArguments(item.Find("arguments"))
+                              : Dump(JsonObject{{kFreeFormArgument, item.Get("input").String()}});
+  ReplyFor(Part::Kind::kCall, messages)
+      .AddCall(item.Get("name").String(), arguments, CallMembers(id));
+}
+
+std::vector<Message> ReadInputItems(Fields& fields) {
+  std::vector<Message> messages;
+  if (std::string text = fields.String("instructions"); !text.empty()) {
+    messages.push_back({"system", std::move(text)});
+  }
+  const Field input = fields.Get("input");
+  if (input.json().is_string()) {
+    messages.push_back({"user", input.String()});
+    return messages;
+  }
+  for (const Field& item : input.Items(1, kMaxItems)) ReadInputItem(item, messages);
+  if (messages.empty()) throw input.Unexpected("at least one message");
+  return messages;
+}
+
+// Returns the names of the free-form ones.
+std::set<std::string> ReadResponseTools(Fields& fields, Conversation& conversation) {
+  ReadToolChoice(fields, conversation);
+  std::set<std::string> free_form;
+  const std::optional<Field> tools = fields.Find("tools");
+  if (!tools) return free_form;
+  for (const Field& item : tools->Items(0, kMaxTools)) {
+    Fields tool(item);
+    // Nothing constrains the model to a schema or a grammar.
+    tool.Allow("strict", false);
+    tool.Allow("format", JsonObject{{"type", "text"}});
+    if (tool.Get("type").Choice({"function", "custom"}) == "function") {
+      const std::optional<Field> schema = tool.Find("parameters");
+      conversation.AddTool(tool,
+                           schema ? schema->Verbatim() : R"({"type":"object","properties":{}})");
+      continue;
+    }
+    const JsonObject properties = {{kFreeFormArgument, JsonObject{{"type", "string"}}}};
+    conversation.AddTool(tool, Dump(JsonObject{{"type", "object"},
+                                               {"properties", properties},
+                                               {"required", JsonArray(1, kFreeFormArgument)}}));
+    free_form.insert(tool.Get("name").String());
+  }
+  return free_form;
+}
+
+void RefuseWhatIsNotServed(Fields& fields) {
+  if (const std::optional<Field> given = fields.Find("text")) {
+    Fields text(*given);
+    text.Allow("format", JsonObject{{"type", "text"}});
+    text.Allow("verbosity", "medium");
+    text.RefuseTheRest();
+  }
+  // The reasoning itself is given, and can be sent back, so it needs no encrypted form.
+  if (const std::optional<Field> include = fields.Find("include")) {
+    for (const Field& item : include->Items(0, kMaxItems))
+      item.Choice({"reasoning.encrypted_content"});
+  }
+  fields.Allow("truncation", "disabled");
+  fields.Allow("background", false);
+  fields.Allow("top_logprobs", 0);
+}
+
+JsonObject RepeatedSettings(Fields& fields) {
+  JsonObject settings = {
+      {"tools", JsonArray()}, {"tool_choice", "auto"}, {"parallel_tool_calls", true}};
+  for (const char* key : {"instructions", "max_output_tokens", "metadata", "parallel_tool_calls",
+                          "reasoning", "temperature", "text", "tool_choice", "tools", "top_p"}) {
+    const std::optional<Field> field = fields.Find(key);
+    if (!field) continue;
+    if (!field->json().is_string() && field->Verbatim().size() > kMaxRepeatedBytes) {
+      throw field->Unexpected(absl::StrCat("at most ", kMaxRepeatedBytes, " bytes of JSON"));
+    }
+    settings[key] = field->json();
+  }
+  return settings;
+}
+
+std::unique_ptr<AnswerWriter> ReadResponseRequest(const Call& /*call*/, Fields& fields,
+                                                  Inquiry& inquiry) {
+  Conversation conversation = {.messages = ReadInputItems(fields),
+                               .variables = ReadVariables(fields)};
+  std::set<std::string> free_form = ReadResponseTools(fields, conversation);
+  if (const std::optional<Field> reasoning = fields.Find("reasoning")) {
+    if (const std::optional<Field> effort = Fields(*reasoning).Find("effort")) {
+      conversation.variables.SetString("reasoning_effort", effort->String());
+    }
+  }
+  SetPrompt(std::move(conversation), inquiry);
+  if (const auto most = fields.Find("max_output_tokens")) {
+    inquiry.prompts.front().max_tokens = static_cast<int>(most->Integer(1, INT32_MAX));
+  }
+  RefuseWhatIsNotServed(fields);
+  fields.Ignore({"user", "store", "service_tier", "safety_identifier", "stream_options",
+                 "prompt_cache_retention", "prompt_cache_options"});
+  return NewResponseWriter(inquiry, RepeatedSettings(fields), std::move(free_form));
+}
+
+}  // namespace
+
+void CreateResponse(const Call& call) { Generate(call, ReadResponseRequest); }
+
+}  // namespace hvm::server
