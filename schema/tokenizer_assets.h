@@ -1,4 +1,4 @@
-// The assets that complete a language model's tokenizer.json and chat template. Both are optional.
+// The assets that complete a language model's tokenizer.json and chat template. All are optional.
 #pragma once
 
 namespace hvm::schema {
@@ -16,5 +16,8 @@ inline constexpr const char* kTokenizerOverridesAsset = "tokenizer_overrides.jso
 
 // Takes the chat template's place in a chat that has tools.
 inline constexpr const char* kToolTemplateAsset = "additional_chat_templates/tool_use.jinja";
+
+// Text that an encoder puts before each passage's text, which is the first of a pair.
+inline constexpr const char* kPromptAsset = "prompt.txt";
 
 }  // namespace hvm::schema

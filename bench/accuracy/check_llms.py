@@ -19,12 +19,12 @@ from tests.support import tiny_checkpoints as tiny
 
 # The module that has each part's function. One of them takes seconds to import.
 PARTS = {
-    "families": "llm_accuracy",
-    "accuracy": "llm_accuracy",
-    "speed": "llm_speed",
-    "start": "llm_speed",
-    "real": "llm_accuracy",
-    "record": "llm_accuracy",
+    "families": "accuracy.llm_accuracy",
+    "accuracy": "accuracy.llm_accuracy",
+    "speed": "speed.llm_speed",
+    "start": "speed.llm_speed",
+    "real": "accuracy.llm_accuracy",
+    "record": "accuracy.llm_accuracy",
 }
 
 
@@ -35,7 +35,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", metavar="PART", help="by default, the first four")
     parser.add_argument("--program", type=Path, default=Path("build/bin/hidet-vm"))
     parser.add_argument("--target", default="sm_90a")
-    parser.add_argument("--family", action="append", choices=tiny.FAMILIES | tiny.VARIANTS)
+    parser.add_argument("--family", action="append", choices=tiny.FAMILIES)
     parser.add_argument("--dtype", action="append", choices=("f32", "f16", "bf16"))
     parser.add_argument("--models", nargs="+", choices=SUBJECTS, help="for accuracy, speed, start")
     parser.add_argument("--loads", nargs="+", choices=LOADS, help="in place of each model's own")
@@ -56,7 +56,7 @@ def main() -> None:
         options.folder = options.folder or Path(scratch)
         options.folder.mkdir(parents=True, exist_ok=True)
         passed = [
-            getattr(importlib.import_module(module), part)(options)
+            getattr(importlib.import_module(f"bench.{module}"), part)(options)
             for part, module in PARTS.items()
             if part in chosen
         ]

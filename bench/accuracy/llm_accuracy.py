@@ -70,7 +70,7 @@ def store_as(dtype: torch.dtype, file: Path) -> None:
 
 def check_family(options: Options, name: str, dtype: str, record: bool) -> tuple[bool, str]:
     torch.set_num_threads(1)
-    config = (tiny.FAMILIES | tiny.VARIANTS)[name]
+    config = tiny.FAMILIES[name]
     folder = write_config(options.folder / f"{name}-{dtype}", config)
     auto = transformers.AutoModelForCausalLM
     if tiny.is_encoder(config):
@@ -79,10 +79,8 @@ def check_family(options: Options, name: str, dtype: str, record: bool) -> tuple
     blank = auto.from_config(transformers.AutoConfig.from_pretrained(folder))
     shapes = {key: list(value.shape) for key, value in blank.named_parameters()}
     store_as(TYPES[dtype], tiny.write(folder, config, shapes) / "model.safetensors")
-    # The first Gemma's "gelu" means the tanh form, which not every version of transformers knows.
-    meant = {"hidden_act": "gelu_pytorch_tanh"} if config["model_type"] == "gemma" else {}
     # Only the eager attention caps its scores.
-    model = auto.from_pretrained(folder, dtype=torch.float32, attn_implementation="eager", **meant)
+    model = auto.from_pretrained(folder, dtype=torch.float32, attn_implementation="eager")
     ours = Checkpoint(options, folder, dtype).compiled()
 
     errors = []
@@ -105,7 +103,7 @@ def check_family(options: Options, name: str, dtype: str, record: bool) -> tuple
 
 
 def families(options: Options, record: bool = False) -> bool:
-    names = options.family or list(tiny.FAMILIES if record else tiny.FAMILIES | tiny.VARIANTS)
+    names = options.family or list(tiny.FAMILIES)
     dtypes = options.dtype or (["f32"] if options.target == "cpu" else ["f32", "bf16"])
     if record:  # A family has one record, and the tests compare with it in f32.
         dtypes = ["f32"]

@@ -1,5 +1,5 @@
-find_package(nlohmann_json REQUIRED)
 find_package(CURL REQUIRED)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 
 hvm_library(hvm_mapped_file SOURCES mapped_file.cc DEPS hvm_ir hvm_schema)
 
@@ -14,11 +14,17 @@ file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/compiler/frontend/models.i
 
 hvm_library(hvm_hf
   SOURCES
+    checkpoint/adapter.cc
+    checkpoint/digest.cc
+    checkpoint/generation.cc
     checkpoint/http.cc
     checkpoint/hub.cc
     checkpoint/hub_client.cc
     checkpoint/import.cc
     checkpoint/json.cc
+    checkpoint/low_rank.cc
+    checkpoint/safetensors.cc
+    checkpoint/source.cc
     checkpoint/tokenizer.cc
     checkpoint/tokenizer/added_tokens.cc
     checkpoint/tokenizer/classes.cc
@@ -27,6 +33,7 @@ hvm_library(hvm_hf
     decoder/pools.cc
     encoder/encoder.cc
     encoder/pooling.cc
+    encoder/sentence_model.cc
     family.cc
     layers/activation.cc
     layers/attention.cc
@@ -36,6 +43,7 @@ hvm_library(hvm_hf
     layers/norm.cc
     layers/rope.cc
     ${models}
-  DEPS hvm_json hvm_mapped_file hvm_ops hvm_schema nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+  DEPS hvm_json hvm_mapped_file hvm_ops hvm_schema OpenSSL::Crypto PkgConfig::pcre2
+    ${CMAKE_DL_LIBS})
 # Only the headers: the library is loaded when a download needs it.
 target_include_directories(hvm_hf SYSTEM PRIVATE ${CURL_INCLUDE_DIRS})

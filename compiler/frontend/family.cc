@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "compiler/frontend/layers/rope.h"
 
 namespace hvm::hf {
 namespace {
@@ -22,8 +23,12 @@ Family FindFamily(const Json& model_type, const std::string& otherwise = "") {
   const std::string wanted = model_type || otherwise.empty() ? model_type.Text() : otherwise;
   std::set<std::string> decoders;
   std::set<std::string> encoders;
-  for (const Family& family : AllFamilies()) {
-    if (family.model_type == wanted) return family;
+  for (Family& family : AllFamilies()) {
+    if (family.model_type == wanted) {
+      // Older versions of transformers saved these buffers.
+      family.unneeded.insert(family.unneeded.end(), {"rotary_emb.inv_freq", "position_ids"});
+      return family;
+    }
     (family.encoder.encode != nullptr ? encoders : decoders).insert(family.model_type);
   }
   model_type.Fail(absl::StrCat("which is not supported. The decoders are ",
@@ -34,10 +39,26 @@ Family FindFamily(const Json& model_type, const std::string& otherwise = "") {
 Json SettingsOf(const Family& family, Json config) {
   for (const char* defaults : std::views::reverse(family.defaults))
     config = config.WithDefaults(Json::Parse(defaults, "defaults"));
+  for (const char* key : {"quantization_config", "per_layer_config"}) {
+    if (config[key].is_set()) config[key].Refuse();
+  }
   return config.WithAliases(family.aliases);
 }
 
+int64_t LabelCount(const Json& config) {
+  const bool classifies = std::ranges::any_of(
+      config["architectures"].Items(),
+      [](const Json& name) { return name.Text().ends_with("ForSequenceClassification"); });
+  if (!classifies) return 0;
+  if (const int64_t named = std::ssize(config["id2label"].Keys()); named > 0) return named;
+  return config["num_labels"] ? config["num_labels"].Size() : 2;
+}
+
 }  // namespace
+
+int64_t Architecture::Context() const {
+  return family.context != nullptr ? family.context(settings) : RopeContext(settings);
+}
 
 Architecture Identify(const Json& config) {
   const Family family = FindFamily(config["model_type"]);
@@ -46,11 +67,19 @@ Architecture Identify(const Json& config) {
     name.Fail(absl::StrCat("which is not supported. A ", family.model_type, " is compiled as ",
                            absl::StrJoin(family.classes, " or ")));
   }
-  if (family.text_model.empty()) return {family, SettingsOf(family, config)};
+  const Json settings = SettingsOf(family, config);
+  if (family.text_model.empty()) return {family, settings, LabelCount(config)};
+
   const Json text = config["text_config"];
-  const Family inner = FindFamily(text["model_type"], family.text_model);
+  if (!text) text.Fail("not an object");
+  Family inner = FindFamily(text["model_type"], family.text_model);
   if (inner.decoder == nullptr) text["model_type"].Fail("which is not a decoder");
-  return {inner, SettingsOf(inner, text)};
+  inner.unneeded.insert(inner.unneeded.end(), family.unneeded.begin(), family.unneeded.end());
+  // The head is the whole model's, and not the text model's.
+  const char* tied = "tie_word_embeddings";
+  return {.family = inner,
+          .settings = SettingsOf(inner, text).With(tied, settings[tied]),
+          .drops_tower = true};
 }
 
 }  // namespace hvm::hf

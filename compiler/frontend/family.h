@@ -17,8 +17,6 @@ struct EncoderBody {
   ir::Value* (*encode)(const Module& model, ir::Value* x, ir::Value* bias);
   // The head of its ForSequenceClassification, on the first token's state.
   ir::Value* (*classify)(const Module& model, ir::Value* first, int64_t labels);
-  // Whether positions start after pad_token_id, so that fewer are left for tokens.
-  bool skips_positions = false;
 };
 
 struct Family {
@@ -29,6 +27,13 @@ struct Family {
   std::vector<const char*> defaults;
   // Its own names for the usual keys, as in {"hidden_size", "n_embd"}. The usual name wins.
   std::map<std::string, std::string> aliases;
+  // The module that embeds tokens, which tie_word_embeddings ties to lm_head.
+  std::string embedding = "embed_tokens";
+  // The modules and buffers that checkpoints may hold and the model does without. Any other tensor
+  // that it does not read is refused.
+  std::vector<std::string> unneeded;
+  // The most tokens in a sequence, if that is not RopeContext.
+  int64_t (*context)(const Json& config) = nullptr;
 
   // A family has one of these three.
   ir::Value* (*decoder)(const Module& model, Step& step) = nullptr;  // As a Body.
@@ -46,8 +51,12 @@ struct Family {
 #undef HVM_MODEL
 
 struct Architecture {
-  Family family;  // A decoder or an encoder.
-  Json settings;  // Its part of config.json, with its defaults and aliases.
+  Family family;             // A decoder or an encoder.
+  Json settings;             // Its part of config.json, with its defaults and aliases.
+  int64_t labels = 0;        // Of an encoder's classification head, or 0 if it has none.
+  bool drops_tower = false;  // Whether it is the text model of one that also sees.
+
+  int64_t Context() const;
 };
 
 // Refuses a model_type or a class that no family has.

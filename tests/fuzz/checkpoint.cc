@@ -1,5 +1,6 @@
 // The input's parts are the files of a checkpoint's folder. Without weights, they are random.
 #include <array>
+#include <cstdlib>
 #include <filesystem>
 
 #include "compiler/frontend/checkpoint/import.h"
@@ -21,7 +22,9 @@ constexpr std::array kFiles = {"config.json",
                                "special_tokens_map.json",
                                "modules.json",
                                "pooling/config.json",
-                               "config_sentence_transformers.json"};
+                               "config_sentence_transformers.json",
+                               "adapter_config.json",
+                               "adapter_model.safetensors"};
 
 // A part that is only a header gets its length and some zeros for data.
 void WriteWeights(const char* name, const std::string& part) {
@@ -38,6 +41,7 @@ void WriteWeights(const char* name, const std::string& part) {
 bool Read(std::string_view input) {
   const std::filesystem::path folder = ScratchFolder();
   std::filesystem::create_directory(folder / "pooling");
+  setenv("HF_HUB_OFFLINE", "1", 1);  // An adapter may name any model as its base.
   const std::vector<std::string> parts = Parts(input, kFiles.size());
   bool has_weights = false;
   for (size_t i = 0; i < parts.size(); ++i) {

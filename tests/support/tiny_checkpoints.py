@@ -30,6 +30,20 @@ GPT2 = {"vocab_size": VOCABULARY, "n_embd": 64, "n_inner": 96, "n_layer": 2, "n_
 DISTILBERT = {"vocab_size": VOCABULARY, "dim": 64, "hidden_dim": 96, "n_layers": 2, "n_heads": 4}
 STRETCH = {"factor": 4.0, "original_max_position_embeddings": 64}
 LLAMA3 = STRETCH | {"rope_type": "llama3", "low_freq_factor": 1.0, "high_freq_factor": 4.0}
+YARN = STRETCH | {"rope_type": "yarn"}
+SHARPENED = YARN | {"original_max_position_embeddings": 16, "llama_4_scaling_beta": 0.3}
+LONG_ROPE = {
+    "rope_type": "longrope",
+    "factor": 8.0,
+    "short_factor": [1.0, 1.1, 1.3, 1.6, 2.0, 2.5],
+    "long_factor": [4.0] * 6,
+}
+MULTIPLIERS = {
+    "embedding_multiplier": 3.0,
+    "attention_multiplier": 0.125,
+    "residual_multiplier": 0.5,
+    "logits_scaling": 2.0,
+}
 LINEAR = {"rope_type": "linear", "factor": 8.0}
 
 
@@ -54,10 +68,18 @@ FAMILIES = {
     "roberta": classifier("roberta", "Roberta", SIZES),
     "xlm-roberta": family("xlm-roberta", SIZES),
     "distilbert": classifier("distilbert", "DistilBert", DISTILBERT),
-}
-
-# Rarer settings and real head sizes, which would take the tests too long.
-VARIANTS = {
+    "phi3": family(
+        "phi3", WINDOWED, partial_rotary_factor=0.75, rope_scaling=LONG_ROPE, pad_token_id=0
+    ),
+    "granite": family("granite", GROUPED | MULTIPLIERS),
+    "olmo2": family("olmo2", GROUPED),
+    "olmo3": family("olmo3", WINDOWED, num_hidden_layers=4, rope_scaling=YARN),
+    "smollm3": family(
+        "smollm3", WINDOWED, no_rope_layer_interval=2, use_sliding_window=True, pad_token_id=0
+    ),
+    "ministral": family("ministral", WINDOWED, layer_types=["full_attention", "sliding_attention"]),
+    "ministral3": family("ministral3", GROUPED, rope_parameters=SHARPENED),
+    # Rarer settings, and real head sizes.
     "llama-defaults": family("llama", SIZES),
     "llama-biases": family(
         "llama", GROUPED, head_dim=64, attention_bias=True, mlp_bias=True, tie_word_embeddings=True

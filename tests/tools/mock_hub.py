@@ -32,7 +32,7 @@ class MockHub:
         revision, _, name = place.partition("/")
         if self.failure:
             return self.failure, {}, b""
-        if model == "owner/old-name":
+        if model in ("owner/old-name", "ownerless"):
             return 307, {"Location": f"/{MODEL}/resolve/{place}"}, b""
         if model != MODEL:
             return 401, {"X-Error-Code": "RepoNotFound"}, b""
@@ -43,10 +43,11 @@ class MockHub:
         if not (self.folder / name).exists():
             return 404, {"X-Error-Code": "EntryNotFound"}, b""
         body = (self.folder / name).read_bytes()
-        tag = f'"{hashlib.sha256(body).hexdigest()}"'
         headers = {"X-Repo-Commit": self.commit}
         if not name.endswith(".safetensors"):
-            return 200, headers | {"ETag": f"W/{tag}"}, body
+            blob = hashlib.sha1(b"blob %d\0" % len(body) + body).hexdigest()
+            return 200, headers | {"ETag": f'W/"{blob}"'}, body
+        tag = f'"{hashlib.sha256(body).hexdigest()}"'
         link = {"X-Linked-Etag": tag, "X-Linked-Size": len(body)}
         return 302, headers | link | {"Location": f"{self.storage_address}/{name}"}, b""
 

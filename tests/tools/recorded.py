@@ -15,9 +15,12 @@ def record(name):
     return np.load(Path(__file__).with_name("checkpoints") / f"{name}.npz")
 
 
+def shapes(name):
+    return json.loads(record(name)["shapes"].item())
+
+
 def write(name, folder="checkpoint", **settings):
-    shapes = json.loads(record(name)["shapes"].item())
-    return tiny.write(Path(folder), tiny.FAMILIES[name] | settings, shapes)
+    return tiny.write(Path(folder), tiny.FAMILIES[name] | settings, shapes(name))
 
 
 def shard(folder):

@@ -1,6 +1,7 @@
 """Hugging Face checkpoints in folders."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +12,11 @@ from safetensors.numpy import load_file, save_file
 import recorded
 from tests.support import tiny_checkpoints as tiny
 
+OUTPUT = ("-o", "m.hvm", "--target=cpu")
+
 
 def refusal(hvm, folder):
-    return hvm.error("compile", folder, "-o", "m.hvm", "--target=cpu")
+    return hvm.error("compile", folder, *OUTPUT)
 
 
 def rewrite_weights(folder, change):
@@ -51,35 +54,61 @@ def test_old_names_without_a_prefix_are_found(hvm):
     recorded.check(hvm, "bert", folder)
 
 
-def test_the_text_model_is_taken_from_a_model_that_also_sees(hvm):
-    folder = recorded.write("gemma3")
-    config = {"model_type": "gemma3", "text_config": tiny.FAMILIES["gemma3"], "vision_config": {}}
+@pytest.mark.parametrize(("name", "whole"), [("gemma3", "gemma3"), ("ministral3", "mistral3")])
+def test_the_text_model_is_taken_from_a_model_that_also_sees(hvm, name, whole):
+    folder = recorded.write(name)
+    config = {"model_type": whole, "text_config": tiny.FAMILIES[name], "vision_config": {}}
     (folder / "config.json").write_text(json.dumps(config))
-    rewrite_weights(folder, lambda weights: {f"language_model.{n}": weights[n] for n in weights})
-    recorded.check(hvm, "gemma3", folder)
+    tower = {"model.vision_tower.ln.weight": np.ones(2, np.float32)}
+    rewrite_weights(folder, lambda old: {f"language_model.{n}": old[n] for n in old} | tower)
+    recorded.check(hvm, name, folder)
+    assert "vision tower is left out" in hvm.ok("compile", folder, *OUTPUT).stderr
 
 
-def test_sentence_transformers_modules_are_applied(hvm):
-    folder = recorded.write("xlm-roberta")
-    kinds = ["Transformer", "Pooling", "Normalize"]
-    modules = [{"type": f"sentence_transformers.models.{kind}", "path": kind} for kind in kinds]
-    (folder / "modules.json").write_text(json.dumps(modules))
-    (folder / "Pooling").mkdir()
-    (folder / "Pooling/config.json").write_text('{"pooling_mode_mean_tokens": true}')
-    mean = recorded.record("xlm-roberta")["expected"]
-    expected = mean / np.linalg.norm(mean, axis=1, keepdims=True)
-    np.testing.assert_allclose(recorded.answer(hvm, "xlm-roberta", folder), expected, atol=1e-5)
+def test_the_weights_that_the_config_names_are_the_ones_read(hvm):
+    folder = recorded.write("llama", transformers_weights="tuned.safetensors")
+    shutil.copy(folder / "model.safetensors", folder / "tuned.safetensors")
+    rewrite_weights(folder, lambda weights: {name: -weights[name] for name in weights})
+    recorded.check(hvm, "llama", folder)
 
-    (folder / "Pooling/config.json").write_text('{"pooling_mode_lasttoken": true}')
-    assert "'pooling_mode_lasttoken' is true, which is not supported" in refusal(hvm, folder)
+
+@pytest.mark.parametrize(
+    ("name", "unneeded", "foreign"),
+    [
+        ("llama", "model.layers.0.self_attn.rotary_emb.inv_freq", "score.weight"),
+        ("mistral", "model.rotary_emb.inv_freq", "model.layers.0.self_attn.q_proj.bias"),
+        ("gpt2", "transformer.h.1.attn.masked_bias", "transformer.h.2.ln_1.weight"),
+        ("xlm-roberta", "lm_head.dense.weight", "qa_outputs.weight"),
+    ],
+)
+def test_a_weight_is_read_or_known_to_be_unneeded(hvm, name, unneeded, foreign):
+    folder = recorded.write(name)
+    rewrite_weights(folder, lambda weights: weights | {unneeded: np.ones(2, np.float32)})
+    recorded.check(hvm, name, folder)
+    rewrite_weights(folder, lambda weights: weights | {foreign: np.ones(2, np.float32)})
+    assert f"the tensor '{foreign}' of" in refusal(hvm, folder)
+
+
+def test_an_embedder_that_is_built_on_a_decoder_does_not_generate(hvm):
+    folder = recorded.write("qwen3", architectures=["Qwen3ForCausalLM"])
+    (folder / "modules.json").write_text("[]")
+    assert "makes this decoder an embedder" in refusal(hvm, folder)
+
+
+def test_long_rope_ends_the_context_where_its_angles_would_change(hvm):
+    folder = recorded.write(
+        "phi3", max_position_embeddings=8192, original_max_position_embeddings=8
+    )
+    assert "the context is 8 tokens" in hvm.ok("compile", folder, *OUTPUT).stderr
+    assert "context" in hvm.error("run", "m.hvm", "--prompt-ids", ",".join("1" * 9))
 
 
 def test_any_of_the_end_tokens_ends_an_answer(hvm):
     folder = recorded.write("llama")
     first = int(recorded.record("llama")["expected"][0].argmax())
-    generation = {"eos_token_id": [0, first], "num_beams": 4}
+    generation = {"eos_token_id": [0, first]}
     (folder / "generation_config.json").write_text(json.dumps(generation))
-    assert "'num_beams'" in hvm.ok("compile", folder, "-o", "m.hvm", "--target=cpu").stderr
+    hvm.ok("compile", folder, *OUTPUT)
     prompt = ",".join(map(str, tiny.prompt(recorded.LENGTH)))
     answer = hvm.json("run", "m.hvm", "--prompt-ids", prompt)
     assert (answer["tokens"], answer["finish"]) == ([first], "end_token")
@@ -88,11 +117,11 @@ def test_any_of_the_end_tokens_ends_an_answer(hvm):
 def test_random_weights_need_only_the_config_and_are_seeded(hvm):
     folder = recorded.write("llama")
     (folder / "model.safetensors").unlink()
-    assert "neither model.safetensors nor its index" in refusal(hvm, folder)
+    assert "no weights in model.safetensors or in shards" in refusal(hvm, folder)
     logits = recorded.answer(hvm, "llama", folder, "--random-weights")
     assert 0.1 < logits.std() < 10
     first = Path("m.hvm").read_bytes()
-    hvm.ok("compile", folder, "-o", "m.hvm", "--target=cpu", "--random-weights")
+    hvm.ok("compile", folder, *OUTPUT, "--random-weights")
     assert Path("m.hvm").read_bytes() == first
 
 
@@ -100,8 +129,12 @@ def test_random_weights_need_only_the_config_and_are_seeded(hvm):
     ("name", "settings", "message"),
     [
         ("llama", {"model_type": "mamba"}, "'model_type' is \"mamba\", which is not supported"),
-        ("llama", {"model_type": "mamba"}, "qwen3; the encoders are bert, "),
+        ("llama", {"model_type": "mamba"}, "smollm3; the encoders are bert, "),
         ("llama", {"architectures": ["LlamaForTokenClassification"]}, "TokenClassification"),
+        ("llama", {"architectures": ["LlamaForRewardModel"]}, "compiled as LlamaForCausalLM"),
+        ("qwen3", {"architectures": ["Qwen3Model"]}, '"Qwen3Model", which is not supported'),
+        ("llama", {"transformers_weights": "../a.safetensors"}, "not a plain file name"),
+        ("llama", {"per_layer_config": {"1": {"hidden_act": "relu"}}}, "'per_layer_config'"),
         ("llama", {"quantization_config": {"bits": 4}}, "'quantization_config'"),
         ("llama", {"rope_scaling": {"type": "dynamic"}}, "'rope_scaling.type' is \"dynamic\""),
         ("llama", {"partial_rotary_factor": 0.5}, "'partial_rotary_factor' is 0.5"),
@@ -126,7 +159,7 @@ def test_a_setting_that_cannot_be_followed_is_named(hvm, name, settings, message
 def test_an_encoders_heads_may_be_too_large_for_the_attention_template(hvm, dtype):
     settings = {"hidden_size": 320, "num_attention_heads": 1, "num_hidden_layers": 1}
     folder = recorded.write("bert", dtype=dtype, **settings)
-    hvm.ok("compile", folder, "-o", "m.hvm", "--target=cpu", "--random-weights")
+    hvm.ok("compile", folder, *OUTPUT, "--random-weights")
     anchors = {launch["anchor"] for launch in hvm.json("inspect", "m.hvm")["launches"]}
     assert "softmax" in anchors and "attention" not in anchors
     padded = tiny.encoder_inputs(tiny.FAMILIES["bert"], 8)
@@ -153,5 +186,5 @@ def test_a_tied_head_takes_no_room_even_if_it_is_saved_again(hvm):
     recorded.check(hvm, "gemma", folder)
     tied = hvm.json("inspect", "m.hvm")["weight_bytes"]
     save_file(weights | {"lm_head.weight": -table}, folder / "model.safetensors")
-    hvm.ok("compile", folder, "-o", "m.hvm", "--target=cpu")
+    hvm.ok("compile", folder, *OUTPUT)
     assert hvm.json("inspect", "m.hvm")["weight_bytes"] == tied + table.nbytes

@@ -2,14 +2,19 @@
 
 import hashlib
 import json
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import huggingface_hub
+import numpy as np
 import pytest
+from huggingface_hub import _tree_cache
+from safetensors.numpy import save_file
 
 import recorded
 from mock_hub import MODEL, MockHub, serving
+from tests.support import tiny_checkpoints as tiny
 
 COMPILE = ("compile", "-o", "m.hvm", "--target=cpu")
 
@@ -46,14 +51,17 @@ def test_a_new_commit_is_followed_and_keeps_unchanged_weights(hvm, hub):
     hvm.ok(*COMPILE, MODEL)
     hub.commit = "b" * 40
     (hub.folder / "generation_config.json").write_text('{"num_beams": 2}')
-    assert "num_beams" in hvm.ok(*COMPILE, MODEL).stderr
+    assert "num_beams" in hvm.error(*COMPILE, MODEL)
+    hub.commit = "c" * 40
+    (hub.folder / "generation_config.json").write_text('{"num_beams": 1}')
+    hvm.ok(*COMPILE, MODEL)
     assert len(hub.storage_requests) == 1
-    older = hvm.call(*COMPILE, f"{MODEL}@{'a' * 40}", status=0, HF_HUB_OFFLINE="1")
-    assert "num_beams" not in older.stderr
+    assert "num_beams" in hvm.error(*COMPILE, f"{MODEL}@{'b' * 40}", HF_HUB_OFFLINE="1")
 
 
-def test_a_renamed_model_is_followed(hvm):
-    recorded.check(hvm, "llama", "owner/old-name")
+@pytest.mark.parametrize("name", ["owner/old-name", "ownerless"])
+def test_a_renamed_model_is_followed(hvm, name):
+    recorded.check(hvm, "llama", name)
 
 
 def test_the_cache_serves_offline_and_when_the_hub_is_down(hvm, hub):
@@ -68,11 +76,67 @@ def test_the_cache_serves_offline_and_when_the_hub_is_down(hvm, hub):
     recorded.check(hvm, "llama", MODEL, HF_HUB_OFFLINE="1")
 
 
-def test_a_partial_cache_is_not_used_silently(hvm, hub):
+@pytest.mark.parametrize(
+    ("family", "file"),
+    [
+        ("xlm-roberta", "modules.json"),
+        ("xlm-roberta", "tokenizer_config.json"),
+        ("llama", "generation_config.json"),
+        ("llama", "adapter_config.json"),
+    ],
+)
+def test_a_cache_that_cannot_say_whether_a_file_exists_is_not_guessed_at(hvm, hub, family, file):
+    recorded.write(family, hub.folder)
     hvm.ok(*COMPILE, MODEL)
-    assert "does not say" not in hvm.call(*COMPILE, MODEL, status=0, HF_HUB_OFFLINE="1").stderr
-    next(Path().rglob(".no_exist/*/modules.json")).unlink()
-    assert "has modules.json" in hvm.call(*COMPILE, MODEL, status=0, HF_HUB_OFFLINE="1").stderr
+    hvm.call(*COMPILE, MODEL, status=0, HF_HUB_OFFLINE="1")
+    next(Path().rglob(f".no_exist/*/{file}")).unlink()
+    message = hvm.error(*COMPILE, MODEL, HF_HUB_OFFLINE="1")
+    assert f"does not say whether {MODEL} has {file}" in message
+    hvm.ok(*COMPILE, message.split()[-1])
+
+
+def test_the_list_of_a_whole_snapshot_says_what_is_absent(hvm, hub):
+    hvm.ok(*COMPILE, MODEL)
+    repository = Path("home/hub/models--owner--tiny")
+    shutil.rmtree(repository / ".no_exist")
+    entry = _tree_cache.TreeCacheEntry(size=1, blob_id="0" * 40)
+    files = {file.name: entry for file in hub.folder.iterdir()}
+    _tree_cache.write_tree_cache(str(repository), hub.commit, files)
+    recorded.check(hvm, "llama", MODEL, HF_HUB_OFFLINE="1")
+    _tree_cache.write_tree_cache(str(repository), hub.commit, files | {"modules.json": entry})
+    assert "lacks modules.json" in hvm.error(*COMPILE, MODEL, HF_HUB_OFFLINE="1")
+
+
+def test_a_small_file_with_the_wrong_digest_is_discarded(hvm, hub):
+    hub.edit = lambda name, status, headers, body: (status, headers, body.replace(b"500", b"400"))
+    assert "config.json does not have its digest" in hvm.error(*COMPILE, MODEL)
+    assert list(Path("home").rglob("blobs/*")) == []
+
+
+def test_resumed_weights_with_the_wrong_digest_are_discarded(hvm, hub):
+    hub.weight_budget = 50000
+    hvm.error(*COMPILE, MODEL)
+    part = next(Path("home").rglob("*.incomplete"))
+    part.write_bytes(part.read_bytes()[:-4] + bytes(4))
+    hub.weight_budget = None
+    assert "model.safetensors does not have its digest" in hvm.error(*COMPILE, MODEL)
+    recorded.check(hvm, "llama", MODEL)
+
+
+def test_an_adapter_and_its_base_may_each_be_on_the_hub(hvm, hub):
+    head = {"base_model.model.lm_head.weight": -tiny.weight("lm_head.weight", (96, 64))}
+
+    def check(source, folder, base):
+        folder.mkdir(exist_ok=True)
+        config = {"peft_type": "LORA", "base_model_name_or_path": base}
+        (folder / "adapter_config.json").write_text(json.dumps(config))
+        save_file(head, folder / "adapter_model.safetensors")
+        first = recorded.answer(hvm, "llama", source)[0]
+        np.testing.assert_allclose(first, -recorded.record("llama")["expected"][0], atol=1e-4)
+
+    check("adapter", Path("adapter"), MODEL)
+    hub.commit = "b" * 40
+    check(MODEL, hub.folder, str(hub.folder.rename("base")))
 
 
 def test_a_gated_model_needs_a_token_which_storage_never_sees(hvm, hub):
@@ -85,7 +149,9 @@ def test_a_gated_model_needs_a_token_which_storage_never_sees(hvm, hub):
     hvm.call(*COMPILE, MODEL, status=0, HUGGING_FACE_HUB_TOKEN="secret")
     Path("home/token").write_text("secret\n")
     hvm.ok(*COMPILE, MODEL)
-    assert "is gated" in hvm.error(*COMPILE, MODEL, HF_HUB_DISABLE_IMPLICIT_TOKEN="1")
+    for token in ({}, {"HF_TOKEN": "secret"}, {"HUGGING_FACE_HUB_TOKEN": "secret"}):
+        message = hvm.error(*COMPILE, MODEL, HF_HUB_DISABLE_IMPLICIT_TOKEN="1", **token)
+        assert "is gated" in message and "unset HF_HUB_DISABLE_IMPLICIT_TOKEN" in message
 
 
 @pytest.mark.parametrize("takes_ranges", [True, False])
@@ -139,6 +205,7 @@ def test_a_mirror_that_says_as_little_as_the_hubs_own_client_needs(hvm, hub):
     hub.edit = edit
     recorded.check(hvm, "llama", MODEL)
     assert not list(Path().rglob(".no_exist"))
+    recorded.check(hvm, "llama", MODEL, HF_HUB_OFFLINE="1")
 
 
 @pytest.mark.parametrize("headers", [{"Retry-After": 0}, {"RateLimit": '"resolvers";r=0;t=0'}])

@@ -86,8 +86,8 @@ absl::StatusOr<text::Encoding> Encoder::Encode(const Passage& passage) const {
   if (passage.text) {
     text::EncodeOptions options;
     if (passage.truncates) options.max_length = length_.max;
-    HVM_ASSIGN_OR_RETURN(encoding,
-                         language_.EncodeForContext(*passage.text, passage.pair, options));
+    const std::string text = language_.prompt + std::string(*passage.text);
+    HVM_ASSIGN_OR_RETURN(encoding, language_.EncodeForContext(text, passage.pair, options));
   } else {
     const auto kept = passage.tokens.first(std::min<size_t>(passage.tokens.size(), length_.max));
     encoding = {.ids = {kept.begin(), kept.end()}, .dropped = passage.tokens.size() - kept.size()};

@@ -76,6 +76,8 @@ absl::StatusOr<Language> Language::Load(schema::LanguageModel description, Asset
   if (chat) language.chat_template = parse(*chat);
   HVM_ASSIGN_OR_RETURN(const auto tool_chat, read(schema::kToolTemplateAsset));
   if (tool_chat) language.tool_template = parse(*tool_chat);
+  HVM_ASSIGN_OR_RETURN(const auto prompt, read(schema::kPromptAsset));
+  language.prompt = prompt.value_or("");
   HVM_ASSIGN_OR_RETURN(const auto tokenizer, read(schema::kTokenizerAsset));
   HVM_ASSIGN_OR_RETURN(const auto overrides, read(schema::kTokenizerOverridesAsset));
   if (tokenizer)

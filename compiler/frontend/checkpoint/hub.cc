@@ -5,18 +5,18 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "compiler/frontend/checkpoint/digest.h"
 #include "compiler/frontend/checkpoint/json.h"
 #include "compiler/frontend/mapped_file.h"
 #include "compiler/ir/graph.h"
@@ -27,22 +27,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::array kOptionalFiles = {"generation_config.json",
-                                       "tokenizer.json",
-                                       "tokenizer_config.json",
-                                       "chat_template.jinja",
-                                       "chat_template.json",
-                                       "special_tokens_map.json",
-                                       "modules.json",
-                                       "sentence_bert_config.json",
-                                       "config_sentence_transformers.json"};
+constexpr const char* kConfig = "config.json";
+constexpr const char* kAdapterConfig = "adapter_config.json";
 constexpr int kStalledSeconds = 120;
 constexpr int64_t kMegabyte = 1000000;
-
-std::string Word(const Json& name) {
-  if (!IsWord(name.Text())) name.Fail("not a plain file name");
-  return name.Text();
-}
 
 std::string Variable(const char* name, const std::string& otherwise = "") {
   const char* value = std::getenv(name);
@@ -82,11 +70,14 @@ std::string ReadLineIfPresent(const fs::path& path) {
   return fs::exists(path) ? std::string(absl::StripAsciiWhitespace(ReadText(path))) : "";
 }
 
+bool WithholdsToken() { return IsTrue(Variable("HF_HUB_DISABLE_IMPLICIT_TOKEN")); }
+
 std::string Token() {
-  std::string token(
+  if (WithholdsToken()) return "";
+  const std::string token(
       absl::StripAsciiWhitespace(Variable("HF_TOKEN", Variable("HUGGING_FACE_HUB_TOKEN"))));
-  if (!token.empty() || IsTrue(Variable("HF_HUB_DISABLE_IMPLICIT_TOKEN"))) return token;
-  return ReadLineIfPresent(PathVariable("HF_TOKEN_PATH", Home() + "/token"));
+  return token.empty() ? ReadLineIfPresent(PathVariable("HF_TOKEN_PATH", Home() + "/token"))
+                       : token;
 }
 
 int StalledSeconds() {
@@ -123,7 +114,9 @@ bool IsHubName(const std::string& source) {
   const std::vector<std::string> versioned = absl::StrSplit(source, absl::MaxSplits('@', 1));
   const std::vector<std::string> parts = absl::StrSplit(versioned.front(), '/');
   std::error_code error;
-  return parts.size() == 2 && std::ranges::all_of(parts, IsWord) &&
+  // The oldest models have no owner, and no dot, which would suggest a file.
+  const bool is_ownerless = parts.size() == 1 && !absl::StrContains(parts.front(), '.');
+  return (parts.size() == 2 || is_ownerless) && std::ranges::all_of(parts, IsWord) &&
          (versioned.size() == 1 || IsRevision(versioned.back())) && !source.ends_with(".onnx") &&
          !fs::exists(parts.front(), error);
 }
@@ -135,21 +128,6 @@ Snapshot::Snapshot(const std::string& name, Reporter reporter)
       cache_(PathVariable("HF_HUB_CACHE", PathVariable("HUGGINGFACE_HUB_CACHE", Home() + "/hub"))),
       repository_("models--" + absl::StrReplaceAll(model_, {{"/", "--"}})) {
   Resolve();
-  std::vector<std::string> unknown;
-  for (const char* file : kOptionalFiles) {
-    if (!Fetch(file) && !hub_ && !fs::exists(AbsenceMark(file))) unknown.emplace_back(file);
-  }
-  if (!unknown.empty()) {
-    reporter_.Warn(absl::StrCat(
-        "the cache does not say whether ", model_, " has ", absl::StrJoin(unknown, ", "),
-        "; going on without, which can change its pooling, end tokens or chat format"));
-  }
-  if (Fetch("modules.json")) {
-    for (const Json& module : Json::Read(folder() + "/modules.json").Items()) {
-      if (module["type"].Text().ends_with(".Pooling")) Fetch(Word(module["path"]) + "/config.json");
-    }
-  }
-  // Only now, so that an offline run never takes a half-fetched snapshot for a whole one.
   const fs::path reference = cache_ / repository_ / "refs" / revision_;
   if (revision_ != commit_ && ReadLineIfPresent(reference) != commit_)
     WriteLine(reference, commit_);
@@ -161,18 +139,24 @@ void Snapshot::Resolve() {
     return;
   }
   hub_.emplace(HubClient::Options{Variable("HF_ENDPOINT", "https://huggingface.co"), Token(),
-                                  StalledSeconds(), reporter_},
+                                  StalledSeconds(), reporter_, WithholdsToken()},
                model_);
   // A cached copy is better than a wait.
   hub_->set_patient(!fs::exists(cache_ / repository_ / "refs" / revision_) &&
                     !fs::exists(cache_ / repository_ / "snapshots" / revision_));
-  const absl::StatusOr<HubClient::File> config = hub_->Find(revision_, "config.json");
+  // Whichever of these a checkpoint has tells the commit.
+  absl::StatusOr<HubClient::File> config = hub_->Find(revision_, kConfig);
+  const char* name = kConfig;
+  if (absl::IsNotFound(config.status())) {
+    name = kAdapterConfig;
+    config = hub_->Find(revision_, name);
+  }
   hub_->set_patient(true);
   const std::string failure(config.status().message());
-  if (absl::IsNotFound(config.status())) throw ir::GraphError(failure);
+  if (absl::IsNotFound(config.status())) FailToFind(kConfig);
   if (config.ok()) {
     commit_ = config->commit;
-    Store(*config, "config.json");
+    Store(*config, name);
   } else {
     UseCachedCommit(failure);
     reporter_.Warn(absl::StrCat("using the cached copy of ", model_, " (", failure, ")"));
@@ -184,24 +168,44 @@ void Snapshot::UseCachedCommit(const std::string& reason) {
   why_offline_ = reason;
   commit_ = ReadLineIfPresent(cache_ / repository_ / "refs" / revision_);
   if (commit_.empty()) commit_ = revision_;
-  if (!Fetch("config.json")) {
+  if (!Fetch(kConfig) && !Fetch(kAdapterConfig)) {
     throw ir::GraphError(absl::StrCat(model_, " is no file or folder here, and is not in ",
                                       cache_.string(), " (", reason, ")"));
   }
 }
 
-fs::path Snapshot::AbsenceMark(const std::string& name) const {
-  return cache_ / repository_ / ".no_exist" / commit_ / name;
+fs::path Snapshot::AbsenceMark(const std::string& name, bool certain) const {
+  return cache_ / repository_ / (certain ? ".no_exist" : ".hidet-vm.not_found") / commit_ / name;
+}
+
+void Snapshot::CheckIsAbsent(const std::string& name) const {
+  if (hub_ || fs::exists(AbsenceMark(name, true)) || fs::exists(AbsenceMark(name, false))) return;
+  // huggingface_hub keeps this list when it downloads a whole snapshot.
+  const Json files =
+      Json::ReadIfPresent(cache_ / repository_ / "trees" / (commit_ + ".json"))["files"];
+  if (files && !files[name]) return;
+  if (files) FailToFind(name);
+  throw ir::GraphError(
+      absl::StrCat("the cache does not say whether ", model_, " has ", name,
+                   ", which could change the result (", why_offline_,
+                   "). Compile it once with the hub in reach or, if the cached files are all that "
+                   "it has, compile their folder: ",
+                   folder()));
+}
+
+void Snapshot::FailToFind(const std::string& what) const {
+  throw ir::GraphError(
+      hub_ ? absl::StrCat(model_, " has no ", what)
+           : absl::StrCat("the cached copy of ", model_, " lacks ", what, " (", why_offline_, ")"));
 }
 
 bool Snapshot::Fetch(const std::string& name) {
   if (fs::exists(fs::path(folder()) / name)) return true;
-  const fs::path absence = AbsenceMark(name);
-  if (!hub_ || fs::exists(absence)) return false;
+  if (!hub_ || fs::exists(AbsenceMark(name, true))) return false;
   const absl::StatusOr<HubClient::File> file = hub_->Find(commit_, name);
   if (absl::IsNotFound(file.status())) {
-    if (!hub_->absence_is_certain()) return false;
-    // It only saves a request next time, so a cache that cannot be written does without.
+    // It is for next time, so a cache that cannot be written does without.
+    const fs::path absence = AbsenceMark(name, hub_->absence_is_certain());
     std::error_code error;
     fs::create_directories(absence.parent_path(), error);
     const std::ofstream mark(absence);
@@ -233,6 +237,11 @@ void Snapshot::Store(const HubClient::File& file, const std::string& name) {
         reporter_.progress(stage, shown, file.size.value_or(bytes) / kMegabyte);
       }
     });
+    if (ContradictsDigest(part, file.blob)) {
+      fs::remove(part);
+      throw ir::GraphError(absl::StrCat("the download of ", file.url, " does not have its digest, ",
+                                        file.blob, ", and is discarded; try again"));
+    }
     fs::rename(part, blob);
   }
   fs::remove(WithFolders(link));  // It may dangle.
@@ -244,23 +253,6 @@ void Snapshot::Store(const HubClient::File& file, const std::string& name) {
   // Where a file system has no links, the snapshot holds the file itself.
   if (!is_new) fs::copy_file(blob, part, fs::copy_options::overwrite_existing);
   fs::rename(is_new ? blob : part, link);
-}
-
-void Snapshot::FetchWeights() {
-  const auto require = [&](const std::string& name, const std::string& otherwise) {
-    if (Fetch(name)) return;
-    throw ir::GraphError(
-        hub_ ? absl::StrCat(model_, " has no ", otherwise)
-             : absl::StrCat("the cached copy of ", model_, " lacks weights (", why_offline_, ")"));
-  };
-  if (Fetch("model.safetensors")) return;
-  const std::string index = "model.safetensors.index.json";
-  require(index, "model.safetensors or index of shards; other formats of weights are not read");
-  const Json shards = Json::Read(folder() + "/" + index)["weight_map"];
-  for (const std::string& tensor : shards.Keys()) {
-    const std::string shard = Word(shards[tensor]);
-    require(shard, shard + ", which its index names");
-  }
 }
 
 }  // namespace hvm::hf

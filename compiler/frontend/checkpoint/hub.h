@@ -11,27 +11,29 @@
 
 namespace hvm::hf {
 
-// Whether it reads OWNER/MODEL[@REVISION], and cannot be meant as a path: it does not end in
-// ".onnx", and OWNER is not in the working folder.
+// Whether it reads [OWNER/]MODEL[@REVISION], and cannot be meant as a path: it does not end in
+// ".onnx", and its first part is not in the working folder.
 bool IsHubName(const std::string& source);
 
 // One commit of a model, as a folder. Offline, or with the hub out of reach, it is what the cache
 // has. Failures throw ir::GraphError or std::filesystem::filesystem_error.
 class Snapshot {
  public:
-  // Fetches all that the front end reads but the weights.
   Snapshot(const std::string& name, Reporter reporter);
 
-  void FetchWeights();
   std::string folder() const { return cache_ / repository_ / "snapshots" / commit_; }
+  // Whether the file is in the folder now.
+  bool Fetch(const std::string& name);
+  // For a file that Fetch did not give. Throws unless the model is known to have none.
+  void CheckIsAbsent(const std::string& name) const;
+  [[noreturn]] void FailToFind(const std::string& what) const;
 
  private:
   void Resolve();
-  // The file that records that the model has none of this name.
-  std::filesystem::path AbsenceMark(const std::string& name) const;
+  // The file that records that the model has none of this name. If that was not `certain`, the
+  // record is ours alone, and counts only offline.
+  std::filesystem::path AbsenceMark(const std::string& name, bool certain) const;
   void UseCachedCommit(const std::string& reason);
-  // Whether the model has the file.
-  bool Fetch(const std::string& name);
   void Store(const HubClient::File& file, const std::string& name);
 
   std::string model_;

@@ -65,6 +65,7 @@ bool IsWord(const std::string& text) {
 HubClient::HubClient(Options options, std::string model)
     : endpoint_(std::move(options.endpoint)),
       token_(std::move(options.token)),
+      withholds_token_(options.withholds_token),
       model_(std::move(model)),
       reporter_(std::move(options.reporter)),
       http_(options.stalled_seconds) {
@@ -129,6 +130,7 @@ std::string HubClient::Refusal(const HttpResponse& response, const std::string& 
   const std::string code = response.Header("x-error-code");
   const char* token = token_.empty() ? "set HF_TOKEN to a token of an account that has access"
                                      : "check that HF_TOKEN is of an account that has access";
+  if (withholds_token_) token = "unset HF_HUB_DISABLE_IMPLICIT_TOKEN, which holds back any token";
   if (code == "GatedRepo") {
     return absl::StrCat(model_, " is gated: accept its terms at ", endpoint_, "/", model_, ", and ",
                         token);

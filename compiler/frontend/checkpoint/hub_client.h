@@ -23,6 +23,7 @@ class HubClient {
     std::string token;  // May be empty. It is sent to the endpoint alone, wherever that redirects.
     int stalled_seconds;
     Reporter reporter;
+    bool withholds_token = false;  // Whether the environment forbids sending one.
   };
 
   // Both names are safe in a path.
@@ -57,6 +58,7 @@ class HubClient {
 
   std::string endpoint_;
   std::string token_;
+  bool withholds_token_;
   std::string model_;
   Reporter reporter_;
   HttpClient http_;

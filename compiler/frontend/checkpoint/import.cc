@@ -1,16 +1,18 @@
 #include "compiler/frontend/checkpoint/import.h"
 
 #include <algorithm>
-#include <array>
 #include <filesystem>
 
-#include "compiler/frontend/checkpoint/hub.h"
+#include "absl/strings/str_cat.h"
+#include "compiler/frontend/checkpoint/adapter.h"
+#include "compiler/frontend/checkpoint/generation.h"
+#include "compiler/frontend/checkpoint/source.h"
 #include "compiler/frontend/checkpoint/tokenizer.h"
 #include "compiler/frontend/decoder/decoder.h"
 #include "compiler/frontend/encoder/encoder.h"
 #include "compiler/frontend/family.h"
-#include "compiler/frontend/mapped_file.h"
 #include "schema/language_model.h"
+#include "schema/tokenizer_assets.h"
 
 namespace hvm::hf {
 namespace {
@@ -23,89 +25,143 @@ DType DeclaredType(const Json& config) {
   return name.Text() == "float16" ? DType::kF16 : DType::kBF16;
 }
 
-// These choose among tokens and leave the logits alone, so the model is of use without them.
-void WarnOfSearchSettings(const Json& generation, const Reporter& reporter) {
-  constexpr auto kNeutral =
-      std::to_array<std::pair<const char*, double>>({{"num_beams", 1},
-                                                     {"no_repeat_ngram_size", 0},
-                                                     {"min_length", 0},
-                                                     {"min_new_tokens", 0},
-                                                     {"typical_p", 1},
-                                                     {"epsilon_cutoff", 0},
-                                                     {"eta_cutoff", 0},
-                                                     {"penalty_alpha", 0},
-                                                     {"guidance_scale", 1},
-                                                     {"encoder_repetition_penalty", 1}});
-  const auto warn = [&](const std::string& key) {
-    reporter.Warn("the checkpoint sets '" + key + "' for generation, which is not applied");
-  };
-  for (const auto& [key, neutral] : kNeutral) {
-    if (generation[key].RealOr(neutral) != neutral) warn(key);
+// The folders that a model's files come from. They differ only for an adapter.
+struct Sources {
+  Source& named;
+  Source& base;  // Of config.json, generation_config.json and the weights.
+  Source& tokenizer;
+};
+
+void FetchTokenizer(Source& source, bool chats) {
+  const bool has_one_file = source.Has(schema::kTokenizerAsset);
+  for (const char* file : {"vocab.txt", "vocab.json", "merges.txt"}) {
+    if (!has_one_file) source.Fetch(file);
   }
-  for (const char* key :
-       {"bad_words_ids", "suppress_tokens", "begin_suppress_tokens", "sequence_bias",
-        "forced_bos_token_id", "forced_eos_token_id", "stop_strings", "top_h"}) {
-    if (generation[key]) warn(key);
+  if (!source.ReadIfPresent("tokenizer_config.json")["added_tokens_decoder"]) {
+    source.Has("special_tokens_map.json");
+    source.Has("added_tokens.json");
   }
+  if (!chats) return;
+  if (!source.Has(schema::kChatTemplateAsset)) source.Has("chat_template.json");
+  source.Fetch(schema::kToolTemplateAsset);  // Other clients leave no record of its absence.
 }
 
-void AddGeneration(const std::string& folder, const Json& config, const Json& settings,
-                   const Reporter& reporter, schema::LanguageModel& model) {
-  const std::string path = folder + "/generation_config.json";
-  const Json generation = std::filesystem::exists(path) ? Json::Read(path) : config;
-  WarnOfSearchSettings(generation, reporter);
-  const Json ends =
-      generation["eos_token_id"].Or(config["eos_token_id"]).Or(settings["eos_token_id"]);
-  for (const Json& end : ends.is_array() || !ends ? ends.Items() : std::vector{ends}) {
-    if (end.Integer() >= 0 && end.Integer() < model.vocabulary)
-      model.end_tokens.push_back(static_cast<int32_t>(end.Integer()));
+schema::LanguageModel AddDecoder(const Sources& sources, const Architecture& architecture,
+                                 const Module& root, Checkpoint& checkpoint) {
+  const Json& settings = architecture.settings;
+  if (const Json causal = settings["is_causal"]; causal && !causal.Flag()) causal.Refuse();
+  if (sources.named.Has("modules.json")) {
+    throw ir::GraphError(sources.named.Path("modules.json") +
+                         " makes this decoder an embedder or a reranker, which is not supported");
   }
-  const auto real = [&](const char* key, double otherwise) {
-    return static_cast<float>(generation[key].RealOr(otherwise));
-  };
-  model.sampling.repetition_penalty = real("repetition_penalty", 1);
-  if (!generation["do_sample"].Flag()) return;
-  model.sampling.temperature = real("temperature", 1);
-  model.sampling.top_k = static_cast<int32_t>(std::clamp(generation["top_k"].RealOr(50), 0.0, 1e9));
-  model.sampling.top_p = real("top_p", 1);
-  model.sampling.min_p = real("min_p", 0);
+  Decoder decoder =
+      BuildDecoder([&](Step& step) { return architecture.family.decoder(root, step); },
+                   architecture.Context(), root.parameters().stored());
+  checkpoint.module = std::move(decoder.module);
+  checkpoint.state = std::move(decoder.state);
+  const Json config = sources.base.Read("config.json");
+  const char* generation = "generation_config.json";
+  AddGeneration(sources.base.Has(generation) ? sources.base.Read(generation) : config,
+                config["eos_token_id"].Or(settings["eos_token_id"]), decoder.model);
+  return decoder.model;
 }
 
-Checkpoint Import(const std::string& folder, const ImportOptions& options) {
-  const Json config = Json::Read(folder + "/config.json");
-  if (config["quantization_config"]) config["quantization_config"].Refuse();
-  const auto [family, settings] = Identify(config);
-  const Weights weights = options.random_weights
-                              ? Weights::Random(options.dtype.value_or(DeclaredType(config)))
-                              : Weights::Open(folder);
-  const DType stored = options.dtype.value_or(weights.dtype());
+schema::LanguageModel AddEncoder(const Sources& sources, const Architecture& architecture,
+                                 const Module& root, Checkpoint& checkpoint) {
+  const SentenceModel sentences = ReadSentenceModel(sources.named, architecture.labels > 0);
+  if (!sentences.prompt.empty()) checkpoint.assets[schema::kPromptAsset] = sentences.prompt;
+  int64_t context = architecture.Context();
+  const Json tokenizer = sources.tokenizer.ReadIfPresent("tokenizer_config.json");
+  if (sentences.max_tokens) {
+    context = std::min(context, *sentences.max_tokens);
+  } else if (const Json limit = tokenizer["model_max_length"].Or(tokenizer["max_len"]);
+             limit && limit.Real() < static_cast<double>(context)) {  // It is 1e30 for no limit.
+    context = limit.Size();
+  }
+  checkpoint.module =
+      BuildEncoder(architecture.family.encoder, root, context, architecture.labels, sentences);
+  return {.kind = schema::LanguageModel::Kind::kEncoder,
+          .context_length = static_cast<int32_t>(context),
+          .vocabulary = static_cast<int32_t>(architecture.settings["vocab_size"].Size())};
+}
+
+// `adapter` may be null.
+Checkpoint Build(const Sources& sources, const Architecture& architecture, Weights weights,
+                 const Adapter* adapter, std::optional<DType> dtype) {
+  const Family& family = architecture.family;
+  const bool decodes = family.decoder != nullptr;
+  const std::string head = "lm_head.weight";
+  const std::string embedding = family.embedding + ".weight";
+  if (decodes && architecture.settings["tie_word_embeddings"].Flag()) weights.Tie(head, embedding);
+  if (adapter != nullptr) adapter->MergeInto(weights);
+  if (decodes) weights.ShareIfEqual(head, embedding);
+
+  const DType stored = dtype.value_or(weights.dtype());
   // A change of type goes by way of f32, where the rewrites can see what must stay wide or
   // overflows.
   const DType built = stored == weights.dtype() ? stored : DType::kF32;
   Parameters parameters(weights, built, stored);
-  const Module root(settings, parameters);
-
   Checkpoint checkpoint;
   if (stored != built) checkpoint.dtype = stored;
-  schema::LanguageModel model;
-  if (const auto logits = family.decoder) {
-    if (const Json causal = settings["is_causal"]; causal && !causal.Flag()) causal.Refuse();
-    Decoder decoder = BuildDecoder([&](Step& step) { return logits(root, step); },
-                                   settings["max_position_embeddings"].Size(), stored);
-    checkpoint.module = std::move(decoder.module);
-    checkpoint.state = std::move(decoder.state);
-    model = std::move(decoder.model);
-    AddGeneration(folder, config, settings, options.reporter, model);
-  } else {
-    Encoder encoder = BuildEncoder(folder, family.encoder, root);
-    checkpoint.module = std::move(encoder.module);
-    model = std::move(encoder.model);
-  }
-  AddTokenizer(folder, config, model, checkpoint.assets);
-  if (!options.random_weights && !checkpoint.assets.contains(schema::kTokenizerAsset)) {
-    options.reporter.Warn(folder + " has no tokenizer.json, so the model will take token ids only");
-  }
+  schema::LanguageModel model = (decodes ? AddDecoder : AddEncoder)(
+      sources, architecture, Module(architecture.settings, parameters), checkpoint);
+  weights.RefuseUnread(family.unneeded);
+
+  FetchTokenizer(sources.tokenizer, decodes);
+  AddTokenizer(sources.tokenizer.folder(), sources.base.Read("config.json"), model,
+               checkpoint.assets);
   checkpoint.assets[schema::kLanguageModelAsset] = schema::Encode(model);
+  return checkpoint;
+}
+
+// On the hub, weights beside an adapter may have it merged in already.
+bool HoldsBaseModel(Source& source) {
+  return source.is_local() && source.Has("config.json") &&
+         Weights::FindFile(source, source.Read("config.json"));
+}
+
+void TellOfOmissions(const Architecture& architecture, const Reporter& reporter) {
+  if (architecture.drops_tower)
+    reporter.Warn("only the text model is compiled; the vision tower is left out");
+  if (architecture.family.decoder != nullptr &&
+      architecture.Context() < architecture.settings["max_position_embeddings"].Size()) {
+    reporter.Warn(absl::StrCat("the context is ", architecture.Context(),
+                               " tokens, as far as LongRoPE's short_factor holds; for all of it, "
+                               "set short_factor to long_factor in config.json"));
+  }
+}
+
+Checkpoint Import(const std::string& name, const ImportOptions& options) {
+  Source named(name, options.reporter);
+  std::optional<Adapter> adapter;
+  std::optional<Source> elsewhere;
+  if (named.Has(Adapter::kConfigFile)) {
+    adapter.emplace(named);
+    if (!HoldsBaseModel(named)) elsewhere.emplace(adapter->BaseName(), options.reporter);
+    if (elsewhere && elsewhere->Has(Adapter::kConfigFile)) {
+      throw ir::GraphError(absl::StrCat("the base model of ", name, ", ", adapter->BaseName(),
+                                        ", has an adapter too; merge that one with peft first"));
+    }
+  }
+  Source& base = elsewhere ? *elsewhere : named;
+  const bool has_tokenizer =
+      named.Has("tokenizer_config.json") || named.Has(schema::kTokenizerAsset);
+  const Sources sources{named, base, has_tokenizer ? named : base};
+
+  const Json config = base.Read("config.json");
+  Architecture architecture = Identify(config);
+  if (adapter) adapter->Amend(architecture);
+  TellOfOmissions(architecture, options.reporter);
+  if (options.random_weights) {
+    const DType dtype = options.dtype ? *options.dtype : DeclaredType(config);
+    return Build(sources, architecture, Weights::Random(dtype), nullptr, dtype);
+  }
+  // What is not supported is refused before gigabytes are downloaded.
+  if (!base.is_local()) Build(sources, architecture, Weights::Random(DType::kF32), nullptr, {});
+  Checkpoint checkpoint = Build(sources, architecture, Weights::Open(base, config),
+                                adapter ? &*adapter : nullptr, options.dtype);
+  if (!checkpoint.assets.contains(schema::kTokenizerAsset))
+    options.reporter.Warn(name + " has no tokenizer, so the model will take token ids only");
   return checkpoint;
 }
 
@@ -119,14 +175,7 @@ bool IsCheckpoint(const std::string& source) {
 absl::StatusOr<Checkpoint> ImportCheckpoint(const std::string& source,
                                             const ImportOptions& options) {
   try {
-    if (!IsHubName(source)) return Import(source, options);
-    Snapshot snapshot(source, options.reporter);
-    if (!options.random_weights) {
-      // What is not supported is refused before gigabytes are downloaded.
-      Import(snapshot.folder(), {.dtype = DType::kF32, .random_weights = true});
-      snapshot.FetchWeights();
-    }
-    return Import(snapshot.folder(), options);
+    return Import(source, options);
   } catch (const std::filesystem::filesystem_error& error) {
     return absl::FailedPreconditionError(error.what());
   } catch (const ir::GraphError& error) {

@@ -3,19 +3,18 @@
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
 #include <map>
 #include <memory>
-#include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <string_view>
 #include <vector>
 
-namespace hvm {
-template <typename Key, typename Value, typename... Rest>
-struct SortedMembers;
-using SortedJson =
-    nlohmann::basic_json<SortedMembers>;  // schema/base/json_tree.h is slow to compile.
-}  // namespace hvm
+// Boost.JSON is slow to compile, and every layer includes this.
+namespace boost::json {
+class object;
+class value;
+}  // namespace boost::json
 
 namespace hvm::hf {
 
@@ -28,6 +27,8 @@ class Json {
 
   // Null if the key is missing, or if this is null.
   Json operator[](const std::string& key) const;
+  // This object, with that value for the key.
+  Json With(const std::string& key, const Json& value) const;
   // This object, and those of `defaults`' keys that it leaves out. A key that is null stays so.
   Json WithDefaults(const Json& defaults) const;
   // This object, in which each of the map's keys stands for its value where it is missing itself.
@@ -39,23 +40,34 @@ class Json {
   bool is_string() const;
   bool is_array() const;
   bool is_object() const;
+  bool is_set() const;  // Anything but null, false, [] and {}.
   int64_t Integer() const;
   int64_t Size() const;  // From 1 to 2^30.
   double Real() const;
   double RealOr(double otherwise) const { return *this ? Real() : otherwise; }
+  double Positive() const;
   bool Flag() const;  // Null is false.
   std::string Text() const;
   std::vector<Json> Items() const;        // Null has none.
-  std::vector<std::string> Keys() const;  // Likewise.
+  std::vector<std::string> Keys() const;  // Likewise. They are in the file's order.
+  // The items of a list, or else the one value.
+  std::vector<Json> OneOrMany() const {
+    return is_array() || !*this ? Items() : std::vector{*this};
+  }
 
   // Throws, as in "config.json: 'hidden_act' is "foo", " + complaint.
   [[noreturn]] void Fail(const std::string& complaint) const;
   [[noreturn]] void Refuse() const { Fail("which is not supported"); }
+  // Refuses any key of this object that is set and not `known`.
+  void RefuseOthers(std::initializer_list<std::string_view> known) const;
 
  private:
-  Json(std::shared_ptr<const SortedJson> value, std::string file, std::string key);
+  Json(std::shared_ptr<const boost::json::value> value, std::string file, std::string key);
 
-  std::shared_ptr<const SortedJson> value_;
+  const boost::json::object& Object() const;
+  Json Holding(boost::json::object&& object) const;
+
+  std::shared_ptr<const boost::json::value> value_;
   std::string file_;
   std::string key_;
   std::map<std::string, std::string> aliases_;

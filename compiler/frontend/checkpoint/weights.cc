@@ -4,35 +4,26 @@
 #include <array>
 #include <cmath>
 #include <cstring>
-#include <filesystem>
 #include <random>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
-#include "compiler/frontend/checkpoint/json.h"
-#include "compiler/frontend/mapped_file.h"
 #include "compiler/ir/evaluator/bulk.h"
 #include "compiler/ir/graph.h"
 
 namespace hvm::hf {
 namespace {
 
-constexpr uint64_t kMaxHeaderBytes = 100'000'000;  // As in the safetensors library.
+// What classes put before their base model's names, which checkpoints may have or not.
+constexpr std::array kPrefixes = {"model.",   "transformer.", "bert.",
+                                  "roberta.", "distilbert.",  "language_model."};
 
-constexpr std::array kPrefixes = {"",
-                                  "model.",
-                                  "transformer.",
-                                  "bert.",
-                                  "roberta.",
-                                  "distilbert.",
-                                  "language_model.",
-                                  "language_model.model.",
-                                  "model.language_model."};
-
-std::optional<DType> FloatType(const std::string& element) {
-  if (element == "F32") return DType::kF32;
-  if (element == "F16") return DType::kF16;
-  return element == "BF16" ? std::optional(DType::kBF16) : std::nullopt;
+std::string CanonicalName(std::string_view name) {
+  const auto starts_name = [&](const char* prefix) { return name.starts_with(prefix); };
+  while (std::ranges::any_of(kPrefixes, starts_name)) name.remove_prefix(name.find('.') + 1);
+  return absl::StrReplaceAll(std::string(name),
+                             {{"Norm.gamma", "Norm.weight"}, {"Norm.beta", "Norm.bias"}});
 }
 
 // A short run of noise, repeated. Its length is a prime, so no two rows are the same.
@@ -61,66 +52,34 @@ ir::Bytes Noise(const std::string& name, const ir::TensorType& type) {
 
 }  // namespace
 
-std::map<std::string, Weights::Tensor> Weights::ReadFile(const std::string& path) {
-  const ir::Bytes file = MapFile(path);
-  const std::string_view text(reinterpret_cast<const char*>(file.span.data()), file.span.size());
-  if (text.starts_with("version https://git-lfs")) {
-    throw ir::GraphError(path + " is a Git LFS pointer, not the weights: run `git lfs pull`");
+std::optional<std::string> Weights::FindFile(Source& source, const Json& config) {
+  if (const Json named = config["transformers_weights"]) {
+    const std::string file = source.FileName(named);
+    if (!file.ends_with(".safetensors") && !file.ends_with(".safetensors.index.json"))
+      named.Fail("which is no safetensors file or index");
+    return file;
   }
-  uint64_t length = 0;
-  if (text.size() >= sizeof(length)) std::memcpy(&length, text.data(), sizeof(length));
-  if (length == 0 || length > text.size() - sizeof(length)) {
-    throw ir::GraphError(path + " is not a safetensors file, or is cut short");
+  for (const char* file : {"model.safetensors", "model.safetensors.index.json"}) {
+    if (source.Fetch(file)) return file;
   }
-  if (length > kMaxHeaderBytes) {
-    throw ir::GraphError(absl::StrCat("the header of ", path, " has ", length,
-                                      " bytes, but the limit is ", kMaxHeaderBytes));
-  }
-  const Json header = Json::Parse(text.substr(sizeof(length), length), "the header of " + path);
-  const std::span data = file.span.subspan(sizeof(length) + length);
-  std::map<std::string, Tensor> tensors;
-  for (const std::string& name : header.Keys()) {
-    if (name == "__metadata__") continue;
-    const Json offsets = header[name]["data_offsets"];
-    const std::vector<Json> ends = offsets.Items();
-    if (ends.size() != 2 || ends[0].Integer() < 0 || ends[0].Integer() > ends[1].Integer() ||
-        ends[1].Integer() > std::ssize(data)) {
-      offsets.Fail(
-          absl::StrCat("but the file has ", data.size(), " bytes of data: is it cut short?"));
-    }
-    Tensor& tensor = tensors[name];
-    tensor.element = header[name]["dtype"].Text();
-    for (const Json& size : header[name]["shape"].Items())
-      tensor.shape.emplace_back(size.Integer());
-    tensor.bytes = {data.first(ends[1].Integer()).subspan(ends[0].Integer()), file.owner};
-  }
-  return tensors;
+  return std::nullopt;
 }
 
-Weights Weights::Open(const std::string& folder) {
-  Weights weights;
-  weights.folder_ = folder;
-  const Json index = Json::ReadIfPresent(folder + "/model.safetensors.index.json")["weight_map"];
-  const std::string single = folder + "/model.safetensors";
-  if (std::error_code error; std::filesystem::exists(single, error)) {
-    weights.tensors_ = ReadFile(single);
-  } else if (!index) {
-    throw ir::GraphError(folder +
-                         " has neither model.safetensors nor its index; other formats, such "
-                         "as pytorch_model.bin, are not read");
-  } else {
-    std::map<std::string, std::map<std::string, Tensor>> shards;
-    for (const std::string& name : index.Keys()) {
-      const std::string shard = index[name].Text();
-      if (shard.find('/') != std::string::npos) index[name].Fail("not a file of this folder");
-      if (!shards.contains(shard)) shards[shard] = ReadFile(absl::StrCat(folder, "/", shard));
-      if (!shards[shard].contains(name)) index[name].Fail("which does not hold that tensor");
-      weights.tensors_[name] = shards[shard][name];
-    }
+Weights Weights::Open(Source& source, const Json& config) {
+  const std::optional<std::string> file = FindFile(source, config);
+  if (!file) {
+    source.FailToFind(
+        "weights in model.safetensors or in shards with an index; other formats, such as "
+        "pytorch_model.bin, are not read");
   }
+  Weights weights;
+  weights.folder_ = source.folder();
   std::map<DType, size_t> bytes = {{DType::kF32, 0}};
-  for (const auto& [name, tensor] : weights.tensors_) {
-    if (const auto dtype = FloatType(tensor.element)) bytes[*dtype] += tensor.bytes.span.size();
+  for (const auto& [name, tensor] : ReadSafetensors(source, *file)) {
+    if (const std::shared_ptr<Tensor>& twin = weights.Slot(name))
+      throw ir::GraphError(tensor.origin + " is another name for " + twin->stored.origin);
+    weights.Replace(name, tensor);
+    if (const auto dtype = tensor.float_type()) bytes[*dtype] += tensor.bytes.span.size();
   }
   weights.dtype_ =
       std::ranges::max_element(bytes, {}, [](auto& entry) { return entry.second; })->first;
@@ -133,46 +92,72 @@ Weights Weights::Random(DType dtype) {
   return weights;
 }
 
-const Weights::Tensor* Weights::Find(const std::string& name) const {
-  const std::string old =
-      absl::StrReplaceAll(name, {{"Norm.weight", "Norm.gamma"}, {"Norm.bias", "Norm.beta"}});
-  for (const char* prefix : kPrefixes) {
-    for (const std::string& spelling : {name, old}) {
-      if (const auto it = tensors_.find(prefix + spelling); it != tensors_.end())
-        return &it->second;
-    }
+std::shared_ptr<Weights::Tensor>& Weights::Slot(const std::string& name) {
+  return tensors_[CanonicalName(name)];
+}
+
+void Weights::Tie(const std::string& first, const std::string& second) {
+  if (!folder_) Slot(second) = std::make_shared<Tensor>();
+  if (!Slot(first)) Slot(first) = Slot(second);
+  if (!Slot(second)) Slot(second) = Slot(first);
+}
+
+void Weights::ShareIfEqual(const std::string& first, const std::string& second) {
+  const Tensor* a = Slot(first).get();
+  const Tensor* b = Slot(second).get();
+  if (a == b || a == nullptr || b == nullptr || a->update || b->update) return;
+  if (a->stored.element == b->stored.element && a->stored.shape == b->stored.shape &&
+      std::ranges::equal(a->stored.bytes.span, b->stored.bytes.span)) {
+    Slot(first) = Slot(second);
   }
-  return nullptr;
 }
 
-bool Weights::AreEqual(const std::string& first, const std::string& second) const {
-  const Tensor* a = Find(first);
-  const Tensor* b = Find(second);
-  return a != nullptr && b != nullptr && a->element == b->element && a->shape == b->shape &&
-         std::ranges::equal(a->bytes.span, b->bytes.span);
+void Weights::Overwrite(const std::string& name, StoredTensor stored) {
+  if (!Slot(name)) Slot(name) = std::make_shared<Tensor>();
+  Slot(name)->stored = std::move(stored);
 }
 
-ir::ConstantPtr Weights::Get(const std::string& name, const ir::Shape& shape) const {
+void Weights::Replace(const std::string& name, StoredTensor stored) {
+  Slot(name) = std::make_shared<Tensor>(Tensor{std::move(stored)});
+}
+
+void Weights::Apply(const std::string& name, Update update) {
+  if (!Slot(name)) {
+    throw ir::GraphError(absl::StrCat("the adapter changes '", name, "', which ",
+                                      folder_.value_or(""), " lacks; is that its base model?"));
+  }
+  Slot(name) = std::make_shared<Tensor>(Tensor{Slot(name)->stored, std::move(update)});
+}
+
+ir::ConstantPtr Weights::Get(const std::string& name, const ir::Shape& shape, Layout layout) {
+  std::shared_ptr<Tensor>& tensor = Slot(name);
   if (!folder_) {
     const ir::TensorType type{dtype_, shape};
-    return std::make_shared<const ir::Constant>(type, [=] { return Noise(name, type); });
+    if (!tensor) tensor = std::make_shared<Tensor>();
+    if (!tensor->constant)
+      tensor->constant = std::make_shared<ir::Constant>(type, [=] { return Noise(name, type); });
+    return tensor->constant;
   }
-  const Tensor* tensor = Find(name);
-  const auto fault = [&](const std::string& what) {
-    return ir::GraphError(absl::StrCat("the tensor '", name, "' of ", *folder_, " ", what));
-  };
-  if (tensor == nullptr) throw fault("is missing");
-  const std::optional<DType> dtype = FloatType(tensor->element);
-  if (!dtype) throw fault("is " + tensor->element + "; only F32, F16 and BF16 are supported");
-  if (tensor->shape != shape) {
-    throw fault(absl::StrCat("is ", ir::ToString(tensor->shape), ", but config.json implies ",
-                             ir::ToString(shape)));
+  if (!tensor)
+    throw ir::GraphError(absl::StrCat("the tensor '", name, "' of ", *folder_, " is missing"));
+  if (!tensor->constant) {
+    tensor->constant = tensor->stored.AsConstant(shape);
+    if (tensor->update) tensor->constant = tensor->update(tensor->constant, layout);
   }
-  if (ir::ElementCount(shape) * ByteSize(*dtype) != std::ssize(tensor->bytes.span)) {
-    throw fault(
-        absl::StrCat("has ", tensor->bytes.span.size(), " bytes, which does not suit its shape"));
+  return tensor->constant;
+}
+
+void Weights::RefuseUnread(const std::vector<std::string>& unneeded) const {
+  for (const auto& [name, tensor] : tensors_) {
+    const std::string dotted = "." + name + ".";
+    const auto is_part = [&](const std::string& part) {
+      return absl::StrContains(dotted, "." + part + ".");
+    };
+    if (!tensor || tensor->constant || std::ranges::any_of(unneeded, is_part)) continue;
+    throw ir::GraphError(tensor->stored.origin +
+                         " is no part of the model that config.json describes, so the checkpoint "
+                         "may be of another class; if it is not needed, remove it");
   }
-  return std::make_shared<const ir::Constant>(ir::TensorType{*dtype, shape}, tensor->bytes);
 }
 
 }  // namespace hvm::hf

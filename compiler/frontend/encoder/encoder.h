@@ -1,19 +1,16 @@
 // The shell of every encoder: its inputs, and a classification head or else pooling.
 #pragma once
 
-#include <string>
+#include <cstdint>
 
+#include "compiler/frontend/encoder/sentence_model.h"
 #include "compiler/frontend/family.h"
 #include "compiler/ir/graph.h"
-#include "schema/language_model.h"
 
 namespace hvm::hf {
 
-struct Encoder {
-  ir::Module module;
-  schema::LanguageModel model;  // All but what the tokenizer says.
-};
-
-Encoder BuildEncoder(const std::string& folder, const EncoderBody& body, const Module& model);
+// It takes up to `context` tokens, and gives scores unless there are no `labels`.
+ir::Module BuildEncoder(const EncoderBody& body, const Module& model, int64_t context,
+                        int64_t labels, const SentenceModel& sentences);
 
 }  // namespace hvm::hf

@@ -6,6 +6,7 @@
 #include "compiler/frontend/layers/linear.h"
 #include "compiler/frontend/layers/rope.h"
 #include "compiler/ops/anchors.h"
+#include "compiler/ops/elementwise.h"
 #include "compiler/ops/heads.h"
 #include "compiler/ops/views.h"
 
@@ -55,12 +56,18 @@ Value* AttendHeads(const Module& self, Value* qkv, Step& step, const AttentionOp
                         *options.head_norms);
   }
   self.Enter(*qkv->graph);
-  const auto rotated = [&](int64_t first, int64_t count) {
+  const auto prepare = [&](int64_t first, int64_t count, const char* norm) {
     Value* part = ops::Slice(qk, 1, first, count);
+    if (options.projection_norms) {
+      Value* whole = ops::Slice(qkv, 1, first * heads.size, count * heads.size);
+      part = ops::Reshape(RmsNorm(self[norm], whole), part->type.shape);
+      self.Enter(*qkv->graph);
+    }
     return options.rope != nullptr ? Rotate(part, options.rope) : part;
   };
-  Value* q = rotated(0, heads.queries);
-  Value* k = rotated(heads.queries, heads.keys);
+  Value* q = prepare(0, heads.queries, "q_norm");
+  if (options.query_scale != nullptr) q = ops::Mul(q, ops::Cast(options.query_scale, q->dtype()));
+  Value* k = prepare(heads.queries, heads.keys, "k_norm");
   Value* v = split(heads.queries + heads.keys, heads.keys);
   Value* y = step.Attend(q, k, v,
                          {.scale = options.scale.value_or(1 / std::sqrt(heads.size)),

@@ -21,10 +21,12 @@ struct Heads {
 struct AttentionOptions {
   bool qkv_bias = false;
   bool output_bias = false;
-  std::optional<Gain> head_norms;  // QK-norm: q_norm and k_norm, of each head.
-  ir::Value* rope = nullptr;       // From RopeAngles. Null leaves the heads as they are.
-  std::optional<double> scale;     // Of the scores. By default, 1 / sqrt(head size).
-  int64_t window = 0;              // These two are as in Attending.
+  std::optional<Gain> head_norms;    // QK-norm: q_norm and k_norm, of each head.
+  bool projection_norms = false;     // Or of all the heads at once, as in OLMo 2.
+  ir::Value* rope = nullptr;         // From RopeAngles. Null leaves the heads as they are.
+  std::optional<double> scale;       // Of the scores. By default, 1 / sqrt(head size).
+  ir::Value* query_scale = nullptr;  // f32[T, 1, 1], a further factor for each token.
+  int64_t window = 0;                // These two are as in Attending.
   double soft_cap = 0;
 };
 

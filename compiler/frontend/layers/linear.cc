@@ -97,13 +97,8 @@ Value* EmbedTokens(const Module& self, Value* ids) {
   return Embed(self, ids, self.config()["vocab_size"].Size());
 }
 
-Value* LmHead(const Module& model, Value* x, const char* embedding) {
-  const Weights& weights = model.parameters().weights();
-  // Like transformers, this unties a head that has values of its own, whatever the flag says.
-  const bool tied =
-      (model.config()["tie_word_embeddings"].Flag() && !weights.Has("lm_head.weight")) ||
-      weights.AreEqual("lm_head.weight", model[embedding]["weight"].name());
-  x = Linear(model[tied ? embedding : "lm_head"], x, model.config()["vocab_size"].Size(), false);
+Value* LmHead(const Module& model, Value* x) {
+  x = Linear(model["lm_head"], x, model.config()["vocab_size"].Size(), false);
   return ops::Cast(x, DType::kF32);
 }
 

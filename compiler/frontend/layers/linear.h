@@ -29,7 +29,7 @@ ir::Value* Embed(const Module& self, ir::Value* ids, int64_t rows);
 // Of one that is [vocab_size, hidden_size].
 ir::Value* EmbedTokens(const Module& self, ir::Value* ids);
 
-// f32 logits, by the model's lm_head or, if they are tied, by its child called `embedding`.
-ir::Value* LmHead(const Module& model, ir::Value* x, const char* embedding = "embed_tokens");
+// f32 logits, by the model's lm_head.
+ir::Value* LmHead(const Module& model, ir::Value* x);
 
 }  // namespace hvm::hf

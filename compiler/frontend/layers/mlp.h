@@ -8,6 +8,7 @@ namespace hvm::hf {
 
 struct MlpOptions {
   bool bias = false;
+  bool joined = false;              // Whether gate_proj and up_proj are stored as one gate_up_proj.
   Activation activation = nullptr;  // By default, hidden_act.
 };
 

@@ -4,11 +4,11 @@
 
 namespace hvm::hf {
 
-ir::Value* Parameters::Load(const std::string& name, const ir::Shape& shape) {
+ir::Value* Parameters::Load(const std::string& name, const ir::Shape& shape, Layout layout) {
   // So a head's weight is the very constant that a tied embedding reads.
-  ir::ConstantPtr& constant = loaded_[name];
-  if (!constant)
-    constant = ops::Cast(folding_.AddConstant(weights_.Get(name, shape)), dtype_)->constant;
+  const ir::ConstantPtr stored = weights_.Get(name, shape, layout);
+  ir::ConstantPtr& constant = converted_[stored];
+  if (!constant) constant = ops::Cast(folding_.AddConstant(stored), dtype_)->constant;
   return folding_.AddConstant(constant, name);
 }
 
@@ -39,7 +39,7 @@ std::vector<Module> Module::Layers(const std::string& list) const {
 ir::Value* Module::Parameter(ir::Graph& graph, const std::string& leaf,
                              const ir::Shape& shape) const {
   const std::string name = (*this)[leaf].name();
-  return graph.AddConstant(parameters_->Load(name, shape)->constant, name);
+  return graph.AddConstant(parameters_->Load(name, shape, Layout::kInputsFirst)->constant, name);
 }
 
 }  // namespace hvm::hf

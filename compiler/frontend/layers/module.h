@@ -17,24 +17,24 @@ namespace hvm::hf {
 class Parameters {
  public:
   // The graphs are built in `dtype`, and will be converted to `stored` if that differs.
-  Parameters(const Weights& weights, DType dtype, DType stored)
+  Parameters(Weights& weights, DType dtype, DType stored)
       : weights_(weights), dtype_(dtype), stored_(stored) {}
 
-  const Weights& weights() const { return weights_; }
   DType stored() const { return stored_; }
 
   // A weight outside any function, for Derive to fold with others.
-  ir::Value* Load(const std::string& name, const ir::Shape& shape);
+  ir::Value* Load(const std::string& name, const ir::Shape& shape,
+                  Layout layout = Layout::kOutputsFirst);
   // The constant that `make` folds from loaded weights. `name` identifies it.
   ir::Value* Derive(ir::Graph& graph, const std::string& name,
                     const std::function<ir::Value*()>& make);
 
  private:
-  const Weights& weights_;
+  Weights& weights_;
   DType dtype_;
   DType stored_;
   ir::Graph folding_{"weights"};
-  std::map<std::string, ir::ConstantPtr> loaded_;
+  std::map<ir::ConstantPtr, ir::ConstantPtr> converted_;
   std::map<std::string, ir::ConstantPtr> derived_;
 };
 
@@ -55,7 +55,7 @@ class Module {
   const Json& config() const { return config_; }
   Parameters& parameters() const { return *parameters_; }
 
-  // Its weight called `leaf`, as in "weight" or "bias".
+  // Its weight called `leaf`, as in "weight" or "bias". A matrix is [inputs, outputs].
   ir::Value* Parameter(ir::Graph& graph, const std::string& leaf, const ir::Shape& shape) const;
   // Makes it the source of the nodes that follow, which profiles and errors show.
   void Enter(ir::Graph& graph) const { graph.SetSources({name_}); }

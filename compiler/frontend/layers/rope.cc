@@ -56,46 +56,77 @@ struct Rope {
   double amplitude = 1;
 };
 
-Rope ReadRope(const Json& config, const Json& scaling, const Json& base) {
-  const int64_t head_size = Heads::FromConfig(config).size;
-  const Json partial = scaling["partial_rotary_factor"].Or(config["partial_rotary_factor"]);
-  if (partial.RealOr(1) != 1) partial.Refuse();
+double OriginalContext(const Json& config, const Json& scaling) {
+  const Json original = config["original_max_position_embeddings"]
+                            .Or(scaling["original_max_position_embeddings"])
+                            .Or(config["max_position_embeddings"]);
+  if (original.Real() <= 1) original.Fail("not a number of positions");
+  return original.Real();
+}
+
+Json RopeType(const Json& scaling) { return scaling["rope_type"].Or(scaling["type"]); }
+
+bool IsLongRope(const Json& scaling) {
+  return RopeType(scaling) && RopeType(scaling).Text() == "longrope";
+}
+
+std::vector<double> Factors(const Json& list) {
+  std::vector<double> factors;
+  for (const Json& factor : list.Items()) factors.push_back(factor.Positive());
+  return factors;
+}
+
+int64_t RotatedFeatures(const Json& config, const Json& scaling, bool may_be_partial) {
+  const Json share = scaling["partial_rotary_factor"].Or(config["partial_rotary_factor"]);
+  if (share.RealOr(1) != 1 && !may_be_partial) share.Refuse();
+  const double features = static_cast<double>(Heads::FromConfig(config).size) * share.RealOr(1);
+  if (share.RealOr(1) > 1 || features < 2 || static_cast<int64_t>(features) % 2 != 0)
+    share.Fail("which is no even number of a head's features");
+  return static_cast<int64_t>(features);
+}
+
+// `scaling` may be null. Its rope_theta overrides `base`.
+Rope ReadRope(const Json& config, const Json& scaling, const Json& base, bool may_be_partial) {
+  const int64_t features = RotatedFeatures(config, scaling, may_be_partial);
   const double theta = scaling["rope_theta"].Or(base).Real();
   const double longest = config["max_position_embeddings"].Real();
-  const double original = config["original_max_position_embeddings"]
-                              .Or(scaling["original_max_position_embeddings"])
-                              .RealOr(longest);
-  const Json type = scaling["rope_type"].Or(scaling["type"]);
+  const double original = OriginalContext(config, scaling);
+  const Json type = RopeType(scaling);
   const std::string kind = type ? type.Text() : "default";
 
   Rope rope;
   double factor = 1;
+  std::vector<double> stretches(features / 2, 1);
   Ramp ramp = [](int64_t, double) { return 1.0; };
   if (kind == "linear" || kind == "llama3") {
     factor = scaling["factor"].Real();
     if (kind == "llama3") ramp = Llama3Ramp(scaling, original);
   } else if (kind == "yarn") {
     factor = scaling["factor"].RealOr(longest / original);
-    ramp = YarnRamp(scaling, original, theta, static_cast<double>(head_size));
+    ramp = YarnRamp(scaling, original, theta, static_cast<double>(features));
     rope.amplitude = YarnAmplitude(scaling, factor);
+  } else if (kind == "longrope") {
+    stretches = Factors(scaling["short_factor"]);
+    if (std::ssize(stretches) != features / 2)
+      scaling["short_factor"].Fail("not one for each pair of rotated features");
+    const double growth = std::max(1.0, scaling["factor"].RealOr(longest / original));
+    rope.amplitude =
+        scaling["attention_factor"].RealOr(std::sqrt(1 + (std::log(growth) / std::log(original))));
   } else if (kind != "default") {
     type.Refuse();
   }
   if (theta <= 0 || factor <= 0) scaling.Fail("but the base and the factor must be positive");
-  for (int64_t pair = 0; pair < head_size / 2; ++pair) {
+  for (int64_t pair = 0; pair < features / 2; ++pair) {
     const double frequency =
-        std::pow(theta, -2 * static_cast<double>(pair) / static_cast<double>(head_size));
+        std::pow(theta, -2 * static_cast<double>(pair) / static_cast<double>(features)) /
+        stretches[pair];
     rope.frequencies.push_back(
         static_cast<float>(std::lerp(frequency, frequency / factor, ramp(pair, frequency))));
   }
   return rope;
 }
 
-}  // namespace
-
-ir::Value* RopeAngles(const Json& config, const Json& parameters, const Json& base,
-                      ir::Value* positions) {
-  const Rope rope = ReadRope(config, parameters, base);
+ir::Value* AnglesOf(const Rope& rope, ir::Value* positions) {
   ir::Graph& graph = *positions->graph;
   const int64_t half = std::ssize(rope.frequencies);
   std::vector<ir::Expr> elements;
@@ -112,21 +143,53 @@ ir::Value* RopeAngles(const Json& config, const Json& parameters, const Json& ba
       });
 }
 
-ir::Value* RopeAngles(const Json& config, ir::Value* positions) {
-  const Json parameters =
-      config[config["rope_scaling"].Keys().empty() ? "rope_parameters" : "rope_scaling"];
+}  // namespace
+
+Json RopeParameters(const Json& config) {
+  return config[config["rope_scaling"].is_set() ? "rope_scaling" : "rope_parameters"];
+}
+
+ir::Value* RopeAngles(const Json& config, ir::Value* positions, bool partial) {
+  const Json parameters = RopeParameters(config);
   for (const char* layer_type : {"full_attention", "sliding_attention"}) {
     if (parameters[layer_type]) parameters.Fail("but this family has one RoPE for all layers");
   }
-  return RopeAngles(config, parameters, config["rope_theta"], positions);
+  return AnglesOf(ReadRope(config, parameters, config["rope_theta"], partial), positions);
+}
+
+RopePair RopeAnglesByLayerType(const Json& config, const Json& local_base, ir::Value* positions) {
+  const Json by_type = config["rope_parameters"];
+  by_type.RefuseOthers({"full_attention", "sliding_attention"});
+  const auto angles = [&](const Json& parameters, const Json& base) {
+    if (IsLongRope(parameters)) RopeType(parameters).Refuse();
+    return AnglesOf(ReadRope(config, parameters, base, false), positions);
+  };
+  return {
+      angles(config["rope_scaling"].WithDefaults(by_type["full_attention"]), config["rope_theta"]),
+      angles(by_type["sliding_attention"], local_base)};
+}
+
+int64_t RopeContext(const Json& config) {
+  const Json parameters = RopeParameters(config);
+  const int64_t longest = config["max_position_embeddings"].Size();
+  if (!IsLongRope(parameters) ||
+      Factors(parameters["short_factor"]) == Factors(parameters["long_factor"])) {
+    return longest;
+  }
+  return static_cast<int64_t>(
+      std::min(static_cast<double>(longest), OriginalContext(config, parameters)));
 }
 
 ir::Value* Rotate(ir::Value* x, ir::Value* angles) {
-  const ir::Dim size = x->dim(2);
+  const ir::Dim size = angles->dim(2);
   return x->graph->Define(
       "rotate", {x, angles}, x->type, [&](const auto& in, const ir::Position& at) {
-        const ir::Expr partner = in[0]({at[0], at[1], (at[2] + size / 2) % size});
-        return in[0](at) * in[1]({at[0], 0, at[2]}) + partner * in[1]({at[0], 1, at[2]});
+        const ir::Dim feature = size == x->dim(2) ? at[2] : at[2] % size;
+        const ir::Expr partner = in[0]({at[0], at[1], (feature + size / 2) % size});
+        const ir::Expr rotated =
+            in[0](at) * in[1]({at[0], 0, feature}) + partner * in[1]({at[0], 1, feature});
+        return size == x->dim(2) ? rotated
+                                 : ir::Select(ir::InRange(at[2], size), rotated, in[0](at));
       });
 }
 

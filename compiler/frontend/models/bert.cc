@@ -41,6 +41,14 @@ Value* RobertaEmbeddings(const Module& model, Value* ids) {
   return Embeddings(model["embeddings"], ids, ops::ScalarLike(ids, 0), positions);
 }
 
+int64_t RobertaContext(const Json& config) {
+  const int64_t rows = config["max_position_embeddings"].Size();
+  const Json padding = config["pad_token_id"];
+  if (padding.Integer() < 0 || padding.Integer() >= rows - 1)
+    padding.Fail("which leaves no positions");
+  return rows - padding.Integer() - 1;
+}
+
 Value* Encode(const Module& model, Value* x, Value* bias) {
   const Activation activation = FindActivation(model.config()["hidden_act"]);
   for (const Module& layer : model.Layers("encoder.layer")) {
@@ -70,20 +78,28 @@ constexpr const char* kDefaults = R"({
 }  // namespace
 
 std::vector<Family> Families() {
-  const EncoderBody roberta{RobertaEmbeddings, Encode, RobertaHead, /*skips_positions=*/true};
+  const EncoderBody roberta{RobertaEmbeddings, Encode, RobertaHead};
   return {{.model_type = "bert",
            .classes = {"BertModel", "BertForMaskedLM", "BertForPreTraining",
                        "BertForSequenceClassification"},
            .defaults = {kDefaults},
+           .embedding = "word_embeddings",
+           .unneeded = {"pooler", "cls"},
            .encoder = {BertEmbeddings, Encode, BertHead}},
           {.model_type = "roberta",
            .classes = {"RobertaModel", "RobertaForMaskedLM", "RobertaForSequenceClassification"},
            .defaults = {kDefaults, R"({"vocab_size": 50265})"},
+           .embedding = "word_embeddings",
+           .unneeded = {"pooler", "lm_head"},
+           .context = RobertaContext,
            .encoder = roberta},
           {.model_type = "xlm-roberta",
            .classes = {"XLMRobertaModel", "XLMRobertaForMaskedLM",
                        "XLMRobertaForSequenceClassification"},
            .defaults = {kDefaults},
+           .embedding = "word_embeddings",
+           .unneeded = {"pooler", "lm_head"},
+           .context = RobertaContext,
            .encoder = roberta}};
 }
 

@@ -52,6 +52,8 @@ std::vector<Family> Families() {
            .aliases = {{"hidden_size", "dim"},
                        {"num_attention_heads", "n_heads"},
                        {"num_hidden_layers", "n_layers"}},
+           .embedding = "word_embeddings",
+           .unneeded = {"vocab_transform", "vocab_layer_norm", "vocab_projector"},
            .encoder = {Embeddings, Encode, Head}}};
 }
 

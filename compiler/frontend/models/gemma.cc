@@ -24,9 +24,9 @@ AttentionOptions Biases(const Json& config) {
 
 Value* Gemma(const Module& model, Step& step) {
   const Json& config = model.config();
-  Activation activation = FindActivation(config["hidden_activation"].Or(config["hidden_act"]));
+  Activation activation = FindActivation(config["hidden_act"]);
   // The first Gemma's files say "gelu" and mean its tanh form.
-  if (!config["hidden_activation"] && activation == ops::Gelu) activation = ops::GeluTanh;
+  if (config["hidden_act"].Text() == "gelu") activation = ops::GeluTanh;
   AttentionOptions attention = Biases(config);
   attention.rope = RopeAngles(config, step.positions());
   Value* x = ScaledEmbedding(model, step);
@@ -39,18 +39,15 @@ Value* Gemma(const Module& model, Step& step) {
   return LmHead(model, Norm(model["norm"], step.OutputRows(x)));
 }
 
-// Gemma 2 and 3.
-Value* Sandwiched(const Module& model, Step& step, AttentionOptions attention, Value* global_rope,
-                  Value* local_rope) {
+// Gemma 2 and 3. The last of each `period` layers is global.
+Value* Sandwiched(const Module& model, Step& step, AttentionOptions attention,
+                  const RopePair& ropes, int64_t period) {
   const Json& config = model.config();
-  const Json scalar = config["query_pre_attn_scalar"];
-  if (scalar.Real() <= 0) scalar.Fail("not positive");
-  attention.scale = 1 / std::sqrt(scalar.Real());
-  const int64_t period = config["sliding_window_pattern"].Size();
+  attention.scale = 1 / std::sqrt(config["query_pre_attn_scalar"].Positive());
   Value* x = ScaledEmbedding(model, step);
   for (const Module& layer : model.Layers("layers")) {
     attention.window = Window(layer, (layer.layer() + 1) % period != 0);
-    attention.rope = attention.window > 0 ? local_rope : global_rope;
+    attention.rope = attention.window > 0 ? ropes.local : ropes.global;
     Value* y =
         SelfAttention(layer["self_attn"], Norm(layer["input_layernorm"], x), step, attention);
     x = Add(x, Norm(layer["post_attention_layernorm"], y));
@@ -66,7 +63,7 @@ Value* Gemma2(const Module& model, Step& step) {
   AttentionOptions attention = Biases(model.config());
   attention.soft_cap = model.config()["attn_logit_softcapping"].RealOr(0);
   Value* rope = RopeAngles(model.config(), step.positions());
-  return Sandwiched(model, step, attention, rope, rope);
+  return Sandwiched(model, step, attention, {rope, rope}, 2);
 }
 
 Value* Gemma3(const Module& model, Step& step) {
@@ -74,13 +71,9 @@ Value* Gemma3(const Module& model, Step& step) {
   if (config["attn_logit_softcapping"].RealOr(0) != 0) config["attn_logit_softcapping"].Refuse();
   AttentionOptions attention = Biases(config);
   attention.head_norms = Gain::kLessOne;
-  const Json ropes = config["rope_parameters"];
-  Value* global_rope =
-      RopeAngles(config, config["rope_scaling"].WithDefaults(ropes["full_attention"]),
-                 config["rope_theta"], step.positions());
-  Value* local_rope = RopeAngles(config, ropes["sliding_attention"], config["rope_local_base_freq"],
-                                 step.positions());
-  return Sandwiched(model, step, attention, global_rope, local_rope);
+  const RopePair ropes =
+      RopeAnglesByLayerType(config, config["rope_local_base_freq"], step.positions());
+  return Sandwiched(model, step, attention, ropes, config["sliding_window_pattern"].Size());
 }
 
 constexpr const char* kGemma = R"({
@@ -91,7 +84,7 @@ constexpr const char* kGemma = R"({
 constexpr const char* kGemma2 = R"({
   "hidden_size": 2304, "intermediate_size": 9216, "num_hidden_layers": 26, "num_attention_heads": 8,
   "num_key_value_heads": 4, "hidden_activation": "gelu_pytorch_tanh", "query_pre_attn_scalar": 256,
-  "sliding_window": 4096, "sliding_window_pattern": 2, "attn_logit_softcapping": 50,
+  "sliding_window": 4096, "attn_logit_softcapping": 50,
   "final_logit_softcapping": 30})";
 constexpr const char* kGemma3 = R"({
   "vocab_size": 262208, "max_position_embeddings": 131072, "sliding_window_pattern": 6,
@@ -115,6 +108,8 @@ std::vector<Family> Families() {
            .decoder = Gemma3},
           {.model_type = "gemma3",
            .classes = {"Gemma3ForConditionalGeneration", "Gemma3ForCausalLM"},
+           .defaults = {R"({"tie_word_embeddings": true})"},
+           .unneeded = {"vision_tower", "multi_modal_projector"},
            .text_model = "gemma3_text"}};
 }
 

@@ -16,6 +16,7 @@ Value* Attention(const Module& self, Value* x, Step& step) {
   const Heads heads = Heads::FromConfig(config);
   if (heads.queries * heads.size != hidden)
     config["num_attention_heads"].Fail("which does not divide n_embd");
+  if (heads.keys != heads.queries) config["num_key_value_heads"].Refuse();
   double scale = config["scale_attn_weights"].Flag() ? 1 / std::sqrt(heads.size) : 1;
   if (config["scale_attn_by_inverse_layer_idx"].Flag())
     scale /= static_cast<double>(self.layer() + 1);
@@ -39,7 +40,7 @@ Value* Gpt2(const Module& model, Step& step) {
     x = Add(x, Attention(layer["attn"], Norm(layer["ln_1"], x), step));
     x = Add(x, Mlp(layer["mlp"], Norm(layer["ln_2"], x)));
   }
-  return LmHead(model, Norm(model["ln_f"], step.OutputRows(x)), "wte");
+  return LmHead(model, Norm(model["ln_f"], step.OutputRows(x)));
 }
 
 constexpr const char* kDefaults = R"({
@@ -57,6 +58,8 @@ std::vector<Family> Families() {
                        {"max_position_embeddings", "n_positions"},
                        {"num_attention_heads", "n_head"},
                        {"num_hidden_layers", "n_layer"}},
+           .embedding = "wte",
+           .unneeded = {"attn.bias", "attn.masked_bias"},
            .decoder = Gpt2}};
 }
 

@@ -6,11 +6,14 @@ namespace {
 
 Value* Qwen(const Module& model, Step& step, AttentionOptions attention) {
   const Json& config = model.config();
+  const bool slides = config["use_sliding_window"].Flag() && config["sliding_window"];
   attention.rope = RopeAngles(config, step.positions());
   Value* x = EmbedTokens(model["embed_tokens"], step.tokens());
   for (const Module& layer : model.Layers("layers")) {
-    if (config["use_sliding_window"].Flag() && config["sliding_window"])
-      attention.window = Window(layer, layer.layer() >= config["max_window_layers"].Integer());
+    attention.window =
+        Window(layer, slides && layer.layer() >= config["max_window_layers"].Integer());
+    if (attention.window > 0 && !slides)
+      config["layer_types"].Fail("but use_sliding_window is false");
     x = Add(x, SelfAttention(layer["self_attn"], RmsNorm(layer["input_layernorm"], x), step,
                              attention));
     x = Add(x, GatedMlp(layer["mlp"], RmsNorm(layer["post_attention_layernorm"], x)));

@@ -1,0 +1,49 @@
+#include "compiler/frontend/checkpoint/source.h"
+
+#include <filesystem>
+
+#include "absl/strings/str_split.h"
+#include "compiler/ir/graph.h"
+
+namespace hvm::hf {
+
+Source::Source(const std::string& name, const Reporter& reporter) : folder_(name) {
+  if (IsHubName(name)) folder_ = snapshot_.emplace(name, reporter).folder();
+}
+
+bool Source::Has(const std::string& file) {
+  if (Fetch(file)) return true;
+  if (snapshot_) snapshot_->CheckIsAbsent(file);
+  return false;
+}
+
+bool Source::Fetch(const std::string& file) {
+  if (snapshot_) return snapshot_->Fetch(file);
+  // A link that dangles is a file that cannot be read, and not one that the model does without.
+  return std::filesystem::exists(std::filesystem::symlink_status(Path(file)));
+}
+
+void Source::FailToFind(const std::string& what) const {
+  if (snapshot_) snapshot_->FailToFind(what);
+  throw ir::GraphError(folder_ + " has no " + what);
+}
+
+std::string Source::Require(const std::string& file) {
+  if (snapshot_ && !snapshot_->Fetch(file)) FailToFind(file);
+  return Path(file);
+}
+
+Json Source::ReadIfPresent(const std::string& file) {
+  return Has(file) ? Read(file) : Json::Parse("{}", Path(file));
+}
+
+std::string Source::FileName(const Json& name) const {
+  const std::vector<std::string> parts = absl::StrSplit(name.Text(), '/');
+  for (const std::string& part : parts) {
+    if (snapshot_ ? !IsWord(part) : part.empty() || part == "..")
+      name.Fail("not a plain file name");
+  }
+  return name.Text();
+}
+
+}  // namespace hvm::hf

@@ -1,0 +1,28 @@
+// What sentence-transformers' files say is done before and after the transformer.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "compiler/frontend/checkpoint/source.h"
+
+namespace hvm::hf {
+
+enum class Pooling : uint8_t { kFirst, kMax, kMean, kMeanSqrtLength };
+
+// The defaults are that library's, for a folder that has none of its files.
+struct SentenceModel {
+  std::string prompt;                 // It goes before each text, or the first of a pair.
+  std::optional<int64_t> max_tokens;  // In place of the tokenizer's model_max_length.
+  std::vector<Pooling> poolings = {Pooling::kMean};  // Their results are joined.
+  bool normalizes = false;
+  std::optional<int64_t> kept_features;  // The embedding is cut to these, after all else.
+};
+
+// As CrossEncoder loads a model that has `scores`, and SentenceTransformer any other. Refuses what
+// SentenceModel cannot say.
+SentenceModel ReadSentenceModel(Source& source, bool scores);
+
+}  // namespace hvm::hf
