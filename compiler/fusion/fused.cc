@@ -65,7 +65,11 @@ class Fused::Expansion {
   ir::Expr Expand(const ir::Node& node, const ir::Expr& expr, const ir::Position& axes,
                   const ir::Position& position) {
     return ir::Substitute(expr, axes, position, [&](int operand, DType, const ir::Position& at) {
-      return Element(node.operands[operand], at);
+      // What follows an output sees it as it is stored, as a kernel of its own would.
+      const ir::Value* value = node.operands[operand];
+      const ir::Expr element = Element(value, at);
+      if (std::ranges::count(fused_.group().outputs, value) == 0) return element;
+      return ir::Cast(ir::Cast(element, value->storage.dtype), element->dtype);
     });
   }
 

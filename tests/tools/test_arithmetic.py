@@ -30,6 +30,21 @@ def test_a_models_multiply_and_add_round_separately(hvm, device, name, dtype):
     np.testing.assert_array_equal(found["dot"], (x * (x * x)).sum(1, keepdims=True))
 
 
+def test_a_kernels_outputs_agree_with_each_other(hvm, device):
+    graph = """g (float16[n, 8] x, float16[8, 8] w) => (float16[] y, float[] wide, bool[] lost) {
+        y = MatMul(x, w)
+        wide = Cast<to = 1>(y)
+        lost = IsInf(wide)
+    }"""
+    model = compile_for(hvm, device, graph, "--dim", "n=5")
+    assert len(hvm.json("inspect", model)["launches"]) == 1
+    x = floats(5, 8).astype("f2")
+    x[0] = 60000
+    found = hvm.run(model, {"x": x, "w": (1 + np.abs(floats(8, 8))).astype("f2")})
+    np.testing.assert_array_equal(found["wide"], found["y"].astype("f4"))
+    assert found["lost"].any(1).tolist() == [True, False, False, False, False]
+
+
 @pytest.mark.parametrize("name", ["int32", "int64", "uint64"])
 def test_a_mean_of_integers_whose_sum_does_not_fit(hvm, name):
     graph = f"g ({name}[n, k] x) => ({name}[] y) <int64[1] a = {{1}}> {{ y = ReduceMean(x, a) }}"

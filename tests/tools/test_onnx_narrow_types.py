@@ -111,7 +111,7 @@ def test_other_readers_of_narrow_weights_get_their_values(hvm):
 
 
 @pytest.mark.parametrize("flags", [(), ("--no-fuse",)])
-def test_activations_round_to_fp8_and_saturate(hvm, target, flags):
+def test_activations_round_to_fp8_and_saturate(hvm, device, flags):
     grid = np.arange(127, dtype="u1").view(helper.tensor_dtype_to_np_dtype(FP8)).astype("f4")
     ties = (grid[1:] + grid[:-1]) / 2
     x = np.concatenate([grid, ties, np.nextafter(ties, 0), np.nextafter(ties, 1e3), [465, 1e30]])
@@ -124,7 +124,7 @@ def test_activations_round_to_fp8_and_saturate(hvm, target, flags):
     ]
     tensors = [initializer("scale", 0.25, TensorProto.FLOAT), initializer("zero", 0, FP8)]
     source = write(nodes, tensors, x.shape, ["y", "z"])
-    check(hvm, source, x, f"--target={target}", *flags, tolerance=0)
+    check(hvm, source, x, f"--target={device}", *flags, tolerance=0)
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@
 
 #include "compiler/ops/anchors.h"
 #include "compiler/schedule/cuda/schedule.h"
+#include "compiler/weights/quantize.h"
 
 namespace hvm::schedule::cuda {
 namespace {
@@ -50,6 +51,20 @@ TEST(ThinMatmulTest, IsNotChosenForManyRowsOrFewColumnsOrSmallWeights) {
   EXPECT_FALSE(FirstChoice(9, 4096, 4096, true).starts_with("thin"));
   EXPECT_FALSE(FirstChoice(1, 65536, 64, false).starts_with("thin"));
   EXPECT_FALSE(FirstChoice(1, 2048, 1000, false).starts_with("thin"));
+}
+
+// Users keep tuning records, which name a problem so.
+TEST(QuantizedMatmulTest, HasTheKeyThatRecordsKnow) {
+  for (const std::string name : {"int8", "fp8", "int4"}) {
+    ir::Graph graph("main");
+    const auto unread = std::make_shared<ir::Constant>(ir::TensorType{DType::kF16, {128, 64}},
+                                                       [] { return ir::Bytes(); });
+    ir::Value* weight = graph.AddConstant(Quantize(unread, weights::FindFormat(name).value()));
+    graph.AddOutput("y", ops::Matmul(graph.AddInput("x", {DType::kF16, {32, 128}}), weight));
+    const fusion::Group group = fusion::Fuse(graph).back();
+    EXPECT_EQ(Key(fusion::Fused(group), {.name = "sm_90a", .sm = 90}, {}),
+              "sm_90a matmul " + name + " f16[32,128] f16[128,64] f16[32,64]");
+  }
 }
 
 }  // namespace
