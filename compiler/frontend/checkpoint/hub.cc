@@ -153,7 +153,10 @@ void Snapshot::Resolve() {
   }
   hub_->set_patient(true);
   const std::string failure(config.status().message());
-  if (absl::IsNotFound(config.status())) FailToFind(kConfig);
+  if (absl::IsNotFound(config.status())) {
+    throw ir::GraphError(
+        absl::StrCat(model_, " is no file or folder here, and has no ", kConfig, " on the hub"));
+  }
   if (config.ok()) {
     commit_ = config->commit;
     Store(*config, name);
