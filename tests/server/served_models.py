@@ -82,7 +82,7 @@ def tokenizer(name=None):
         made.add_tokens(["<cue>"])
         made.add_special_tokens(["<think>"])
     made.post_processor = processors.TemplateProcessing(
-        "<s> $A </s>" if name == "framed" else "<s> $A",
+        {"framed": "<s> $A </s>", "bare": "$A"}.get(name, "<s> $A"),
         "<s> $A </s> $B:1",
         [("<s>", BOS), ("</s>", END)],
     )
@@ -134,7 +134,7 @@ def write(folder, name):
     folder.mkdir()
     tokenizer(name).save(str(folder / "tokenizer.json"))
     settings = {"bos_token": "<s>", "eos_token": "</s>"}
-    if name in ("embed", "framed", "rerank"):
+    if name in ("embed", "framed", "bare", "rerank"):
         kind = "BertModel" if name != "rerank" else "BertForSequenceClassification"
         config = {"model_type": "bert", "architectures": [kind], "id2label": {"0": "relevant"}}
         config["max_position_embeddings"] = ENCODER_CONTEXT

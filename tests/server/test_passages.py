@@ -68,6 +68,13 @@ def test_ids_need_both_ends_of_the_frame_and_keep_them_when_cut(start, model):
         assert ids == text
 
 
+def test_a_model_with_no_frame_takes_only_text(start, model):
+    with start(model("bare")) as server:
+        assert wire.post(server, "/v1/embeddings", {"input": "a"})["usage"]["prompt_tokens"] == 1
+        error = wire.post(server, "/v1/embeddings", {"input": [97]}, 400)["error"]
+        assert "have no special token to tell them by; send text" in error["message"]
+
+
 def test_documents_are_ranked_by_the_sigmoid_of_their_scores(server, hvm, model):
     logits = [hvm.json("run", model("rerank"), "--text=q", "--text", t)["scores"][0] for t in TEXTS]
     scores = 1 / (1 + np.exp(-np.array(logits)))

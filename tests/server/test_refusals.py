@@ -37,6 +37,7 @@ BAD_CALL = {"role": "assistant", "tool_calls": [{"function": {"name": "f", "argu
         (CHAT, {"temperature": "1"}, "temperature"),
         (CHAT, {"top_p": 1.5}, "top_p"),
         (CHAT, {"frequency_penalty": 3}, "frequency_penalty"),
+        (CHAT, {"repetition_penalty": 1e-40}, "repetition_penalty"),
         (CHAT, {"max_tokens": 0}, "max_tokens"),
         (CHAT, {"max_tokens": 2**64 - 1}, "max_tokens"),
         (CHAT, {"max_tokens": 1.5}, "max_tokens"),

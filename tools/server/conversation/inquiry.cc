@@ -23,11 +23,13 @@ struct Range {
   double least, most;
 };
 
-// OpenAI's ranges, where they are not the library's. Other servers take a `top_k` of -1 for 0.
+// Where the API's range is not the library's: OpenAI's three, a penalty that cannot overflow a
+// logit, and the `top_k` of -1 that other servers take for 0.
 Range RangeOf(const hvm_sampling_option& option) {
   static const std::map<std::string, Range> kRanges = {{"temperature", {0, 2}},
                                                        {"presence_penalty", {-2, 2}},
                                                        {"frequency_penalty", {-2, 2}},
+                                                       {"repetition_penalty", {0.01, 100}},
                                                        {"top_k", {-1, INT32_MAX}}};
   const auto found = kRanges.find(option.name);
   return found == kRanges.end() ? Range{option.min, option.max} : found->second;

@@ -104,7 +104,8 @@ class CompletionWriter final : public AnswerWriter {
 
   std::string Chunk(Choice& choice) const {
     std::string chunk = WithMember(head_, "choices", "[" + choice.Take() + "]");
-    return Event(style_.streams_usage ? WithMember(std::move(chunk), "usage", "null") : chunk);
+    if (style_.streams_usage) chunk = WithMember(std::move(chunk), "usage", "null");
+    return Event(chunk);
   }
 
   void Hold(int64_t bytes) {
