@@ -12,8 +12,8 @@
 
 // Boost.JSON is slow to compile, and every layer includes this.
 namespace boost::json {
-class object;
-class value;
+class object;  // NOLINT(readability-identifier-naming)
+class value;   // NOLINT(readability-identifier-naming)
 }  // namespace boost::json
 
 namespace hvm::hf {
