@@ -189,8 +189,8 @@ def test_a_shapes_value_may_double_in_size_many_times(hvm):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (lambda: "[" * 100, "its JSON has 100 levels, but the limit is 64"),
-        (lambda: "[" + "0," * 2**23 + "0]", "has 8388609 JSON values, but the limit is 8388608"),
+        (lambda: "[" * 100, "its JSON has more than 64 levels"),
+        (lambda: "[" + "0," * 2**23 + "0]", "has more than 8388608 JSON values"),
     ],
     ids=["depth", "values"],
 )
