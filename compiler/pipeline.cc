@@ -25,8 +25,7 @@ namespace {
 absl::StatusOr<schema::Program> CompileFor(schedule::Target target,
                                            const toolchain::Toolchain& toolchain,
                                            const ir::Module& module, const CompileOptions& options,
-                                           Attachments& attachments,
-                                           schema::ContainerWriter& file) {
+                                           Assets& assets, schema::ContainerWriter& file) {
   const lower::Progress progress =
       options.progress ? options.progress : [](const std::string&, size_t, size_t) {};
   const toolchain::KernelCache cache(options.cache_directory);
@@ -53,30 +52,14 @@ absl::StatusOr<schema::Program> CompileFor(schedule::Target target,
   HVM_RETURN_IF_ERROR(schema::Verify(lowered.program));
 
   HVM_ASSIGN_OR_RETURN(lowered.program.graph, file.AddCompressed(ir::ToString(optimized)));
-  attachments.assets[schema::kDetailsAssetPrefix + target.name] = Encode(lowered.details);
+  assets[schema::kDetailsAssetPrefix + target.name] = Encode(lowered.details);
   return lower::WriteSegments(lowered, toolchain, cache, progress, file);
-}
-
-absl::Status Attach(const Attachments& attachments, schema::Manifest& manifest,
-                    schema::ContainerWriter& file) {
-  for (schema::Program& program : manifest.programs) {
-    for (schema::Function& function : program.functions) {
-      for (schema::TensorSpec& input : function.signature.inputs) {
-        input.is_state = attachments.state.contains(input.name);
-      }
-    }
-  }
-  for (const auto& [name, contents] : attachments.assets) {
-    HVM_ASSIGN_OR_RETURN(const schema::SegmentId data, file.AddCompressed(contents));
-    manifest.assets.push_back({name, data});
-  }
-  return absl::OkStatus();
 }
 
 }  // namespace
 
 absl::Status Compile(const ir::Module& module, const std::string& output,
-                     const CompileOptions& options, const Attachments& attachments) {
+                     const CompileOptions& options, Assets assets) {
   // A wrong target, a missing toolchain and an unwritable output are found before any long work.
   HVM_ASSIGN_OR_RETURN(std::vector<schedule::Target> targets,
                        toolchain::ParseTargets(options.targets));
@@ -89,17 +72,19 @@ absl::Status Compile(const ir::Module& module, const std::string& output,
   HVM_ASSIGN_OR_RETURN(schema::ContainerWriter file, schema::ContainerWriter::Create(output));
 
   schema::Manifest manifest{.producer = "hidet-vm " HVM_VERSION};
-  Attachments all = attachments;
   for (size_t i = 0; i < targets.size(); ++i) {
     try {
       HVM_ASSIGN_OR_RETURN(manifest.programs.emplace_back(),
-                           CompileFor(targets[i], *toolchains[i], module, options, all, file));
+                           CompileFor(targets[i], *toolchains[i], module, options, assets, file));
     } catch (const ir::GraphError& error) {
       return absl::InvalidArgumentError(
           absl::StrCat("cannot compile for ", targets[i].name, ": ", error.what()));
     }
   }
-  HVM_RETURN_IF_ERROR(Attach(all, manifest, file));
+  for (const auto& [name, contents] : assets) {
+    HVM_ASSIGN_OR_RETURN(const schema::SegmentId data, file.AddCompressed(contents));
+    manifest.assets.push_back({name, data});
+  }
   return std::move(file).Finish(manifest);
 }
 

@@ -3,7 +3,6 @@
 
 #include <map>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -30,15 +29,12 @@ struct CompileOptions {
   std::string dump_directory;  // If not empty, it gets the graph after each pass.
 };
 
-// What a model has beside its graphs.
-struct Attachments {
-  std::map<std::string, std::string> assets;  // Contents by name.
-  std::set<std::string> state;                // The inputs that kernels write in place.
-};
+// What a model has beside its graphs: contents by name.
+using Assets = std::map<std::string, std::string>;
 
 // Writes an .hvm file with a program for each target. The same module, options and toolchains give
 // the same bytes. On failure, whatever is at `output` stays as it was.
 absl::Status Compile(const ir::Module& module, const std::string& output,
-                     const CompileOptions& options = {}, const Attachments& attachments = {});
+                     const CompileOptions& options = {}, Assets assets = {});
 
 }  // namespace hvm

@@ -317,7 +317,7 @@ absl::Status Verify(const Program& program) {
 
 absl::Status CheckFeaturesAreKnown(const Program& program) {
   const auto unknown = std::ranges::find_if_not(program.features, [](const std::string& feature) {
-    return feature == kGemmFeature || IsCpuFeature(feature);
+    return IsVmFeature(feature) || IsCpuFeature(feature);
   });
   if (unknown == program.features.end()) return absl::OkStatus();
   return absl::UnimplementedError(

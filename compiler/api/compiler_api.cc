@@ -110,8 +110,7 @@ absl::Status CompileCheckpoint(const std::string& source, const std::string& out
                                          .reporter = {options.progress, options.tuning.log}};
   HVM_ASSIGN_OR_RETURN(hf::Checkpoint checkpoint, hf::ImportCheckpoint(source, import_options));
   options.dtype = checkpoint.dtype;
-  return Compile(checkpoint.module, output, options,
-                 {std::move(checkpoint.assets), std::move(checkpoint.state)});
+  return Compile(checkpoint.module, output, options, std::move(checkpoint.assets));
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 
 #include "compiler/fusion/epilogue.h"
 #include "compiler/fusion/norms.h"
+#include "compiler/ir/state.h"
 
 namespace hvm::fusion {
 namespace {
@@ -107,7 +108,9 @@ class Fusion {
       if (!anchor) continue;
       Group group{.anchor = *anchor, .root = node.get()};
       if (ir::TraitsOf(*node).takes_epilogue && node->results.size() == 1) {
-        group.epilogue = FindEpilogue(group, users, order_, free_);
+        group.epilogue = ir::WritesState(*node)
+                             ? FindEpilogue(group, users, order_, FreeUntilNextWrite(*node))
+                             : FindEpilogue(group, users, order_, free_);
       }
       for (const ir::Node* taken : group.epilogue) free_.erase(taken);
       Open(std::move(group));
@@ -123,6 +126,16 @@ class Fusion {
   }
 
  private:
+  // A group runs where its last node is, and writes to state must stay in order.
+  std::set<const ir::Node*> FreeUntilNextWrite(const ir::Node& writer) const {
+    std::set<const ir::Node*> free;
+    for (const auto& node : graph_.nodes() | std::views::drop(order_.at(&writer) + 1)) {
+      if (ir::WritesState(*node)) break;
+      if (free_.contains(node.get())) free.insert(node.get());
+    }
+    return free;
+  }
+
   void Open(Group group) {
     const int index = static_cast<int>(groups_.size());
     const ir::Node& root = *group.root;

@@ -19,6 +19,7 @@ hvm_library(hvm_ir
     printer.cc
     rewrite.cc
     shape.cc
+    state.cc
     traits.cc
     validate.cc
   DEPS hvm_base)

@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "compiler/ir/fold.h"
 #include "compiler/ir/limits.h"
+#include "compiler/ir/state.h"
 
 namespace hvm::ir {
 namespace {
@@ -137,7 +138,7 @@ void Graph::Prune() {
   for (const Output& output : outputs_) live.insert(output.value);
   // A node that defines a symbol stays: any shape or guard may mention it.
   const auto needed = [&](const Node& node) {
-    return !node.defines.empty() ||
+    return !node.defines.empty() || WritesState(node) ||
            std::ranges::any_of(node.results, [&](Value* result) { return live.contains(result); });
   };
   for (size_t i = nodes_.size(); i-- > 0;) {

@@ -4,6 +4,8 @@
 #include <set>
 #include <string>
 
+#include "compiler/ir/state.h"
+
 namespace hvm::ir {
 namespace {
 
@@ -73,6 +75,7 @@ void Validate(const Graph& graph) {
   for (const Output& output : graph.outputs()) {
     check_use(output.value, "output '" + output.name + "'");
   }
+  ValidateState(graph);
 }
 
 }  // namespace hvm::ir

@@ -1,7 +1,10 @@
 #include "compiler/lower/signature.h"
 
 #include <algorithm>
+#include <set>
 #include <vector>
+
+#include "compiler/ir/state.h"
 
 namespace hvm::lower {
 namespace {
@@ -49,8 +52,10 @@ schema::TensorSpec SpecOf(const std::string& name, const ir::TensorType& type) {
 
 schema::Signature SignatureOf(const ir::Graph& graph) {
   schema::Signature signature;
+  const std::set<const ir::Value*> state = ir::StateOf(graph);
   for (const ir::Value* input : graph.inputs()) {
     signature.inputs.push_back(InterfaceSpec(input->name, input->type));
+    signature.inputs.back().is_state = state.contains(input);
   }
   for (const ir::Output& output : graph.outputs()) {
     signature.outputs.push_back(InterfaceSpec(output.name, output.value->type));

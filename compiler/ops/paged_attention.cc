@@ -28,8 +28,8 @@ ir::TensorType KvCacheType(const ir::Dim& pages, const KvCacheLayout& layout) {
 ir::Value* PagedAttention(ir::Value* q, ir::Value* k, ir::Value* v, const PagedBatch& batch,
                           const PagedAttentionOptions& options) {
   const ir::Value& cache = *batch.cache;
-  if (cache.producer != nullptr || cache.constant || cache.rank() != 6) {
-    throw ir::GraphError("the KV cache must be an input of the graph, of a KvCacheType");
+  if (cache.rank() != 6) {
+    throw ir::GraphError("the KV cache must be of a KvCacheType");
   }
   const ir::Dim& kv_heads = cache.dim(3);
   if (q->rank() != 3 || ir::ComputeType(q->dtype()) != DType::kF32 || !q->dim(1).constant() ||

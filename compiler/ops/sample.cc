@@ -14,9 +14,6 @@ Sampled Sample(ir::Value* logits, const SamplingInputs& inputs) {
     throw ir::GraphError(absl::StrCat("the logits are ", ir::ToString(logits->type),
                                       ", but must be rows of f32 with a constant length"));
   }
-  if (inputs.counts->producer != nullptr || inputs.counts->constant) {
-    throw ir::GraphError("the token counts must be an input of the graph");
-  }
   const ir::Dim& sequences = logits->dim(0);
   RequireType(inputs.reals, {DType::kF32, {sequences, schema::decoder::kRealColumns}},
               "sampling's real parameters");

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "compiler/ir/rewrite.h"
+#include "compiler/ir/state.h"
 #include "compiler/passes/match.h"
 
 namespace hvm::passes {
@@ -60,7 +61,7 @@ bool ComputeTheSame(const ir::Node& a, const ir::Node& b) {
 class Sharing {
  public:
   Value* operator()(const ir::Node& node, ir::Rewriter& rewriter) {
-    if (node.results.size() != 1 || IsControl(node)) return nullptr;
+    if (node.results.size() != 1 || IsControl(node) || WritesState(node)) return nullptr;
     std::vector<Value*> operands;
     for (const Value* operand : node.operands) operands.push_back(Canonical(rewriter(operand)));
     std::vector<const ir::Node*>& candidates = nodes_[{node.op, operands}];

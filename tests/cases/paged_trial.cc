@@ -250,7 +250,8 @@ PagedTrial::Batch PagedTrial::Draw(const Step& step) {
   return batch;
 }
 
-std::string PagedTrial::Run(const Model& model, Executor& executor, const Batch& batch) const {
+std::string PagedTrial::Run(const Model& model, StatefulExecutor& executor,
+                            const Batch& batch) const {
   const DType dtype = case_.layout.dtype;
   DeviceArrays inputs(model);
   inputs.Add("qkv", batch.qkv, dtype);
@@ -268,7 +269,7 @@ std::string PagedTrial::Run(const Model& model, Executor& executor, const Batch&
 
 std::string PagedTrial::RunAll() {
   const Model model(path_);
-  Executor executor(model);
+  StatefulExecutor executor(model);
   for (size_t i = 0; i < case_.steps.size(); ++i) {
     const std::string difference = Run(model, executor, Draw(case_.steps[i]));
     if (!difference.empty()) return absl::StrCat(case_.name, ", step ", i, ": ", difference);
@@ -278,7 +279,7 @@ std::string PagedTrial::RunAll() {
 
 void PagedTrial::RunWithWildIndices() {
   const Model model(path_);
-  Executor executor(model);
+  StatefulExecutor executor(model);
   for (Array Batch::* const indices :
        {&Batch::slots, &Batch::table, &Batch::lengths, &Batch::starts}) {
     Batch batch = Draw(case_.steps.at(1));

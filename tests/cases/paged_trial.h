@@ -14,6 +14,8 @@
 
 namespace hvm::cases {
 
+class StatefulExecutor;
+
 struct Advance {
   int past;        // Tokens in the cache.
   int tokens = 1;  // New ones. In a step of one token each, 0 stands for a row of padding.
@@ -53,7 +55,7 @@ class PagedTrial {
   struct Batch;
 
   Batch Draw(const Step& step);
-  std::string Run(const Model& model, Executor& executor, const Batch& batch) const;
+  std::string Run(const Model& model, StatefulExecutor& executor, const Batch& batch) const;
 
   PagedCase case_;
   toolchain::TemporaryFolder folder_;

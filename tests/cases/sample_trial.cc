@@ -177,7 +177,7 @@ SampleTrial::Outcome SampleTrial::Run(const std::vector<Request>& requests) cons
   inputs.Add("bias_tokens", bias_tokens, DType::kI32);
   inputs.Add("bias_values", bias_values, DType::kF32);
   const Tensor state = inputs.Add("counts", counts, DType::kI32);
-  const Tensors outputs = Executor(model).Run(inputs.tensors());
+  const Tensors outputs = StatefulExecutor(model).Run(inputs.tensors());
   return {Fetch(model, outputs[0]), Fetch(model, outputs[1]), Fetch(model, state)};
 }
 

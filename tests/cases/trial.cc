@@ -6,6 +6,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "vm/api/handles.h"
+#include "vm/executor/executor.h"
 
 namespace hvm::cases {
 namespace {
@@ -91,6 +93,28 @@ std::vector<double> Fetch(const Model& model, const Tensor& tensor) {
   int64_t count = 1;
   for (const int64_t size : tensor.shape) count *= size;
   return Decode(model.Copy({tensor}, HVM_HOST)[0].data, count, static_cast<DType>(tensor.dtype));
+}
+
+StatefulExecutor::StatefulExecutor(const Model& model) {
+  const std::shared_ptr<const vm::Model>& loaded = model.handle()->model;
+  executor_ = vm::Executor::Create(loaded, loaded->program().functions.front().name,
+                                   loaded->device().NewQueue({}).value(), /*graphs=*/true)
+                  .value();
+}
+
+StatefulExecutor::~StatefulExecutor() = default;
+
+Tensors StatefulExecutor::Run(const std::vector<Tensor>& inputs) {
+  std::vector<vm::TensorView> views;
+  views.reserve(inputs.size());
+  for (const Tensor& input : inputs) {
+    views.push_back({input.name.c_str(), static_cast<DType>(input.dtype), input.shape, nullptr,
+                     static_cast<std::byte*>(input.data), vm::MemoryKind::kDevice});
+  }
+  std::vector<vm::OwnedTensor> outputs;
+  const absl::Status status = executor_->Run(views, {.created = &outputs});
+  if (!status.ok()) throw std::runtime_error(status.ToString());
+  return Tensors(vm::NewTensors(std::move(outputs)));
 }
 
 Tensor DeviceArrays::Add(const std::string& name, const oracle::Array& array, DType dtype) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <random>
 #include <string>
 #include <vector>
@@ -10,6 +11,10 @@
 #include "compiler/toolchain/files.h"
 #include "hvm/hvm.hpp"
 #include "tests/cases/cases.h"
+
+namespace hvm::vm {
+class Executor;
+}  // namespace hvm::vm
 
 namespace hvm::cases {
 
@@ -33,6 +38,19 @@ class DeviceArrays {
   const Model& model_;
   std::vector<Tensors> buffers_;
   std::vector<Tensor> tensors_;
+};
+
+// Runs a function that writes state in place, which the public executor refuses to do.
+class StatefulExecutor {
+ public:
+  explicit StatefulExecutor(const Model& model);
+  ~StatefulExecutor();
+
+  // The outputs are on the host. Throws if the run fails.
+  Tensors Run(const std::vector<Tensor>& inputs);
+
+ private:
+  std::unique_ptr<vm::Executor> executor_;
 };
 
 class Trial {

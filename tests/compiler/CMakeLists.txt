@@ -8,11 +8,12 @@ hvm_test(passes_test
   SOURCES
     ir/evaluate_test.cc
     ir/rewrite_test.cc
+    ir/state_test.cc
     passes/algebra_test.cc
     passes/choose_formats_test.cc
     passes/optimize_test.cc
     passes/recognition_test.cc
-  DEPS hvm_optimize hvm_reference)
+  DEPS hvm_fusion hvm_optimize hvm_reference)
 hvm_test(ir_test
   SOURCES ir/dim_test.cc ir/expr_test.cc ir/traits_test.cc schedule/index_width_test.cc
     schedule/gemv_test.cc fusion/fuse_test.cc

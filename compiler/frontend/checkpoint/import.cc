@@ -58,7 +58,6 @@ schema::LanguageModel AddDecoder(const Sources& sources, const Architecture& arc
       BuildDecoder([&](Step& step) { return architecture.family.decoder(root, step); },
                    architecture.Context(), root.parameters().stored());
   checkpoint.module = std::move(decoder.module);
-  checkpoint.state = std::move(decoder.state);
   const Json config = sources.base.Read("config.json");
   const char* generation = "generation_config.json";
   AddGeneration(sources.base.Has(generation) ? sources.base.Read(generation) : config,

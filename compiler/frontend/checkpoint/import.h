@@ -3,7 +3,6 @@
 
 #include <map>
 #include <optional>
-#include <set>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -23,7 +22,6 @@ struct Checkpoint {
   ir::Module module;
   std::optional<DType> dtype;  // For CompileOptions, if the module is not in it already.
   std::map<std::string, std::string> assets;
-  std::set<std::string> state;
 };
 
 // Whether it is a folder, or a name on the hub.

@@ -162,15 +162,13 @@ class Shell : public Step {
 Decoder BuildDecoder(const Body& body, int64_t context, DType stored) {
   const Survey survey(body, context);
   const PoolPlan plan = PlanPools(survey.layers());
-  Decoder decoder = {.state = {names::kTokenCounts},
-                     .model = {.context_length = static_cast<int32_t>(context),
+  Decoder decoder = {.model = {.context_length = static_cast<int32_t>(context),
                                .vocabulary = static_cast<int32_t>(survey.vocabulary()),
                                .page_size = kPageSize,
                                .pools = {}}};
   for (const PoolPlan::Pool& pool : plan.pools) {
     using enum schema::StatePool::Kind;
     const auto window = static_cast<int32_t>(pool.state.window);
-    decoder.state.insert(names::NameInPool(names::kKvCache, decoder.model.pools.size()));
     decoder.model.pools.push_back({window > 0 ? kWindowed : kPaged, window});
   }
   for (const char* name : {names::kPrefill, names::kDecode}) {

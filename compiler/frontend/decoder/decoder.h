@@ -3,8 +3,6 @@
 #pragma once
 
 #include <cstdint>
-#include <set>
-#include <string>
 
 #include "compiler/frontend/layers/step.h"
 #include "compiler/ir/graph.h"
@@ -14,7 +12,6 @@ namespace hvm::hf {
 
 struct Decoder {
   ir::Module module;
-  std::set<std::string> state;  // The inputs that are written in place.
   schema::LanguageModel model;  // All but what the tokenizer and generation_config.json say.
 };
 

@@ -95,6 +95,20 @@ TEST_F(SchedulerTest, ReadsShortPromptsInTheOrderOfTheirArrival) {
   for (const auto& sequence : sequences) EXPECT_EQ(StepsToFirstToken(*sequence), 1);
 }
 
+// The pools are Gemma-3-1B's: its 26 layers, of which 22 slide, lie 4 to a page.
+TEST_F(SchedulerTest, HoldsAndReusesALongPromptInAQuarterOfTheUnwindowedCache) {
+  schema::LanguageModel model = {.context_length = 32768, .page_size = 16};
+  model.pools.resize(7, {schema::StatePool::Kind::kWindowed, 512});
+  constexpr int32_t kQuarter = 32000 / 16 * 26 / 4 / 4;
+  scheduler_ = std::make_unique<Scheduler>(model, Limits{kQuarter, 2, 2048}, true);
+  EXPECT_EQ(scheduler_->capacity(), model.context_length);
+  EXPECT_EQ(StepsToFirstToken(*Add(32000, 1)), 16);
+  --added_;
+  const std::shared_ptr<Sequence> longer = Add(32100, 1);
+  EXPECT_EQ(StepsToFirstToken(*longer), 1);
+  EXPECT_EQ(longer->reused, 32000);
+}
+
 TEST(StateCacheTest, ForgetsTheLeastRecentlyUsedPrefixOnlyWhenNoPageIsBlank) {
   StateCache cache({.context_length = 8, .page_size = 1}, 3, 1);
   const auto was_cached = [&](int32_t token) {

@@ -124,7 +124,12 @@ absl::Status VerifyAgainst(const VerifyFlags& flags) {
   std::vector<OutputCheck> checks;
   if (generates && flags.session.inputs.empty() && flags.session.dims.empty()) {
     GenerateSteps(Watched(other, recorder), flags);
-    GenerateSteps(Watched(model, comparer), flags);
+    try {
+      GenerateSteps(Watched(model, comparer), flags);
+    } catch (const Error&) {
+      // Logits that are not finite fail the request, and the parting says where they began.
+      if (!comparison.parting) throw;
+    }
   } else {
     HVM_ASSIGN_OR_RETURN(
         checks, RunOnTensors(Watched(model, comparer), Watched(other, recorder), flags, tolerance));

@@ -175,6 +175,7 @@ absl::Status CheckSupport(const schema::Program& program) {
   const std::vector<std::string> present = schema::HostCpuFeatures();
   std::vector<std::string> missing;
   for (const std::string& feature : program.features) {
+    if (schema::IsVmFeature(feature)) continue;
     if (std::ranges::find(present, feature) == present.end()) missing.push_back(feature);
   }
   if (missing.empty()) return absl::OkStatus();

@@ -9,21 +9,10 @@
 #include "vm/device/device.h"
 
 namespace hvm::vm::llm {
-namespace {
-
-namespace decoder = schema::decoder;
-using decoder::Extent;
-
-// Sizes grow in coarse steps, so that few graphs are captured.
-constexpr int64_t kNarrowestTableTokens = 256;
-constexpr int64_t kFewestBiasesARow = 4;
-constexpr int64_t kBiasGrowth = 8;
-
-constexpr int64_t kElementBytes = 4;
 
 // One tensor of the block, which is zeros to begin with. Zero is right for padding unless a filler
 // says otherwise.
-struct Target {
+struct FillTarget {
   const Step& step;
   std::byte* data;
   int64_t rows, columns;
@@ -41,19 +30,38 @@ struct Target {
   }
 };
 
-void FillTokens(const Target& to) {
+struct InputFiller {
+  const schema::decoder::Input* input;
+  void (*fill)(const FillTarget&);
+  bool is_of_pool = false;
+  int most_columns = 0;  // If the file chooses their number.
+};
+
+namespace {
+
+namespace decoder = schema::decoder;
+using decoder::Extent;
+
+// Sizes grow in coarse steps, so that few graphs are captured.
+constexpr int64_t kNarrowestTableTokens = 256;
+constexpr int64_t kFewestBiasesARow = 4;
+constexpr int64_t kBiasGrowth = 8;
+
+constexpr int64_t kElementBytes = 4;
+
+void FillTokens(const FillTarget& to) {
   int32_t* next = to.begin();
   for (const Row& row : to.step) next = std::ranges::copy(row.tokens, next).out;
 }
 
-void FillPositions(const Target& to) {
+void FillPositions(const FillTarget& to) {
   int32_t* next = to.begin();
   for (const Row& row : to.step) {
     for (int32_t position = row.position; position < row.length(); ++position) *next++ = position;
   }
 }
 
-void FillStarts(const Target& to) {
+void FillStarts(const FillTarget& to) {
   int32_t* starts = to.begin();
   for (int64_t i = 0; i + 1 < to.rows; ++i) {
     const size_t tokens = i < std::ssize(to.step) ? to.step[i].tokens.size() : 1;
@@ -61,9 +69,11 @@ void FillStarts(const Target& to) {
   }
 }
 
-void FillLengths(const Target& to) { std::ranges::transform(to.step, to.begin(), &Row::length); }
+void FillLengths(const FillTarget& to) {
+  std::ranges::transform(to.step, to.begin(), &Row::length);
+}
 
-void FillLogitRows(const Target& to) {
+void FillLogitRows(const FillTarget& to) {
   int32_t* next = to.begin();
   int32_t end = 0;
   for (const Row& row : to.step) {
@@ -72,7 +82,7 @@ void FillLogitRows(const Target& to) {
   }
 }
 
-void FillCacheSlots(const Target& to) {
+void FillCacheSlots(const FillTarget& to) {
   int32_t* next = to.begin();
   for (const Row& row : to.step) {
     for (int32_t position = row.position; position < row.length(); ++position) {
@@ -83,7 +93,7 @@ void FillCacheSlots(const Target& to) {
   std::fill(next, to.begin() + to.rows, -1);
 }
 
-void FillPageTable(const Target& to) {
+void FillPageTable(const FillTarget& to) {
   int32_t* next = to.begin();
   for (const Row& row : to.step) {
     const PageTable& table = row.tables[to.pool];
@@ -92,7 +102,7 @@ void FillPageTable(const Target& to) {
   }
 }
 
-void FillCacheLengths(const Target& to) {
+void FillCacheLengths(const FillTarget& to) {
   std::ranges::transform(to.step, to.begin(), [&](const Row& row) {
     return row.length() - to.Origin(row) * to.page_size;
   });
@@ -109,7 +119,7 @@ void WriteOptions(const schema::Sampling& sampling, std::span<T> columns) {
 // Writes all the columns that the contract has for each sampled row of logits, and keeps those that
 // the function declares. Any other row is greedy.
 template <typename T, size_t kColumns, typename Write>
-void FillSampling(const Target& to, const std::array<T, kColumns>& greedy, const Write& write) {
+void FillSampling(const FillTarget& to, const std::array<T, kColumns>& greedy, const Write& write) {
   for (int64_t i = 0; i < to.rows; ++i) {
     std::copy_n(greedy.begin(), to.columns, to.begin<T>() + i * to.columns);
   }
@@ -123,7 +133,7 @@ void FillSampling(const Target& to, const std::array<T, kColumns>& greedy, const
   }
 }
 
-void FillSamplingReals(const Target& to) {
+void FillSamplingReals(const FillTarget& to) {
   std::array<float, decoder::kRealColumns> greedy = {};
   WriteOptions<float>({}, greedy);
   FillSampling(to, greedy, [](const Row& row, auto& columns) {
@@ -131,7 +141,7 @@ void FillSamplingReals(const Target& to) {
   });
 }
 
-void FillSamplingIntegers(const Target& to) {
+void FillSamplingIntegers(const FillTarget& to) {
   std::array<int32_t, decoder::kIntegerColumns> greedy = {};
   WriteOptions<int32_t>({}, greedy);
   greedy[decoder::kCountRow] = -1;
@@ -149,7 +159,7 @@ void FillSamplingIntegers(const Target& to) {
 }
 
 template <typename T, T Bias::* kField>
-void FillBiases(const Target& to) {
+void FillBiases(const FillTarget& to) {
   T* next = to.begin<T>();
   for (const Row& row : to.step) next = std::ranges::transform(row.biases, next, kField).out;
 }
@@ -164,17 +174,6 @@ absl::Status CannotFollow(const char* option) {
   return absl::InvalidArgumentError(absl::StrCat(
       "`", option, "` needs a decoder from a later compiler; compile the model again"));
 }
-
-}  // namespace
-
-struct InputFiller {
-  const decoder::Input* input;
-  void (*fill)(const Target&);
-  bool is_of_pool = false;
-  int most_columns = 0;  // If the file chooses their number.
-};
-
-namespace {
 
 constexpr auto kFillers = std::to_array<InputFiller>({
     {&decoder::kTokens, FillTokens},
