@@ -18,13 +18,14 @@ struct Round {
 constexpr auto kRounds = std::to_array<Round>({{20, 0}, {20, 1.5}, {30, 1.3}, {30, 1.2}});
 // How much more an observation counts for each trait that it shares.
 constexpr double kLikeness = 4;
+constexpr double kTick = 1e-3;  // Microseconds. It keeps a ratio of times finite.
 
 }  // namespace
 
 int Search::Rounds(int search_space) { return search_space == 1 ? 1 : kRounds.size(); }
 
-void Search::Add(const std::string& name, double cycles) {
-  entries_.push_back({absl::StrSplit(name, absl::ByAnyChar(", "), absl::SkipEmpty()), cycles});
+void Search::Add(const std::string& name, double estimate) {
+  entries_.push_back({absl::StrSplit(name, absl::ByAnyChar(", "), absl::SkipEmpty()), estimate});
 }
 
 double Search::Predict(const Entry& entry) const {
@@ -37,9 +38,9 @@ double Search::Predict(const Entry& entry) const {
     });
     const double weight = std::pow(kLikeness, shared);
     weights += weight;
-    errors += weight * std::log((*other.microseconds + 1e-3) / (other.cycles + 1));
+    errors += weight * std::log((*other.microseconds + kTick) / (other.estimate + kTick));
   }
-  return (entry.cycles + 1) * (weights == 0 ? 1 : std::exp(errors / weights));
+  return (entry.estimate + kTick) * (weights == 0 ? 1 : std::exp(errors / weights));
 }
 
 std::vector<size_t> Search::Next(int round) {

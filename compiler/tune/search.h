@@ -15,7 +15,7 @@ class Search {
   static int Rounds(int search_space);
 
   // Candidates are numbered in the order of adding. Two are alike as far as their names are.
-  void Add(const std::string& name, double cycles);
+  void Add(const std::string& name, double estimate);
   // The candidates to try in a round. None is given twice, whether or not it is then observed.
   std::vector<size_t> Next(int round);
   void Observe(size_t candidate, double microseconds);
@@ -25,7 +25,7 @@ class Search {
  private:
   struct Entry {
     std::vector<std::string> traits;
-    double cycles;
+    double estimate;  // In microseconds.
     bool given = false;
     std::optional<double> microseconds;
   };

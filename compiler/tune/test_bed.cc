@@ -8,6 +8,7 @@
 #include <limits>
 #include <random>
 
+#include "compiler/codegen/multiprocessors.h"
 #include "compiler/lower/tables.h"
 #include "schema/base/status.h"
 #include "vm/device/cuda/cuda_device.h"
@@ -81,6 +82,7 @@ absl::StatusOr<std::unique_ptr<TestBed>> TestBed::Create(
   HVM_ASSIGN_OR_RETURN(schema::Container file, Bundle(entrants, setup.target, path));
   HVM_ASSIGN_OR_RETURN(
       bed->device_, vm::cuda::Load(bed->file_.emplace(std::move(file)), setup.driver_library, 0));
+  bed->point_[codegen::kMultiprocessorsSymbol] = bed->device_->multiprocessors();
   HVM_ASSIGN_OR_RETURN(bed->queue_, bed->device_->NewQueue({}));
   HVM_ASSIGN_OR_RETURN(bed->status_, bed->device_->NewStatusWord());
   return bed;

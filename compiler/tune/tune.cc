@@ -139,7 +139,7 @@ class Tuner {
       if (!keys_.insert(problem.key).second) continue;
       problem.candidates = cuda::Ranked(*space, point);
       for (const cuda::Candidate& one : problem.candidates)
-        problem.search.Add(one.name, one.cycles);
+        problem.search.Add(one.name, one.microseconds);
       if (problem.candidates.size() > 1) problems_.push_back(std::move(problem));
     }
   }
@@ -245,9 +245,9 @@ class Tuner {
       HVM_ASSIGN_OR_RETURN(trial.microseconds, bed.Time(*trial.entrant, TestBed::kFirstTrials));
       problem.search.Observe(trial.candidate, trial.microseconds);
       if (!options_.log) continue;
-      options_.log(false, absl::StrFormat("%s\t%s\t%.2f us\t%.0f cycles estimated", problem.key,
+      options_.log(false, absl::StrFormat("%s\t%s\t%.2f us\t%.2f us estimated", problem.key,
                                           problem.NameOf(trial), trial.microseconds,
-                                          problem.candidates[trial.candidate].cycles));
+                                          problem.candidates[trial.candidate].microseconds));
     }
     std::ranges::stable_sort(trials, {}, &Trial::microseconds);
     trials.resize(std::min(trials.size(), kFinalists));

@@ -15,6 +15,7 @@
 #include "tests/cases/paged_trial.h"
 #include "tests/cases/quantized_cases.h"
 #include "tests/cases/trial.h"
+#include "tests/scoped_variable.h"
 
 namespace hvm::cases {
 namespace {
@@ -210,8 +211,8 @@ class GpuCandidates : public testing::Test {
 };
 
 TEST_F(GpuCandidates, OfMatmul) { ExpectAllToMatch(Linear(), Representatives); }
-TEST_F(GpuCandidates, OfThinMatmul) { ExpectAllToMatch(ThinLinear(), ThinOnes); }
-TEST_F(GpuCandidates, OfThinMatmulWithNorm) { ExpectAllToMatch(ThinNormed(), ThinOnes); }
+TEST_F(GpuCandidates, OfGemv) { ExpectAllToMatch(ThinLinear(), ThinOnes); }
+TEST_F(GpuCandidates, OfGemvWithNorm) { ExpectAllToMatch(ThinNormed(), ThinOnes); }
 TEST_F(GpuCandidates, OfNormedMatmul) {
   ExpectAllToMatch(Normed(27, 1352, 88), Containing("normed 32x64, 2x2x2 warps"), DType::kBF16);
   // So many columns that a block makes two tiles.
@@ -245,6 +246,14 @@ TEST_F(GpuCandidates, OfPersistentMatmul) {
   ExpectAllToMatch(TallLinear(), Containing("128x64, persistent"));
   ExpectAllToMatch(BroadLinear(), Containing("64x256, persistent"));
 }
+// The fake driver follows the variable. A real GPU has the count that it has.
+TEST_F(GpuCandidates, ThatArePersistentSuitAnyNumberOfMultiprocessors) {
+  const ScopedVariable few("HVM_FAKE_MULTIPROCESSORS", "5");
+  Case wide = Linear();
+  wide.operands = {{{3, 72}}, {{72, 2120}, Normal(0, 0.1), true}, {{2120}}};
+  ExpectAllToMatch(wide, Containing("thin 4x16, 4 warps"));
+  ExpectAllToMatch(BroadLinear(), Containing("64x256, persistent"));
+}
 TEST_F(GpuCandidates, OfWarpgroupAttention) {
   ExpectAllToMatch(Attention(128), Containing("128x64, 8x1 warps, wgmma"));
   ExpectAllToMatch(PaddedAttention(), Containing("64x128, 4x1 warps, wgmma"));
@@ -254,7 +263,7 @@ TEST_F(GpuCandidates, OfDepthwise) {
                    [](const Names&) { return Names{"depthwise x2, 4-pixel strips, 256 threads"}; });
 }
 TEST_F(GpuCandidates, OfQuantizedMatmul) { ExpectAllToMatch(Quantized(), OneOfEachKind); }
-TEST_F(GpuCandidates, OfThinQuantizedMatmul) { ExpectAllToMatch(ThinQuantized(), ThinOnes); }
+TEST_F(GpuCandidates, OfQuantizedGemv) { ExpectAllToMatch(ThinQuantized(), ThinOnes); }
 
 // Each test takes one part of a space, so that GoogleTest's shards can share out the minutes that
 // these take. Ask for them with --gtest_also_run_disabled_tests.
@@ -285,7 +294,7 @@ TEST_P(GpuEveryCandidate, OfPersistentMatmul) {
   ExpectPartToMatch(BroadLinear(), DType::kF16, "persistent");
 }
 TEST_P(GpuEveryCandidate, OfQuantizedMatmul) { ExpectPartToMatch(Quantized()); }
-TEST_P(GpuEveryCandidate, OfThinMatmul) { ExpectPartToMatch(ThinLinear(), DType::kF16, "thin"); }
+TEST_P(GpuEveryCandidate, OfGemv) { ExpectPartToMatch(ThinLinear(), DType::kF16, "thin"); }
 TEST_P(GpuEveryCandidate, OfNormedMatmul) {
   for (const int64_t tokens : {13, 27, 50}) {
     ExpectPartToMatch(Normed(tokens, 2440, 280), DType::kBF16, "normed");

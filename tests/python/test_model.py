@@ -151,6 +151,25 @@ def test_a_forked_child_runs_its_parents_model(tmp_path):
     assert child.exitcode == 2
 
 
+def test_another_thread_cancels_an_endless_loop(tmp_path):
+    graph = """
+    g (int64 trips, float[2] x) => (float[2] y) <bool go = {1}> {
+        y = Loop(trips, go, x)
+        <body = b (int64 i, bool c, float[2] a) => (bool d, float[2] z) {
+            d = Identity(c)
+            z = Neg(a)
+        }>
+    }
+    """
+    model = build(tmp_path, graph)
+    job = hidet_vm.Canceller()
+    threading.Timer(0.05, job.cancel).start()
+    with pytest.raises(Error, match="cancelled") as raised:
+        model.run({"trips": 10**12, "x": [1, 2]}, canceller=job)
+    assert raised.value.kind == "cancelled"
+    assert_array_equal(model(3, [1, 2])["y"], [-1, -2])
+
+
 def test_python_runs_while_a_model_does(tmp_path):
     """The model spins until another thread, which needs the GIL, clears its input."""
     graph = """

@@ -1,4 +1,5 @@
 // How the CUDA device uses the driver, seen through the fake one.
+#include <algorithm>
 #include <array>
 #include <string>
 #include <vector>
@@ -247,6 +248,18 @@ TEST_F(CudaTest, LargeClustersAndSharedMemoryAreAllowedFirst) {
   const hvm::Model model = MakeModel(platform_, program);
   const Tensors x = OnDevice(model, "x", Ramp(16));
   EXPECT_EQ(Elements(model, Executor(model).Run(x.views())[0]), Ramp(16, 4, 3));
+}
+
+TEST_F(CudaTest, BytecodeLearnsTheNumberOfMultiprocessors) {
+  const ScopedVariable pcie("HVM_FAKE_MULTIPROCESSORS", "114");
+  schema::Program program = TwoAffines();
+  schema::Instruction& rows = *std::ranges::find(program.functions[0].code, schema::Opcode::kDim,
+                                                 &schema::Instruction::opcode);
+  rows = {schema::Opcode::kMultiprocessors, {rows.operands[0], 132}};
+  program.features = VmFeaturesOf(program);
+  EXPECT_EQ(program.features, std::vector<std::string>{"multiprocessors"});
+  const Executor executor(MakeModel(platform_, program));
+  EXPECT_EQ(executor.OutputShapes({{"x", HVM_F32, {200, 4}}})[0].shape[0], 114);
 }
 
 TEST_F(CudaTest, AClusterThatTheGpuCannotHoldIsRefusedAtLoad) {

@@ -42,7 +42,7 @@ absl::StatusOr<llm::Passage> ReadPassage(const hvm_passage* passages, size_t ind
 hvm_error* hvm_encoder_create(const hvm_model* model, const hvm_executor_options* options,
                               hvm_encoder** encoder) {
   return Guarded([&]() -> absl::Status {
-    HVM_RETURN_IF_ERROR(CheckNotNull(model, "model"));
+    HVM_RETURN_IF_ERROR(vm::CheckModel(model));
     HVM_RETURN_IF_ERROR(CheckNotNull(encoder, "encoder"));
     HVM_ASSIGN_OR_RETURN(const vm::ExecutorOptions given, vm::ReadExecutorOptions(options));
     HVM_ASSIGN_OR_RETURN(auto created, llm::Encoder::Create(model->model, given));

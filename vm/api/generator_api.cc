@@ -134,7 +134,7 @@ absl::StatusOr<llm::Request> ReadRequest(const hvm_request& given, const llm::La
 hvm_error* hvm_generator_create(const hvm_model* model, const hvm_generator_options* options,
                                 hvm_generator** generator) {
   return Guarded([&]() -> absl::Status {
-    HVM_RETURN_IF_ERROR(CheckNotNull(model, "model"));
+    HVM_RETURN_IF_ERROR(vm::CheckModel(model));
     HVM_RETURN_IF_ERROR(CheckNotNull(generator, "generator"));
     HVM_ASSIGN_OR_RETURN(const auto given, ReadStruct(options, "hvm_generator_options"));
     HVM_RETURN_IF_ERROR(vm::CheckThreads(given.threads));

@@ -268,7 +268,7 @@ HVM_INLINE void InitBarrier(u64* barrier, int arrivals) {
                : "memory");
 }
 
-// Shows this thread's new barriers to the copy engine.
+// Shows this thread's new barriers to TMA.
 HVM_INLINE void PublishBarriers() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 // One arrival, once the whole warp is here.
@@ -278,7 +278,7 @@ HVM_INLINE void ArriveAsWarp(u64* barrier) {
   asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(SharedAddress(barrier)) : "memory");
 }
 
-// The same, for a warp that has read memory which the copy engine may then overwrite. An arrival
+// The same, for a warp that has read memory which TMA may then overwrite. An arrival
 // alone can overtake loads that are still on their way.
 HVM_INLINE void ArriveAfterReads(u64* barrier) {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
@@ -291,12 +291,20 @@ HVM_INLINE void ArriveAfterCopies(u64* barrier) {
                : "memory");
 }
 
-// Has the copy engine bring a multiple of 16 bytes, which the barrier's present phase then awaits.
+// On sm_120, a bulk copy to shared::cluster compiles to a call into the driver. Any PTX but
+// sm_90a's may run there.
+#if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208 && !defined(__CUDA_ARCH_FEAT_SM90_ALL)
+#define HVM_BULK_TARGET "shared::cta"
+#else
+#define HVM_BULK_TARGET "shared::cluster"
+#endif
+
+// Has TMA bring a multiple of 16 bytes, which the barrier's present phase then awaits.
 HVM_INLINE void CopyBulk(void* to, const void* from, int bytes, u64* barrier) {
   asm volatile(
       "mbarrier.expect_tx.relaxed.cta.shared::cta.b64 [%3], %2;"
-      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
-          "r"(SharedAddress(to)),
+      "cp.async.bulk." HVM_BULK_TARGET
+      ".global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(SharedAddress(to)),
       "l"(from), "r"(bytes), "r"(SharedAddress(barrier))
       : "memory");
 }
@@ -330,11 +338,11 @@ HVM_INLINE bool WaitAtBarrierFor(u64* barrier, int parity, int cycles) {
 HVM_INLINE void StreamBulk(void* to, const void* from, int bytes, u64* barrier) {
   u64 policy;
   asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
-  asm volatile(
-      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
-      " [%0], [%1], %2, [%3], %4;" ::"r"(SharedAddress(to)),
-      "l"(from), "r"(bytes), "r"(SharedAddress(barrier)), "l"(policy)
-      : "memory");
+  asm volatile("cp.async.bulk." HVM_BULK_TARGET
+               ".global.mbarrier::complete_tx::bytes.L2::cache_hint"
+               " [%0], [%1], %2, [%3], %4;" ::"r"(SharedAddress(to)),
+               "l"(from), "r"(bytes), "r"(SharedAddress(barrier)), "l"(policy)
+               : "memory");
 }
 
 HVM_INLINE void ArriveExpecting(u64* barrier, int bytes) {

@@ -38,7 +38,7 @@ Space CustomSpace(const fusion::Fused& fused, const Gpu& gpu) {
         launch.kernel.dependent_launch = gpu.dependent_launch;
         return launch;
       };
-      list.push_back({choice.name, kNominalCycles + choice.distance, build});
+      list.push_back({choice.name, gpu.Microseconds(kNominalCycles + choice.distance), build});
       if (!can_time) break;
     }
     return list;

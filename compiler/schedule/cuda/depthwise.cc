@@ -176,7 +176,7 @@ std::optional<Space> DepthwiseSpace(const fusion::Fused& fused, const Gpu& gpu) 
   const auto candidates = [problem, strips](const Point& point) {
     std::vector<Candidate> list;
     for (const Strip& strip : strips) {
-      list.push_back({strip.Name(), problem->Cycles(strip, point),
+      list.push_back({strip.Name(), problem->gpu.Microseconds(problem->Cycles(strip, point)),
                       [=](Schedule& schedule) { return problem->Build(strip, schedule); }});
     }
     return list;

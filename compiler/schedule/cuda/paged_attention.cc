@@ -271,10 +271,11 @@ class PagedAttention {
 std::optional<Space> PagedAttentionSpace(const fusion::Fused& fused, const Gpu& gpu) {
   const auto problem = std::make_shared<const PagedAttention>(fused, gpu);
   if (problem->ragged()) return std::nullopt;
-  const auto candidates = [problem](const Point& point) {
+  const auto candidates = [problem, gpu](const Point& point) {
     std::vector<Candidate> list;
     for (const PagedTile& tile : problem->DecodingTiles()) {
-      list.push_back({tile.Name(), problem->Cycles(tile, At(problem->Teams(), point)),
+      list.push_back({tile.Name(),
+                      gpu.Microseconds(problem->Cycles(tile, At(problem->Teams(), point))),
                       [=](Schedule& schedule) { return problem->Build(tile, schedule); }});
     }
     return list;

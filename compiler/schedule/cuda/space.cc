@@ -74,7 +74,7 @@ std::vector<Point> Points(const Space& space) {
 
 std::vector<Candidate> Ranked(const Space& space, const Point& point) {
   std::vector<Candidate> candidates = space.candidates(point);
-  std::ranges::stable_sort(candidates, {}, &Candidate::cycles);
+  std::ranges::stable_sort(candidates, {}, &Candidate::microseconds);
   return candidates;
 }
 
@@ -114,7 +114,8 @@ Schedule Choose(const Space& space, const fusion::Fused& fused, const Target& ta
       best = &candidates.front();
       const Candidate* before = Find(candidates, last);
       const bool typical = At(space.size, point) == ir::Typical(space.size);
-      if (!typical && before != nullptr && before->cycles < kWorthAVariant * best->cycles) {
+      if (!typical && before != nullptr &&
+          before->microseconds < kWorthAVariant * best->microseconds) {
         best = before;
       }
     }

@@ -21,7 +21,8 @@ int64_t At(const ir::Dim& dim, const Point& point);
 // Right at every size, whatever point it was listed for.
 struct Candidate {
   std::string name;
-  double cycles;
+  // From the end of the kernel before it to its own end, launch and all memory traffic included.
+  double microseconds;
   std::function<Launch(Schedule&)> build;
 };
 

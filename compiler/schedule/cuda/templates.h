@@ -21,7 +21,6 @@ Schedule ScheduleArgSort(const fusion::Fused& fused, const Gpu& gpu);
 Schedule ScheduleLastUpdate(const fusion::Fused& fused, const Gpu& gpu);
 // These refer to `fused`, as their candidates do.
 Space MatmulSpace(const fusion::Fused& fused, const Gpu& gpu);
-Space QuantizedMatmulSpace(const fusion::Fused& fused, const Gpu& gpu);
 Space AttentionSpace(const fusion::Fused& fused, const Gpu& gpu);
 // Nothing, unless the group is a depthwise convolution that the template suits.
 std::optional<Space> DepthwiseSpace(const fusion::Fused& fused, const Gpu& gpu);
@@ -32,7 +31,6 @@ Space CustomSpace(const fusion::Fused& fused, const Gpu& gpu);
 // The choices that there are for a group, if it has any. They refer to `fused`.
 inline std::optional<Space> SpaceOf(const fusion::Fused& fused, const Target& target) {
   const fusion::Anchor anchor = fused.group().anchor;
-  if (WeightFormatOf(fused.group())) return QuantizedMatmulSpace(fused, Gpu(target));
   if (anchor == fusion::Anchor::kMatmul) return MatmulSpace(fused, Gpu(target));
   if (anchor == fusion::Anchor::kAttention) return AttentionSpace(fused, Gpu(target));
   if (anchor == fusion::Anchor::kPagedAttention) return PagedAttentionSpace(fused, Gpu(target));

@@ -1,12 +1,13 @@
-// A matmul of a few rows, the tokens, by constant weights: its time is that of reading them.
+// GEMV, for up to eight rows (the tokens) by constant weights: its time is that of reading them.
 //
 // Each block holds the tokens in shared memory, a panel of K at a time, and may normalise them
 // there. It stays for several tiles of columns. Its warps take turns at the steps of K, and add up
-// their sums at the end of each tile. One more warp feeds them. It needs sm_90.
+// their sums at the end of each tile. One more warp is the producer, which brings the weights by
+// TMA. It needs sm_90.
 //
-// Problem: Element, Weights (see thin_weights.cuh), the constants that these classes read, M(),
+// Problem: Element, Weights (see gemv_weights.cuh), the constants that these classes read, M(),
 // ReadA(m, k), and Write(m, n) on kLanes columns. If kNormalizes, one panel holds all of K, ReadA
-// gives the norm's operand, and there are Summary (see row_statistics.cuh), kEpsilon and
+// gives the norm's operand, and there are Summary (see rows/statistics.cuh), kEpsilon and
 // AfterNorm(k), which reads only weights.
 #pragma once
 
@@ -17,16 +18,15 @@
 namespace hvm::kernel {
 
 template <typename P>
-class ThinMatmul {
+class Gemv {
  public:
-  HVM_INLINE explicit ThinMatmul(const P& problem)
-      : problem_(problem), ring_(problem, kRingStart) {}
+  HVM_INLINE explicit Gemv(const P& problem) : problem_(problem), ring_(problem, kLayout.ring) {}
 
   HVM_INLINE void Run() {
     if (ThreadIndex() == kTeam) ring_.InitBarriers(P::kWarps);
     SyncBlock();
     if (warp_ == P::kWarps) {
-      if (ThreadIndex() == kTeam) ring_.Feed();
+      if (ThreadIndex() == kTeam) ring_.Produce();
       return;
     }
     if constexpr (P::kNormalizes) {
@@ -36,10 +36,10 @@ class ThinMatmul {
       LoadPanel(0);
     }
     HVM_NO_UNROLL
-    for (int tile = 0; tile < Ring::Tiles(); ++tile) {
-      const auto stores = StartStores(Ring::Column(tile));
+    for (int tile = 0; tile < ring_.Tiles(); ++tile) {
+      const auto stores = StartStores(ring_.Column(tile));
       ShareSums(MultiplyTile(tile), tile);
-      FinishStores(stores, Ring::Column(tile));
+      FinishStores(stores, ring_.Column(tile));
     }
   }
 
@@ -47,7 +47,7 @@ class ThinMatmul {
   using T = typename P::Element;
   using Index = typename P::Index;
   using Weights = typename P::Weights;
-  using Ring = ThinRing<P>;
+  using Ring = WeightRing<P>;
   static constexpr int kTeam = 32 * P::kWarps;  // The threads that multiply.
   static constexpr int kRound = P::kWarps * Weights::kStep;
   static constexpr int kPanelColumns = P::kPanelRounds * kRound;
@@ -55,12 +55,10 @@ class ThinMatmul {
   using WarpSums = Sums<CeilDiv(P::kTileN, 16) * 16, CeilDiv(P::kTokens, 8) * 8>;
   using Stores = cover<P::kTokens, P::kTileN / P::kLanes, kTeam>;
 
-  // Shared memory has the barriers, the warps' sums, the panel and the ring.
-  static constexpr int kSumsStart = 256;
-  static constexpr int kPitch = P::kTileN + 4;
-  static constexpr int kPanelStart = kSumsStart + P::kWarps * P::kTokens * kPitch * sizeof(f32);
-  static constexpr int kRingStart = CeilDiv(kPanelStart + Panel::kBytes, 128) * 128;
-  static_assert(Ring::kBarriers * sizeof(u64) <= kSumsStart);
+  static constexpr int kPitch = layout::TransposedSumPitch(P::kTileN);
+  static constexpr layout::Gemv kLayout =
+      layout::OfGemv(P::kTokens, P::kTileN, P::kWarps, kPanelColumns);
+  static_assert(kLayout.panel + Panel::kBytes <= kLayout.ring);
 
   // The tokens from some column of the panel on, as the right operands of Mma.
   struct Operand {
@@ -76,11 +74,11 @@ class ThinMatmul {
   };
 
   HVM_INLINE static f32* Partial(int warp, int token) {
-    return reinterpret_cast<f32*>(SharedMemory() + kSumsStart) +
+    return reinterpret_cast<f32*>(SharedMemory() + kLayout.sums) +
            (warp * P::kTokens + token) * kPitch;
   }
-  HVM_INLINE static Panel Tokens() { return {SharedMemory() + kPanelStart}; }
-  HVM_INLINE static Index FirstToken() { return Index(BlockIndex() / P::kBlocks) * P::kTokens; }
+  HVM_INLINE static Panel Tokens() { return {SharedMemory() + kLayout.panel}; }
+  HVM_INLINE Index FirstToken() const { return ring_.FirstToken(); }
 
   HVM_INLINE void LoadPanel(int k) {
     Fill<kTeam>(Tokens(), problem_.M() - FirstToken(), Index(P::kK - k), [&](int row, int column) {

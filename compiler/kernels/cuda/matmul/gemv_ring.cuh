@@ -1,4 +1,4 @@
-// The ring that a thin matmul's weights stream through, and the one thread that fills it.
+// The ring that a GEMV's weights stream through, and the one thread that fills it.
 //
 // That thread reads only weights, so it never waits for the kernel before. It lets the next kernel
 // start when it has nearly all of its own requests made: the next one's ring then fills while this
@@ -6,26 +6,26 @@
 // rounds are on their way at once.
 #pragma once
 
+#include "compiler/kernels/cuda/matmul/layouts.hpp"
 #include "compiler/kernels/cuda/task_mapping.cuh"
 
 namespace hvm::kernel {
 
 template <typename P>
-class ThinRing {
+class WeightRing {
  public:
   using Weights = typename P::Weights;
   static constexpr int kRounds = CeilDiv(P::kK, P::kWarps* Weights::kStep);  // Of a tile.
-  static constexpr int kBarriers = 1 + 2 * P::kStages;  // They come first in shared memory.
+  static_assert(P::kStages <= layout::kMaxWeightStages);
 
-  HVM_INLINE ThinRing(const P& problem, int start)
+  HVM_INLINE WeightRing(const P& problem, int start)
       : problem_(problem), stages_(SharedMemory() + start) {}
 
-  // The blocks take turns at the tiles.
-  HVM_INLINE static int Tiles() {
-    return CeilDiv(CeilDiv(P::kN, P::kTileN) - int(BlockIndex() % P::kBlocks), P::kBlocks);
-  }
-  HVM_INLINE static int Column(int tile) {
-    return (tile * P::kBlocks + BlockIndex() % P::kBlocks) * P::kTileN;
+  // For each kTokens rows, `blocks` blocks take turns at the tiles.
+  HVM_INLINE typename P::Index FirstToken() const { return typename P::Index(group_) * P::kTokens; }
+  HVM_INLINE int Tiles() const { return tiles_; }
+  HVM_INLINE int Column(int tile) const {
+    return (tile * int(problem_.blocks) + rank_) * P::kTileN;
   }
 
   // The team is the warps that read the ring.
@@ -35,7 +35,7 @@ class ThinRing {
     PublishBarriers();
   }
 
-  HVM_INLINE void Feed() {
+  HVM_INLINE void Produce() {
     const int rounds = Tiles() * kRounds;
     const int signal = Max(rounds - P::kLead, Min(rounds, P::kStages)) - 1;
     HVM_NO_UNROLL
@@ -103,6 +103,10 @@ class ThinRing {
   }
 
   const P& problem_;
+  const u32 group_ = BlockIndex() / u32(problem_.blocks);
+  const u32 rank_ = BlockIndex() % u32(problem_.blocks);
+  // Divided here, while the kernel before still runs.
+  const int tiles_ = CeilDiv(u32(CeilDiv(P::kN, P::kTileN)) - rank_, u32(problem_.blocks));
   u64* full_ = TeamBarrier() + 1;
   u64* empty_ = full_ + P::kStages;
   char* stages_;

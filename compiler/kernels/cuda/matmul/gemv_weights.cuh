@@ -1,4 +1,4 @@
-// How a thin matmul reads its weights. A decoder knows one layout of them, and has:
+// How a GEMV reads its weights. A reader knows one layout of them, and has:
 //
 //   kStep                 the values of K that a warp takes in a round
 //   kStageBytes           what a round of a tile takes in shared memory

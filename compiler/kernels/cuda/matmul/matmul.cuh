@@ -4,7 +4,7 @@
 // each part's sums go to the shared memory of the block that owns their rows, which adds them up
 // and runs the epilogue on whole vectors.
 //
-// Problem: Element, the constants that these classes read, Batches(), M(), N(), K(),
+// Problem: Element, Tiles, the constants that these classes read, Batches(), M(), N(), K(),
 // ReadA(batch, m, k), Write(batch, m, n) on kLanes columns, and either ReadB(batch, n, k) or, if
 // kPacked, `weight`. That is [batch][step][N][128 bytes], swizzled as a SharedTile is, with zeros
 // after the end of K.
@@ -21,8 +21,8 @@ class Matmul {
       : problem_(problem), operands_(problem, BlockIndex()) {}
 
   HVM_INLINE void Run() {
-    if constexpr (P::kFeeders > 0) {
-      Run(FedPipeline<P, kThreads - P::kFeeders>(Barriers()));
+    if constexpr (P::kProducerThreads > 0) {
+      Run(WarpSpecializedPipeline<P, kThreads - P::kProducerThreads>(Barriers()));
     } else {
       Run(LockstepPipeline<P, kThreads>());
     }
@@ -34,17 +34,16 @@ class Matmul {
   using Operands = MatmulOperands<P>;
   static constexpr Core kCore = Core(P::kCore);
   static constexpr int kSlices = 4;
-  static constexpr int kThreads = P::kFeeders + 32 * P::kWarpsM * P::kWarpsN * P::kWarpsK;
+  static constexpr int kThreads = P::kProducerThreads + 32 * P::kWarpsM * P::kWarpsN * P::kWarpsK;
   static constexpr int kWarpM = P::kTileM / P::kWarpsM;
   static constexpr int kWarpN = P::kTileN / P::kWarpsN;
   using WarpSums = Sums<kWarpM, kWarpN, kCore == Core::kFma>;
 
   static constexpr int kParts = P::kSplits * P::kWarpsK;
   static constexpr int kOwnedRows = P::kTileM / P::kSplits;
-  static constexpr int kPitch = P::kTileN + 8;
-  // Another block may send its sums while this one's ring is still in use, so then they are apart.
-  static constexpr int kSumsStart = P::kSplits > 1 ? Operands::kRingBytes : 0;
-  static constexpr int kSumsEnd = kSumsStart + kParts * kOwnedRows * kPitch * sizeof(f32);
+  static constexpr int kPitch = layout::SumPitch(P::kTileN);
+  static constexpr layout::Tiled kLayout = layout::OfTiled(
+      P::kTileM, P::kTileN, Operands::kSlots, P::kWarpsK, P::kSplits, P::kProducerThreads > 0);
   using Stores = cover<kOwnedRows, P::kTileN / P::kLanes, kThreads>;
 
   template <typename Pipeline>
@@ -74,19 +73,19 @@ class Matmul {
   }
 
   HVM_INLINE static f32* Partial(int part, int row, int column) {
-    return reinterpret_cast<f32*>(SharedMemory() + kSumsStart) +
+    return reinterpret_cast<f32*>(SharedMemory() + kLayout.sums) +
            (part * kOwnedRows + row) * kPitch + column;
   }
 
   HVM_INLINE static u64* Barriers() {
-    return reinterpret_cast<u64*>(SharedMemory() + Max<int>(kSumsEnd, Operands::kRingBytes));
+    return reinterpret_cast<u64*>(SharedMemory() + kLayout.barriers);
   }
 
   // It lies in the padding of the first row.
   HVM_INLINE static u64* Counter() { return reinterpret_cast<u64*>(Partial(0, 0, P::kTileN)); }
 
   HVM_INLINE bool Multiplies() const {
-    return P::kFeeders == 0 || warp_ < (kThreads - P::kFeeders) / 32;
+    return P::kProducerThreads == 0 || warp_ < (kThreads - P::kProducerThreads) / 32;
   }
   HVM_INLINE Task WarpCorner() const {
     const Task warp =

@@ -6,9 +6,9 @@
 // chunks that it copied.
 //
 // The warps divide a tile's tokens and columns, and kWarps of them take turns at the steps of K.
-// One more feeds the ring. It needs sm_90.
+// One more is the producer, which fills the ring by TMA. It needs sm_90.
 //
-// Problem: Element, Weights (see thin_weights.cuh), the constants that these classes read, M(),
+// Problem: Element, Weights (see gemv_weights.cuh), the constants that these classes read, M(),
 // ReadA(m, k), which gives the norm's operand, kEpsilon, AfterNorm(k), which only multiplies by
 // weights, and Write(m, n) on kLanes columns.
 #pragma once
@@ -23,13 +23,13 @@ template <typename P>
 class NormedMatmul {
  public:
   HVM_INLINE explicit NormedMatmul(const P& problem)
-      : problem_(problem), ring_(problem, kRingStart) {}
+      : problem_(problem), ring_(problem, kLayout.ring) {}
 
   HVM_INLINE void Run() {
     if (ThreadIndex() == kTeam) ring_.InitBarriers(kTeamWarps);
     SyncBlock();
     if (warp_ == kTeamWarps) {
-      if (ThreadIndex() == kTeam) ring_.Feed();
+      if (ThreadIndex() == kTeam) ring_.Produce();
       return;
     }
     const auto after = MakeArray<Gains::kTurns>([&](int turn) {
@@ -39,7 +39,7 @@ class NormedMatmul {
     RequestFirstTokens();
     ShareGains(after);
     HVM_NO_UNROLL
-    for (int tile = 0; tile < Ring::Tiles(); ++tile) {
+    for (int tile = 0; tile < ring_.Tiles(); ++tile) {
       if (tile > 0) {
         ring_.SyncTeam();
         RequestFirstTokens();
@@ -48,7 +48,7 @@ class NormedMatmul {
       ShareSums(MultiplyTile(squares));
       ShareScales(squares);
       ring_.SyncTeam();
-      Store(Ring::Column(tile));
+      Store(ring_.Column(tile));
     }
   }
 
@@ -56,7 +56,7 @@ class NormedMatmul {
   using T = typename P::Element;
   using Index = typename P::Index;
   using Weights = typename P::Weights;
-  using Ring = ThinRing<P>;
+  using Ring = WeightRing<P>;
   static constexpr int kWarpsM = P::kTokens / P::kWarpTokens;
   static constexpr int kWarpsN = P::kTileN / P::kWarpColumns;
   static constexpr int kTeamWarps = kWarpsM * kWarpsN * P::kWarps;
@@ -70,17 +70,11 @@ class NormedMatmul {
   using Gains = cover<P::kK / 8, 1, kTeam>;
   using Squares = Array<f32, Chunks::kTurns>;
 
-  // Shared memory has the barriers, the scales, the gains, the slots and the ring. The warps' sums
-  // take the slots' place.
-  static constexpr int kScalesStart = 256;
-  static constexpr int kGainsStart = kScalesStart + P::kTokens * sizeof(f32);
-  static constexpr int kSlotsStart = kGainsStart + P::kK * sizeof(f32);
-  static constexpr int kPitch = P::kTileN + 4;
-  static constexpr int kSumsBytes = P::kWarps * P::kTokens * kPitch * sizeof(f32);
-  static constexpr int kSlotsBytes = P::kSlots * Slot::kBytes;
-  static constexpr int kRingStart =
-      CeilDiv(kSlotsStart + (kSlotsBytes > kSumsBytes ? kSlotsBytes : kSumsBytes), 128) * 128;
-  static_assert(Ring::kBarriers * sizeof(u64) <= kScalesStart);
+  static constexpr int kSlots = layout::kNormedSlots;
+  static constexpr int kPitch = layout::TransposedSumPitch(P::kTileN);
+  static constexpr layout::Normed kLayout =
+      layout::OfNormed(P::kTokens, P::kTileN, P::kK, P::kWarps);
+  static_assert(Slot::kBytes == layout::NormedSlotBytes(P::kTokens, P::kWarps));
 
   // A warp's tokens at its step, as the right operands of Mma.
   struct Operand {
@@ -99,12 +93,12 @@ class NormedMatmul {
     return reinterpret_cast<f32*>(SharedMemory() + start);
   }
   HVM_INLINE static Slot SlotOf(u32 round) {
-    return {SharedMemory() + kSlotsStart + round % P::kSlots * Slot::kBytes};
+    return {SharedMemory() + kLayout.slots + round % kSlots * Slot::kBytes};
   }
   HVM_INLINE static f32* Partial(int part, int token) {
-    return Floats(kSlotsStart) + (part * P::kTokens + token) * kPitch;
+    return Floats(kLayout.slots) + (part * P::kTokens + token) * kPitch;
   }
-  HVM_INLINE static Index FirstToken() { return Index(BlockIndex() / P::kBlocks) * P::kTokens; }
+  HVM_INLINE Index FirstToken() const { return ring_.FirstToken(); }
   HVM_INLINE int WarpToken() const { return u32(warp_) % kWarpsM * P::kWarpTokens; }
   HVM_INLINE int WarpColumn() const { return u32(warp_) / kWarpsM % kWarpsN * P::kWarpColumns; }
   HVM_INLINE int WarpPart() const { return u32(warp_) / (kWarpsM * kWarpsN); }
@@ -113,7 +107,7 @@ class NormedMatmul {
     ForEachTask(Gains(), Worker<kTeam>(), [&](int turn, int chunk, int) {
       Pack<f32, 8> ones;
       HVM_LANES(8) ones[l] = 1;
-      StorePack(Floats(kGainsStart) + 8 * chunk, after[turn](ones));
+      StorePack(Floats(kLayout.gains) + 8 * chunk, after[turn](ones));
     });
     ring_.SyncTeam();
   }
@@ -128,13 +122,13 @@ class NormedMatmul {
     CommitCopies();
   }
 
-  HVM_INLINE void RequestFirstTokens() const { HVM_LANES(P::kSlots - 1) RequestTokens(l); }
+  HVM_INLINE void RequestFirstTokens() const { HVM_LANES(kSlots - 1) RequestTokens(l); }
 
   // What lies beyond K is zero, and stays so.
   HVM_INLINE static void ApplyGains(int round, Squares& squares) {
     const int k = round * kRound + 8 * Chunks::At(Worker<kTeam>(), 0).column;
     if (P::kK % kRound != 0 && k >= P::kK) return;
-    const auto gains = LoadPack<8>(Floats(kGainsStart) + k);
+    const auto gains = LoadPack<8>(Floats(kLayout.gains) + k);
     Pack<T, 8> chunks[Chunks::kTurns];
     ForEachTask(Chunks(), Worker<kTeam>(), [&](int turn, int token, int chunk) {
       chunks[turn] = LoadPack<8>(SlotOf(round).Chunk(token, chunk));
@@ -153,10 +147,10 @@ class NormedMatmul {
     WarpSums sums;
     HVM_NO_UNROLL
     for (int round = 0; round < Ring::kRounds; ++round) {
-      WaitForCopies<P::kSlots - 2>();
+      WaitForCopies<kSlots - 2>();
       ApplyGains(round, squares);
       ring_.SyncTeam();
-      RequestTokens(round + P::kSlots - 1);
+      RequestTokens(round + kSlots - 1);
       ring_.Take([&](char* stage) {
         const int column = WarpPart() * Weights::kStep;
         if (P::kK % kRound != 0 && round * kRound + column >= P::kK) return;
@@ -181,7 +175,7 @@ class NormedMatmul {
       const f32 total = AcrossLanes<Slot::kChunks>(Total<f32, Combine::kAdd>{squares[l]}).value;
       const Task task = Chunks::At(Worker<kTeam>(), l);
       if (task.row < P::kTokens && task.column == 0) {
-        Floats(kScalesStart)[task.row] =
+        Floats(kLayout.scales)[task.row] =
             MeanSquare<f32>{P::kK, total}.Finisher(f32(P::kEpsilon))(1.0F);
       }
     }
@@ -199,7 +193,7 @@ class NormedMatmul {
         const auto more = LoadPack<P::kLanes>(Partial(part, token) + column);
         HVM_LANES(P::kLanes) total[l] += more[l];
       }
-      HVM_LANES(P::kLanes) total[l] *= Floats(kScalesStart)[token];
+      HVM_LANES(P::kLanes) total[l] *= Floats(kLayout.scales)[token];
       write(total);
     });
   }

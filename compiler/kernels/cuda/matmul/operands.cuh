@@ -2,7 +2,8 @@
 // through. A step is 128 bytes of K and takes one slot; a stage holds a round of kDepth steps.
 #pragma once
 
-#include "compiler/kernels/cuda/matmul/tile_order.cuh"
+#include "compiler/kernels/cuda/matmul/layouts.hpp"
+#include "compiler/kernels/cuda/matmul/tile_scheduler.cuh"
 #include "compiler/kernels/cuda/shared_tile.cuh"
 
 namespace hvm::kernel {
@@ -12,28 +13,21 @@ class MatmulOperands {
  public:
   using T = typename P::Element;
   using Index = typename P::Index;
-  static constexpr int kStep = 128 / sizeof(T);
+  static constexpr int kStep = layout::kStepBytes / sizeof(T);
   using TileA = SharedTile<T, P::kTileM, kStep>;
   using TileB = SharedTile<T, P::kTileN, kStep>;
   static constexpr int kSlots = P::kStages * P::kDepth;
-  static constexpr int kRingBytes = kSlots * (TileA::kBytes + TileB::kBytes);
+  static constexpr int kSlotBytes = layout::SlotBytes(P::kTileM, P::kTileN);
+  static_assert(kSlotBytes == TileA::kBytes + TileB::kBytes);
 
   HVM_INLINE MatmulOperands(const P& problem, u32 block) : problem_(problem) {
-    const u32 across = CeilDiv(problem.N(), P::kTileN);
-    const u32 down = CeilDiv(problem.M(), P::kTileM);
     split_ = block % P::kSplits;
-    batch_ = problem.Batches() == 1 ? 0 : block / P::kSplits / (across * down);
-    const u32 tile = block / P::kSplits - batch_ * across * down;
-    PlaceTile<P>(tile, down, across, kBand, m_, n_);
+    P::Tiles::Place(problem, block / P::kSplits, batch_, m_, n_);
 
     const Index share = CeilDiv(AllSteps(), P::kSplits);
     first_step_ = split_ * share;
     const Index left = Max<Index>(AllSteps() - first_step_, 0);
     steps_ = AllSteps() % P::kSplits == 0 ? share : Min(share, left);
-  }
-
-  HVM_INLINE static u32 Tiles(const P& problem) {
-    return problem.Batches() * CeilDiv(problem.M(), P::kTileM) * CeilDiv(problem.N(), P::kTileN);
   }
 
   HVM_INLINE int split() const { return split_; }
@@ -42,7 +36,7 @@ class MatmulOperands {
   HVM_INLINE Index n() const { return n_; }
   HVM_INLINE Index Rounds() const { return CeilDiv(steps_, P::kDepth); }
 
-  HVM_INLINE static TileA A(int slot) { return {SharedMemory() + slot * (kRingBytes / kSlots)}; }
+  HVM_INLINE static TileA A(int slot) { return {SharedMemory() + slot * kSlotBytes}; }
   HVM_INLINE static TileB B(int slot) { return {A(slot).base + TileA::kBytes}; }
 
   // Calls visit(slot, step) for each step of a round, if there is such a round.
@@ -102,7 +96,6 @@ class MatmulOperands {
   }
 
  private:
-  static constexpr u32 kBand = BandHeight(P::kTileM);
   // Few enough that what all the resident blocks ask for stays in L2 until it is read.
   static constexpr int kPrefetchedSteps = (64 << 10) / TileB::kBytes;
 

@@ -1,5 +1,5 @@
 // The matmul for problems of many tiles, on sm_90a. A block stays on its multiprocessor and makes
-// one tile after another, so its feeders fetch the next tile's operands during an epilogue.
+// one tile after another, so its producer warps fetch the next tile's operands during an epilogue.
 //
 // Two warpgroups multiply. As one team they share each tile. As two teams they take tiles in turn,
 // and one's epilogue runs beside the other's main loop.
@@ -24,7 +24,7 @@ class PersistentMatmul {
     LaunchDependents();
     if (warp_ >= kWarps) {
       GiveUpRegisters<88>();
-      Feed();
+      Produce();
     } else {
       TakeRegisters<208>();
       MakeTiles();
@@ -35,31 +35,31 @@ class PersistentMatmul {
   using T = typename P::Element;
   using Index = typename P::Index;
   using Operands = MatmulOperands<P>;
-  static constexpr int kWarps = 8;
+  static constexpr int kWarps = layout::kPersistentWarps;
   static constexpr int kTeamWarps = kWarps / P::kTeams;
   // A warp has 16 rows of each band, and finishes its sums in patches of 16 x 64.
   static constexpr int kBandRows = 16 * kTeamWarps;
   static constexpr int kBands = P::kTileM / kBandRows;
   static constexpr int kPatchesAcross = P::kTileN / 64;
   static constexpr int kPatches = kBands * kPatchesAcross;
-  static constexpr int kPatchBytes = 16 * 64 * sizeof(f32);
+  static constexpr layout::Persistent kLayout =
+      layout::OfPersistent(P::kTileM, P::kTileN, Operands::kSlots);
   // How many patches' reads are in flight. They need the registers that the sums leave.
   static constexpr int kAhead = kPatches <= 3 ? kPatches : 2;
   using WarpSums = Sums<16 * kBands, P::kTileN>;
   using Stores = cover<16, 64 / P::kLanes, 32>;
 
   HVM_INLINE static u64* Turn(int team) {
-    return reinterpret_cast<u64*>(SharedMemory() + Operands::kRingBytes + kWarps * kPatchBytes) +
-           team;
+    return reinterpret_cast<u64*>(SharedMemory() + kLayout.turns) + team;
   }
 
   HVM_INLINE int Team() const { return P::kTeams == 1 ? 0 : warp_ / kTeamWarps; }
   HVM_INLINE int WarpRow() const { return warp_ % kTeamWarps * 16; }
 
-  HVM_INLINE void Feed() {
+  HVM_INLINE void Produce() {
     HVM_NO_UNROLL
-    for (u32 tile = BlockIndex(); tile < Operands::Tiles(problem_); tile += problem_.blocks) {
-      pipeline_.Feed(Operands(problem_, tile), tile == BlockIndex());
+    for (u32 tile = BlockIndex(); tile < P::Tiles::Count(problem_); tile += problem_.blocks) {
+      pipeline_.Produce(Operands(problem_, tile), tile == BlockIndex());
     }
     CommitCopies();
     WaitForCopies<0>();
@@ -68,7 +68,7 @@ class PersistentMatmul {
   HVM_INLINE void MakeTiles() {
     int parity = Team() == 0 ? 1 : 0;  // The first team's first turn has already come.
     HVM_NO_UNROLL
-    for (u32 tile = BlockIndex() + Team() * problem_.blocks; tile < Operands::Tiles(problem_);
+    for (u32 tile = BlockIndex() + Team() * problem_.blocks; tile < P::Tiles::Count(problem_);
          tile += P::kTeams * problem_.blocks, parity ^= 1) {
       const Operands operands(problem_, tile);
       if constexpr (P::kTeams == 2) {
@@ -146,7 +146,7 @@ class PersistentMatmul {
   // coming out share a bank.
   HVM_INLINE f32* Staged(int row, int column) const {
     const int chunk = column / 4 ^ row % 4 * 2 ^ column / 32;
-    return reinterpret_cast<f32*>(SharedMemory() + Operands::kRingBytes + warp_ * kPatchBytes) +
+    return reinterpret_cast<f32*>(SharedMemory() + kLayout.patches + warp_ * layout::kPatchBytes) +
            row * 64 + chunk * 4 + column % 4;
   }
 
@@ -172,7 +172,8 @@ class PersistentMatmul {
 
   const P& problem_;
   const int warp_ = WarpIndex();
-  FedPipeline<P, 32 * kWarps, kTeamWarps> pipeline_{Turn(2)};
+  WarpSpecializedPipeline<P, 32 * kWarps, kTeamWarps> pipeline_{
+      reinterpret_cast<u64*>(SharedMemory() + kLayout.barriers)};
 };
 
 }  // namespace hvm::kernel

@@ -63,20 +63,21 @@ class LockstepPipeline {
   HVM_INLINE static int Next(int stage) { return stage + 1 == P::kStages ? 0 : stage + 1; }
 };
 
-// The kFeeders threads from kFirstFeeder on only copy, and the copy engine brings the weights, so
+// The kProducerThreads threads from kFirstProducer on only copy, and TMA brings the weights, so
 // that the other warps never leave their tensor cores idle. kReaders warps read each stage. The
 // ring may go on from one tile to the next. It needs sm_90, packed weights and an addressable A.
-template <typename P, int kFirstFeeder, int kReaders = kFirstFeeder / 32>
-class FedPipeline {
+template <typename P, int kFirstProducer, int kReaders = kFirstProducer / 32>
+class WarpSpecializedPipeline {
  public:
   using Operands = MatmulOperands<P>;
 
-  HVM_INLINE explicit FedPipeline(u64* barriers) : full_(barriers), empty_(barriers + P::kStages) {}
+  HVM_INLINE explicit WarpSpecializedPipeline(u64* barriers)
+      : full_(barriers), empty_(barriers + P::kStages) {}
 
   HVM_INLINE void Prepare(const Operands& operands) const {
-    if (ThreadIndex() == kFirstFeeder) {
+    if (ThreadIndex() == kFirstProducer) {
       HVM_LANES(P::kStages) {
-        InitBarrier(full_ + l, P::kFeeders);
+        InitBarrier(full_ + l, P::kProducerThreads);
         if constexpr (P::kRefills) InitBarrier(empty_ + l, kReaders);
       }
       PublishBarriers();
@@ -87,17 +88,17 @@ class FedPipeline {
   }
 
   HVM_INLINE void Start(const Operands& operands) {
-    if (WarpIndex() >= kFirstFeeder / 32) Feed(operands, /*prepared=*/true);
+    if (WarpIndex() >= kFirstProducer / 32) Produce(operands, /*prepared=*/true);
   }
 
-  HVM_INLINE void Feed(const Operands& operands, bool prepared) {
+  HVM_INLINE void Produce(const Operands& operands, bool prepared) {
     HVM_NO_UNROLL
     for (Index round = 0; round < operands.Rounds(); ++round, Advance()) {
       if (P::kRefills && (!prepared || round >= P::kStages)) {
         WaitAtBarrier(empty_ + stage_, phase_ ^ 1);
-        if (ThreadIndex() == kFirstFeeder) operands.FillBInBulk(stage_, round, full_ + stage_);
+        if (ThreadIndex() == kFirstProducer) operands.FillBInBulk(stage_, round, full_ + stage_);
       }
-      operands.template FillA<P::kFeeders>(stage_, round);
+      operands.template FillA<P::kProducerThreads>(stage_, round);
       ArriveAfterCopies(full_ + stage_);
     }
   }

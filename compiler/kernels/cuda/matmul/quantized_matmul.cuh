@@ -48,6 +48,7 @@ class QuantizedMatmul {
   static constexpr int kAhead = P::kStages - (kWarpgroups ? 2 : 1);
   static_assert(kAhead <= kRounds);
 
+  static constexpr int kPitch = layout::TransposedSumPitch(P::kTileN);
   using Stores = cover<P::kTileM, P::kTileN / P::kLanes, kThreads>;
   static constexpr int kStoresAtOnce = Stores::kTurns < 4 ? Stores::kTurns : 4;
 
@@ -130,9 +131,8 @@ class QuantizedMatmul {
     }
   }
 
-  // The padding spreads a warp's transposed stores over every bank.
   HVM_INLINE static f32* Partial(int team, int row) {
-    return reinterpret_cast<f32*>(SharedMemory()) + (team * P::kTileM + row) * (P::kTileN + 4);
+    return reinterpret_cast<f32*>(SharedMemory()) + (team * P::kTileM + row) * kPitch;
   }
 
   HVM_INLINE void ShareSums(WarpSums sums) const {

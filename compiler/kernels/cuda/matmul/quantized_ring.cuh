@@ -2,8 +2,9 @@
 // is one group of K. A stage holds a round, which is one step for each of kWarpsK teams of warps.
 #pragma once
 
+#include "compiler/kernels/cuda/matmul/layouts.hpp"
 #include "compiler/kernels/cuda/matmul/quantized_block.cuh"
-#include "compiler/kernels/cuda/matmul/tile_order.cuh"
+#include "compiler/kernels/cuda/matmul/tile_scheduler.cuh"
 #include "compiler/kernels/cuda/warp_product.cuh"
 
 namespace hvm::kernel {
@@ -16,13 +17,15 @@ class QuantizedRing {
   using Rows = SharedTile<typename P::Element, P::kTileM, kGroupSize>;
   static constexpr int kWarps = P::kWarpsN * P::kWarpsK;
   static constexpr int kPanels = P::kTileN / kPanelWidth / P::kWarpsN;  // Of one warp.
-  // All the rows come first, to keep the alignment that their swizzle needs.
-  static constexpr int kWeightsStart = P::kStages * P::kWarpsK * Rows::kBytes;
+  static constexpr layout::Quantized kLayout =
+      layout::OfQuantized(P::kTileM, P::kTileN, P::kWarpsK, P::kStages,
+                          kGroupSize * sizeof(typename P::Element), Block::kBytes / kPanelWidth);
+  static_assert(kLayout.weights == P::kStages * P::kWarpsK * Rows::kBytes);
 
   HVM_INLINE explicit QuantizedRing(const P& problem)
       : problem_(problem), weight_(problem.weight, P::kK, P::kN) {
-    PlaceTile<P>(BlockIndex(), CeilDiv(problem.M(), P::kTileM), CeilDiv(P::kN, P::kTileN),
-                 BandHeight(P::kTileM), m_, n_);
+    Index only_batch;
+    P::Tiles::Place(problem, BlockIndex(), only_batch, m_, n_);
     HVM_LANES(kPanels) {
       const i64 panel = Min<i64>((n_ + Column()) / kPanelWidth + l, weight_.panels - 1);
       panels_[l] = weight_.Block(panel, 0) + 16 * Lane();
@@ -42,7 +45,7 @@ class QuantizedRing {
     return {SharedMemory() + (stage * P::kWarpsK + Team()) * Rows::kBytes};
   }
   HVM_INLINE char* BlockIn(int stage, int panel) const {
-    return SharedMemory() + kWeightsStart +
+    return SharedMemory() + kLayout.weights +
            ((stage * kWarps + warp_) * kPanels + panel) * Block::kBytes;
   }
 

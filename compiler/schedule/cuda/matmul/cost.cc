@@ -18,18 +18,12 @@ double TileCount(const MatmulTile& tile, const MatmulSizes& sizes) {
   return std::max(static_cast<double>(sizes.batches) * each, 1.0);
 }
 
-// Weights too large to have been fetched early must stream from memory.
-double StreamingCycles(const MatmulSizes& sizes) {
-  const int64_t bytes = sizes.weighted ? sizes.batches * sizes.n * sizes.steps * kStepBytes : 0;
-  return std::max(static_cast<double>(bytes) - 6e6, 0.0) / 1700;
-}
-
 // What a row of B costs in a step beyond the fitted figure, whose weights were mostly in L2.
-double ColdRowCycles(const MatmulSizes& sizes) { return StreamingCycles(sizes) > 0 ? 1.5 : 0; }
+double ColdRowCycles(const MatmulSizes& sizes) { return ColdBytes(sizes) > 0 ? 1.5 : 0; }
 
 // One step's products, or the reads of shared memory that feed them.
-double ProductCycles(const MatmulTile& tile) {
-  const double area = tile.m * tile.n;
+double ProductCycles(const MatmulTile& tile, const Gpu& gpu) {
+  const double area = tile.m * tile.n * gpu.Slowdown(tile.core);
   const double left = tile.m * tile.warps_n;
   const double right = tile.n * tile.warps_m;
   if (tile.core == Core::kWarpgroupMma) return std::max(0.0232 * area, 1.19 * (left + area / 64));
@@ -41,7 +35,7 @@ double ProductCycles(const MatmulTile& tile) {
 double IssueCycles(const MatmulTile& tile, const MatmulSizes& sizes) {
   const double gather = sizes.padded ? 1 : 0;
   const double copies = tile.fed
-                            ? (1 + 28.8 * gather) * tile.m * 4 / tile.feeders()
+                            ? (1 + 28.8 * gather) * tile.m * 4 / tile.producer_threads()
                             : (2.22 * (tile.m + tile.n) + 5.38 * gather * tile.m) / tile.warps();
   return copies + (tile.core == Core::kFma ? 0.307 * tile.m * tile.n / tile.warps() : 0);
 }
@@ -54,10 +48,25 @@ double PersistentCycles(const MatmulTile& tile, const MatmulSizes& sizes, const 
   const double loop = static_cast<double>(sizes.steps) * std::hypot(0.0264 * area, load);
   const double both = loop + 449 + 0.166 * area * tile.teams;
   const double later = tile.teams == 1 ? both : std::max(loop, both / 2);
-  return 2000 + std::hypot(both + (turns - 1) * later, StreamingCycles(sizes));
+  return 2000 + std::hypot(both + (turns - 1) * later, StreamingCycles(ColdBytes(sizes), gpu));
 }
 
 }  // namespace
+
+double ColdBytes(const MatmulSizes& sizes) {
+  constexpr double kEarlyBytes = 6e6;
+  return std::max(static_cast<double>(sizes.weight_bytes) - kEarlyBytes, 0.0);
+}
+
+double StreamingCycles(double bytes, const Gpu& gpu) {
+  constexpr double kShareOfBandwidth = 1700.0 / 1800;
+  return gpu.MemoryCycles(bytes) / kShareOfBandwidth;
+}
+
+// For a few rows it is the latency of a launch, and for more it grows with their length.
+double NormCycles(const MatmulSizes& sizes) {
+  return sizes.m <= kMaxGemvTokens ? 2000 : 0.9 * static_cast<double>(sizes.k);
+}
 
 // Blocks run in waves. In each, a multiprocessor's blocks share its tensor cores and its path to
 // L2, and each has a chain of barriers and refills of its own; the three overlap, but not
@@ -81,7 +90,8 @@ double EstimateCycles(const MatmulTile& tile, const MatmulSizes& sizes, const Gp
   // Warps that read their own operands wait for those reads before they free a stage.
   const double barriers = tile.fed ? (tile.core == Core::kWarpgroupMma ? 133 : 180) : 100;
   const double chain = barriers * rounds + 819 * refills + steps * IssueCycles(tile, sizes);
-  const double loop = std::hypot(together * steps * ProductCycles(tile), together * load, chain);
+  const double loop =
+      std::hypot(together * steps * ProductCycles(tile, gpu), together * load, chain);
 
   const double exchange = tile.splits > 1 ? 252 + 0.405 * area * tile.warps_k * together : 0;
   const double store = area * (0.145 * tile.warps_k + 0.137 / tile.splits) * std::sqrt(together);
@@ -89,7 +99,7 @@ double EstimateCycles(const MatmulTile& tile, const MatmulSizes& sizes, const Gp
   const bool crowded = waves == 1 && tile.Resident(gpu) < 2 * blocks;
   const double start = 1330 + (crowded ? 38 + 0.634 * early * tile.n * together : 0);
   const double wave = (tile.fed ? 605 : 524) + loop + exchange + store;
-  return start + std::hypot(waves * wave, StreamingCycles(sizes));
+  return start + std::hypot(waves * wave, StreamingCycles(ColdBytes(sizes), gpu));
 }
 
 }  // namespace hvm::schedule::cuda

@@ -1,10 +1,9 @@
-#include "compiler/schedule/cuda/matmul/gemv.h"
-
 #include <algorithm>
 #include <bit>
 #include <set>
 
 #include "absl/strings/str_format.h"
+#include "compiler/schedule/cuda/matmul/gemv_ring.h"
 
 namespace hvm::schedule::cuda {
 namespace {
@@ -26,7 +25,7 @@ bool FollowsPagedAttention(const ir::Node& matmul) {
 }
 
 // Each step of a round has its warp.
-struct ThinTile : RingTile {
+struct GemvTile : RingTile {
   bool normalizes = false;
   int64_t panel_rounds = 0;
 
@@ -37,18 +36,17 @@ struct ThinTile : RingTile {
   }
 };
 
-class ThinMatmul : public ThinRing {
+class Gemv : public WeightRing {
  public:
-  using ThinRing::ThinRing;
+  using WeightRing::WeightRing;
 
-  std::vector<ThinTile> Tiles(const Point& point) const {
-    const int64_t m = At(view_.m, point);
-    if (!gpu_.clusters || !IsHalf(weights_.element) || view_.weight == nullptr ||
-        view_.batches != 1 || m > kMaxThinTokens || N() == 0 || K() == 0) {
+  std::vector<GemvTile> Tiles(int64_t m) const {
+    if (!gpu_.clusters || !IsHalf(problem_->element) || view_.weight == nullptr ||
+        view_.batches != 1 || m > kMaxGemvTokens || N() == 0 || K() == 0) {
       return {};
     }
     const auto tokens = static_cast<int>(std::bit_ceil<uint64_t>(m));
-    std::vector<ThinTile> tiles;
+    std::vector<GemvTile> tiles;
     for (const int n : {16, 24, 32, 48, 64}) {
       for (const int warps : {4, 8}) {
         if (n % weights_.columns == 0) AddRings({{tokens, n, warps}}, tiles);
@@ -57,14 +55,13 @@ class ThinMatmul : public ThinRing {
     return tiles;
   }
 
-  // Beyond the time that memory takes to deliver the weights, which no candidate can shorten.
-  double Cycles(const ThinTile& tile) const {
+  double Cycles(const GemvTile& tile, const MatmulSizes& sizes) const {
     const auto real = [](int64_t value) { return static_cast<double>(value); };
-    const double bytes = real(N() * CeilDiv(K(), weights_.step) * weights_.step_bytes);
-    const double floor = bytes / 1800;
+    const double bytes = real(sizes.weight_bytes);
+    const double floor = gpu_.MemoryCycles(bytes);
     const double part = real(TilesEach(tile) * tile.n) / real(N());
     const bool may_pair = 2 * SharedBytes(tile) <= gpu_.shared_limit;
-    // Set by the memory, by a multiprocessor's path to it, or by its decoding.
+    // Set by the memory, by a multiprocessor's path to it, or by its unpacking.
     const double stream =
         std::max({floor, part * bytes / 20, part * real(N() * K()) / 24}) * (may_pair ? 1.15 : 1);
     const int64_t panels = CeilDiv(Rounds(tile), tile.panel_rounds);
@@ -74,24 +71,24 @@ class ThinMatmul : public ThinRing {
         (tile.stages < AllRounds(tile) ? 1500 / real(tile.stages) : 0);
     // Small weights may stay in L2, and then splitting K among more blocks is what counts.
     const double small =
-        bytes < 6e6 && !tile.normalizes && !FollowsPagedAttention(fused_.root()) ? 4000 : 0;
-    const double norm = tile.normalizes ? 2000 : 0;
-    return 2000 + (stream - floor) + stalls + small - norm;
+        ColdBytes(sizes) == 0 && !tile.normalizes && !FollowsPagedAttention(fused_.root()) ? 4000
+                                                                                           : 0;
+    const double early = floor - gpu_.MemoryCycles(ColdBytes(sizes));
+    return 2000 + (stream - early) + stalls + small;
   }
 
-  Launch Build(const ThinTile& tile, Schedule& schedule) const {
+  Launch Build(const GemvTile& tile, Schedule& schedule) const {
     const int lanes = codegen::Lanes(view_.n, 2);
     const ir::Shape tokens = {view_.m, view_.k};
     codegen::ProblemWriter writer(fused_, codegen::IndexWidth::kNarrow);
     AddShape(writer, tile);
     writer.AddConstant("kWarps", tile.steps);
-    writer.AddConstant("kBlocks", Blocks(tile));
     writer.AddConstant("kPanelRounds", tile.panel_rounds);
     AddPacing(writer, tile);
     writer.AddConstant("kLanes", lanes);
     writer.AddConstant("kNormalizes", tile.normalizes ? 1 : 0);
     writer.AddSize("M", view_.m);
-    weights_.describe(writer);
+    problem_->AddB(writer);
     if (tile.normalizes) {
       const fusion::NormView norm(fused_);
       writer.AddType("Summary", norm.centers ? "Moments<f32>" : "MeanSquare<f32>");
@@ -100,43 +97,41 @@ class ThinMatmul : public ThinRing {
       writer.AddFinisher("AfterNorm", {{view_.k}, 8}, norm.after);
     } else {
       const auto read = [&](const ir::Position& at) { return view_.a({0, at[0], at[1]}); };
-      AddTileReader(writer, fused_, "ReadA", tokens, read, weights_.element);
+      AddTileReader(writer, fused_, "ReadA", tokens, read, problem_->element);
     }
     AddWrite(writer, lanes);
     Launch launch =
-        FinishLaunch(writer, weights_.header, "ThinMatmul(problem).Run()",
+        FinishLaunch(writer, weights_.header, "Gemv(problem).Run()",
                      {Grid(tile), tile.threads(), SharedBytes(tile), 2}, gpu_, schedule);
     launch.absorbs_norm = tile.normalizes;
     return launch;
   }
 
  private:
-  int64_t TokenBytesInRound(const ThinTile& tile) const {
+  int64_t TokenBytesInRound(const GemvTile& tile) const {
     return int64_t{2} * tile.tokens * tile.steps * weights_.step;
   }
-  // As the template lays it out.
-  int64_t SharedBytes(const ThinTile& tile) const {
-    const int64_t sums = int64_t{4} * tile.steps * tile.tokens * (tile.n + 4);
-    const int64_t panel =
-        (tile.panel_rounds * TokenBytesInRound(tile)) + (int64_t{16} * tile.tokens);
-    return (CeilDiv(256 + sums + panel, 128) * 128) + (tile.stages * StageBytes(tile));
+  int64_t SharedBytes(const GemvTile& tile) const {
+    const auto columns = static_cast<int>(tile.panel_rounds * tile.steps * weights_.step);
+    return layout::OfGemv(tile.tokens, tile.n, tile.steps, columns).ring +
+           (tile.stages * StageBytes(tile));
   }
 
-  bool CanNormalize(const ThinTile& tile) const {
+  bool CanNormalize(const GemvTile& tile) const {
     return fused_.group().norm != nullptr && K() <= kMaxNormTurns * 8 * 32 * tile.steps &&
            Rounds(tile) * TokenBytesInRound(tile) <= kWidePanelBytes &&
            codegen::AddressableAs(fused_, {{view_.m, view_.k}, 8}, fusion::NormView(fused_).x) ==
-               weights_.element;
+               problem_->element;
   }
 
   // The deepest rings in kSharedBytes and in half of that.
-  void AddRings(ThinTile tile, std::vector<ThinTile>& tiles) const {
+  void AddRings(GemvTile tile, std::vector<GemvTile>& tiles) const {
     tile.normalizes = CanNormalize(tile);
-    const bool wide = tile.tokens == kMaxThinTokens;
+    const bool wide = tile.tokens == kMaxGemvTokens;
     const int64_t panels =
         CeilDiv(Rounds(tile) * TokenBytesInRound(tile), wide ? kWidePanelBytes : kPanelBytes);
     tile.panel_rounds = tile.normalizes ? Rounds(tile) : CeilDiv(Rounds(tile), panels);
-    const int64_t most = std::min(AllRounds(tile), kMaxRingStages);
+    const int64_t most = std::min(AllRounds(tile), int64_t{layout::kMaxWeightStages});
     std::set<int64_t> rings;
     for (const int64_t bytes : {wide ? kWideSharedBytes : kSharedBytes, kSharedBytes / 2}) {
       const int64_t room = std::min(bytes, gpu_.shared_limit) - SharedBytes(tile);
@@ -151,9 +146,8 @@ class ThinMatmul : public ThinRing {
 
 }  // namespace
 
-std::vector<Candidate> ThinCandidates(const fusion::Fused& fused, const ThinWeights& weights,
-                                      const Point& point, const Gpu& gpu) {
-  return RingCandidates<ThinMatmul>(fused, weights, point, gpu);
+MatmulCandidates GemvCandidates(const MatmulProblemPtr& problem, const MatmulSizes& sizes) {
+  return RingCandidates<Gemv>(problem, sizes);
 }
 
 }  // namespace hvm::schedule::cuda

@@ -1,32 +1,21 @@
-// The host's side of thin_ring.cuh, which streams weights through the thin and the normed matmul.
+// The host's side of gemv_ring.cuh, which streams weights through the GEMV and the normed matmul.
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <string>
-#include <vector>
 
-#include "compiler/fusion/anchor_views.h"
-#include "compiler/schedule/cuda/gpu.h"
-#include "compiler/schedule/cuda/space.h"
+#include "compiler/schedule/cuda/matmul/problem.h"
 
 namespace hvm::schedule::cuda {
 
-// With more, reading them in every block costs too much beside the weights.
-inline constexpr int64_t kMaxThinTokens = 8;
-inline constexpr int64_t kMaxRingStages = 15;
-
-// The host's side of a decoder in thin_weights.cuh.
-struct ThinWeights {
-  DType element;  // What the tensor cores multiply.
-  std::string decoder = "PlainWeights<Problem>";
-  std::string header = "matmul/gemv.cuh";  // It defines `decoder` and ThinMatmul.
+// The host's side of a reader of weights: see gemv_weights.cuh.
+struct RingWeights {
+  std::string reader = "PlainWeights<Problem>";
+  std::string header = "matmul/gemv.cuh";  // It defines `reader` and Gemv.
   int step = 64;
-  int step_bytes = 128;  // Of one column.
-  int columns = 8;       // A tile has a multiple of this many.
-  // Adds what the decoder reads of the problem.
-  std::function<void(codegen::ProblemWriter&)> describe;
+  int step_bytes = kStepBytes;  // Of one column.
+  int columns = 8;              // A tile has a multiple of this many.
 };
 
 struct RingTile {
@@ -36,10 +25,10 @@ struct RingTile {
   int64_t stages = 0;
 };
 
-// What the problems of both templates share.
-class ThinRing {
+// What both templates share. Estimates are for the hardware table's GPU, and grids for the device.
+class WeightRing {
  public:
-  ThinRing(const fusion::Fused& fused, ThinWeights weights, const Gpu& gpu);
+  explicit WeightRing(MatmulProblemPtr problem);
 
  protected:
   int64_t N() const { return view_.n.offset(); }
@@ -55,20 +44,24 @@ class ThinRing {
   void AddPacing(codegen::ProblemWriter& writer, const RingTile& tile) const;
   void AddWrite(codegen::ProblemWriter& writer, int lanes) const;
 
-  const fusion::Fused& fused_;
-  fusion::MatmulView view_;
-  ThinWeights weights_;
-  Gpu gpu_;
+  MatmulProblemPtr problem_;
+  const fusion::Fused& fused_ = problem_->fused;
+  const fusion::MatmulView& view_ = problem_->view;
+  const Gpu& gpu_ = problem_->gpu;
+  RingWeights weights_;
+
+ private:
+  ir::Dim BlocksOnDevice(const RingTile& tile) const;
 };
 
-template <typename Problem>
-std::vector<Candidate> RingCandidates(const fusion::Fused& fused, const ThinWeights& weights,
-                                      const Point& point, const Gpu& gpu) {
-  const auto problem = std::make_shared<const Problem>(fused, weights, gpu);
-  std::vector<Candidate> candidates;
-  for (const auto& tile : problem->Tiles(point)) {
-    candidates.push_back({tile.Name(), problem->Cycles(tile),
-                          [=](Schedule& schedule) { return problem->Build(tile, schedule); }});
+template <typename Template>
+MatmulCandidates RingCandidates(const MatmulProblemPtr& problem, const MatmulSizes& sizes) {
+  const auto ring = std::make_shared<const Template>(problem);
+  MatmulCandidates candidates;
+  for (const auto& tile : ring->Tiles(sizes.m)) {
+    candidates.push_back({tile.Name(), ring->Cycles(tile, sizes),
+                          [=](Schedule& schedule) { return ring->Build(tile, schedule); },
+                          tile.normalizes});
   }
   return candidates;
 }

@@ -1,124 +1,104 @@
 #include <algorithm>
-#include <bit>
+#include <utility>
 
-#include "absl/strings/str_cat.h"
-#include "compiler/fusion/anchor_views.h"
-#include "compiler/schedule/cuda/matmul/gemv.h"
 #include "compiler/schedule/cuda/matmul/packed_weight.h"
-#include "compiler/schedule/cuda/matmul/tile.h"
+#include "compiler/schedule/cuda/matmul/problem.h"
+#include "compiler/schedule/cuda/matmul/quantized_weight.h"
 #include "compiler/schedule/cuda/templates.h"
+#include "compiler/weights/panels.h"
 
 namespace hvm::schedule::cuda {
 namespace {
 
-struct Matmul {
-  const fusion::Fused& fused;
-  Gpu gpu;
-  fusion::MatmulView view;
-  DType element;
-  bool addressable = codegen::AddressableAs(fused, {{view.batches, view.m, view.k}, Step() / 8},
-                                            view.a) == element;
-  bool padded = ir::Contains(view.a(ir::NewPosition({view.batches, view.m, view.k})),
-                             ir::ExprNode::Kind::kIf);
+DType MatmulElement(const fusion::Fused& fused, bool is_quantized, const Gpu& gpu) {
+  if (!gpu.mma) return DType::kF32;
+  return CommonElement(fused, is_quantized ? std::vector{0} : std::vector{0, 1});
+}
 
-  int Step() const { return kStepBytes / ByteSize(element); }
-
-  MatmulSizes SizesAt(const Point& point) const {
-    return {element,
-            At(view.batches, point),
-            At(view.m, point),
-            At(view.n, point),
-            At(ir::CeilDiv(view.k, Step()), point),
-            view.k.constant().has_value(),
-            view.weight != nullptr,
-            addressable,
-            padded};
+// Beside a candidate that absorbs the norm, the others are charged for its launch, as they are
+// when the tuner times them.
+std::vector<Candidate> MatmulCandidatesAt(const MatmulProblemPtr& problem, const Point& point) {
+  const MatmulSizes sizes = problem->SizesAt(point);
+  MatmulCandidates all;
+  for (const auto list : {GemvCandidates, NormedCandidates, TiledCandidates, QuantizedCandidates}) {
+    std::ranges::move(list(problem, sizes), std::back_inserter(all));
   }
-
-  void AddB(codegen::ProblemWriter& writer) const {
-    writer.AddConstant("kPacked", view.weight != nullptr ? 1 : 0);
-    if (view.weight != nullptr) {
-      writer.AddPointer("weight", element,
-                        PackSteps(*view.weight, element, gpu.tf32 && element == DType::kF32));
-      return;
-    }
-    const ir::Shape extents = {view.batches, view.n, view.k};
-    const auto read = [&](const ir::Position& at) { return view.b({at[0], at[2], at[1]}); };
-    const bool along_k = codegen::AddressableAs(fused, {extents, Step() / 8}, read).has_value();
-    writer.AddConstant("kDownB", along_k ? 0 : 1);
-    AddTileReader(writer, fused, "ReadB", extents, read, element);
+  const double norm =
+      std::ranges::any_of(all, &MatmulCandidate::absorbs_norm) ? NormCycles(sizes) : 0;
+  std::vector<Candidate> candidates;
+  for (MatmulCandidate& one : all) {
+    const double cycles = one.cycles + (one.absorbs_norm ? 0 : norm);
+    candidates.push_back(
+        {std::move(one.name), problem->gpu.Microseconds(cycles), std::move(one.build)});
   }
-
-  Launch Build(const MatmulTile& tile, Schedule& schedule) const {
-    // Narrower vectors, where whole ones would leave threads without a part in the epilogue.
-    const auto share = static_cast<unsigned>(tile.m * tile.n / tile.splits / tile.threads());
-    const int lanes = codegen::Lanes(
-        view.n, tile.teams > 0 ? 8 : static_cast<int>(std::clamp(std::bit_ceil(share), 2U, 8U)));
-    codegen::ProblemWriter writer(fused, codegen::IndexWidth::kNarrow);
-    writer.AddType("Element", codegen::TypeName(element));
-    writer.AddConstant("kCore", static_cast<int>(tile.core));
-    writer.AddConstant("kTileM", tile.m);
-    writer.AddConstant("kTileN", tile.n);
-    writer.AddConstant("kWarpsM", tile.warps_m);
-    writer.AddConstant("kWarpsN", tile.warps_n);
-    writer.AddConstant("kWarpsK", tile.warps_k);
-    writer.AddConstant("kFeeders", tile.feeders());
-    writer.AddConstant("kSplits", tile.splits);
-    writer.AddConstant("kStages", tile.stages);
-    writer.AddConstant("kDepth", tile.depth);
-    const bool fits = tile.teams == 0 && ir::ProveLessEqual(view.k, int64_t{Step()} * tile.depth *
-                                                                        tile.stages * tile.splits);
-    writer.AddConstant("kRefills", fits ? 0 : 1);
-    writer.AddConstant("kLanes", lanes);
-    writer.AddConstant("kWholeM", ir::ProveMultiple(view.m, tile.m) ? 1 : 0);
-    writer.AddConstant("kWholeN", ir::ProveMultiple(view.n, tile.n) ? 1 : 0);
-    writer.AddConstant("kWholeK", ir::ProveMultiple(view.k, Step()) ? 1 : 0);
-    writer.AddSize("Batches", view.batches);
-    writer.AddSize("M", view.m);
-    writer.AddSize("N", view.n);
-    writer.AddSize("K", view.k);
-    AddTileReader(writer, fused, "ReadA", {view.batches, view.m, view.k}, view.a, element);
-    AddB(writer);
-    writer.AddWriter("Write", {{view.batches, view.m, view.n}, lanes}, view.c);
-    const ir::Dim tiles = view.batches * ir::CeilDiv(view.m, tile.m) * ir::CeilDiv(view.n, tile.n);
-    if (tile.teams > 0) {
-      const ir::Dim blocks = ir::Min(tiles, gpu.multiprocessors);
-      writer.AddConstant("kTeams", tile.teams);
-      writer.AddField("blocks", blocks);
-      return FinishLaunch(writer, "matmul/persistent_matmul.cuh", "PersistentMatmul(problem).Run()",
-                          {blocks, tile.threads(), tile.SharedBytes()}, gpu, schedule);
-    }
-    return FinishLaunch(writer, "matmul/matmul.cuh", "Matmul(problem).Run()",
-                        {tiles * tile.splits, tile.threads(), tile.SharedBytes(),
-                         tile.Resident(gpu), tile.splits, /*spread=*/true},
-                        gpu, schedule);
-  }
-};
+  return candidates;
+}
 
 }  // namespace
 
+MatmulProblem::MatmulProblem(const fusion::Fused& fused, const Gpu& gpu)
+    : fused(fused),
+      gpu(gpu),
+      view(fused),
+      element(MatmulElement(fused, view.quantized.has_value(), gpu)),
+      addressable(codegen::AddressableAs(fused, {{view.batches, view.m, view.k}, Step() / 8},
+                                         view.a) == element),
+      padded(ir::Contains(view.a(ir::NewPosition({view.batches, view.m, view.k})),
+                          ir::ExprNode::Kind::kIf)) {}
+
+int MatmulProblem::GroupBytes() const {
+  return view.quantized ? weights::Packing{view.quantized->format, Half()}.group_bytes() : 0;
+}
+
+MatmulSizes MatmulProblem::SizesAt(const Point& point) const {
+  const int64_t batches = At(view.batches, point);
+  const int64_t n = At(view.n, point);
+  const int64_t k = At(view.k, point);
+  const int64_t steps = CeilDiv(k, Step());
+  const int64_t column_bytes =
+      view.quantized ? CeilDiv(k, weights::kGroupSize) * GroupBytes() : steps * kStepBytes;
+  return {.element = element,
+          .batches = batches,
+          .m = At(view.m, point),
+          .n = n,
+          .k = k,
+          .steps = steps,
+          .fixed_steps = view.k.constant().has_value(),
+          .weight_bytes = view.weight != nullptr ? batches * n * column_bytes : 0,
+          .weighted = view.weight != nullptr,
+          .addressable = addressable,
+          .padded = padded};
+}
+
+void MatmulProblem::AddSchedule(codegen::ProblemWriter& writer) const {
+  writer.AddType("Tiles", "BatchedTiles<Problem>");
+  writer.AddSize("Batches", view.batches);
+  writer.AddSize("M", view.m);
+  writer.AddSize("N", view.n);
+}
+
+void MatmulProblem::AddB(codegen::ProblemWriter& writer) const {
+  if (view.quantized) return AddQuantizedWeight(writer, view, Half());
+  writer.AddConstant("kPacked", view.weight != nullptr ? 1 : 0);
+  if (view.weight != nullptr) {
+    writer.AddPointer("weight", element,
+                      PackSteps(*view.weight, element, gpu.tf32 && element == DType::kF32));
+    return;
+  }
+  const ir::Shape extents = {view.batches, view.n, view.k};
+  const auto read = [&](const ir::Position& at) { return view.b({at[0], at[2], at[1]}); };
+  const bool along_k = codegen::AddressableAs(fused, {extents, Step() / 8}, read).has_value();
+  writer.AddConstant("kDownB", along_k ? 0 : 1);
+  AddTileReader(writer, fused, "ReadB", extents, read, element);
+}
+
 Space MatmulSpace(const fusion::Fused& fused, const Gpu& gpu) {
-  const DType element = gpu.mma ? CommonElement(fused, {0, 1}) : DType::kF32;
-  const auto problem =
-      std::make_shared<const Matmul>(Matmul{fused, gpu, fusion::MatmulView(fused), element});
-  const auto candidates = [problem](const Point& point) {
-    const MatmulSizes sizes = problem->SizesAt(point);
-    const ThinWeights weights = {.element = problem->element,
-                                 .describe = [problem](auto& writer) { problem->AddB(writer); }};
-    std::vector<Candidate> list = ThinCandidates(problem->fused, weights, point, problem->gpu);
-    std::ranges::move(NormedCandidates(problem->fused, weights, point, problem->gpu),
-                      std::back_inserter(list));
-    for (const MatmulTile& tile : MatmulTiles(sizes, problem->gpu)) {
-      list.push_back({tile.Name(), EstimateCycles(tile, sizes, problem->gpu),
-                      [=](Schedule& schedule) { return problem->Build(tile, schedule); }});
-    }
-    return list;
-  };
+  const auto problem = std::make_shared<const MatmulProblem>(fused, gpu);
   const fusion::MatmulView& view = problem->view;
   // Several waves of large tiles, and enough rows that the weights no longer set the pace.
   const int64_t ample =
       std::max(int64_t{128} * 128 * 4 * gpu.multiprocessors, 2048 * ir::Typical(view.n));
-  return {view.batches * view.m * view.n, ample, candidates};
+  return {view.batches * view.m * view.n, ample, std::bind_front(MatmulCandidatesAt, problem)};
 }
 
 }  // namespace hvm::schedule::cuda

@@ -2,7 +2,7 @@
 #include <bit>
 
 #include "absl/strings/str_format.h"
-#include "compiler/schedule/cuda/matmul/gemv.h"
+#include "compiler/schedule/cuda/matmul/gemv_ring.h"
 
 namespace hvm::schedule::cuda {
 namespace {
@@ -10,6 +10,7 @@ namespace {
 struct NormedTile : RingTile {
   int warp_tokens;
   int warp_columns;
+  bool normalizes = true;
 
   int warps() const { return tokens / warp_tokens * (n / warp_columns) * steps; }
   std::string Name() const {
@@ -33,13 +34,12 @@ bool IsProportional(const ir::Expr& expr) {
                              std::ranges::any_of(expr->args, IsProportional));
 }
 
-class NormedMatmul : public ThinRing {
+class NormedMatmul : public WeightRing {
  public:
-  using ThinRing::ThinRing;
+  using WeightRing::WeightRing;
 
-  std::vector<NormedTile> Tiles(const Point& point) const {
-    const int64_t m = At(view_.m, point);
-    if (m <= kMaxThinTokens || m > kMaxTokens || !Suits()) return {};
+  std::vector<NormedTile> Tiles(int64_t m) const {
+    if (m <= kMaxGemvTokens || m > kMaxTokens || !Suits()) return {};
     const auto tokens = static_cast<int>(std::bit_ceil<uint64_t>(m));
     std::vector<NormedTile> tiles;
     for (int warp_tokens = 16; warp_tokens <= std::min(tokens, 32); warp_tokens *= 2) {
@@ -54,13 +54,13 @@ class NormedMatmul : public ThinRing {
     return tiles;
   }
 
-  // Less the launch of the norm, which the general matmul's estimates leave out.
-  double Cycles(const NormedTile& tile) const {
+  double Cycles(const NormedTile& tile, const MatmulSizes& sizes) const {
     const auto real = [](int64_t value) { return static_cast<double>(value); };
     const double rounds = real(AllRounds(tile));
     const double stage = real(StageBytes(tile));
-    const double slot = real(SlotBytes(tile));
-    const double products = real(tile.n) * tile.tokens * tile.steps / 32;
+    const double slot = layout::NormedSlotBytes(tile.tokens, tile.steps);
+    const double products =
+        real(tile.n) * tile.tokens * tile.steps / 32 * gpu_.Slowdown(Core::kMma);
     // A round's reads and writes of shared memory, and its instructions.
     const double traffic = stage * (1 + real(tile.tokens) / tile.warp_tokens) +
                            slot * (3 + real(tile.n) / tile.warp_columns);
@@ -70,13 +70,12 @@ class NormedMatmul : public ThinRing {
     const double work = std::max(traffic / 90, issuing);
     // Set by the memory, by L2, or by a multiprocessor: its path to L2, its work, or the latency of
     // the tokens. The less the last three take, the sooner a block makes up for a stall.
-    const double memory = real(N() * K()) / 900;
+    const double memory = gpu_.MemoryCycles(real(sizes.weight_bytes));
     const double cache = rounds * real(Blocks(tile)) * (stage + slot) / 2900;
     const double own = rounds * std::max({(stage + slot) / 32, 150 + work, 600.0});
     const double stream = std::max({memory, cache, own}) + (0.1 * own);
     const double idle = memory * (1 - real(Blocks(tile)) / gpu_.multiprocessors) / 4;
-    const double norm = 0.9 * real(K());
-    return stream + idle + (1000 * real(TilesEach(tile))) + (3000 / real(tile.stages)) - norm;
+    return stream + idle + (1000 * real(TilesEach(tile))) + (3000 / real(tile.stages));
   }
 
   Launch Build(const NormedTile& tile, Schedule& schedule) const {
@@ -87,13 +86,11 @@ class NormedMatmul : public ThinRing {
     writer.AddConstant("kWarpTokens", tile.warp_tokens);
     writer.AddConstant("kWarpColumns", tile.warp_columns);
     writer.AddConstant("kWarps", tile.steps);
-    writer.AddConstant("kBlocks", Blocks(tile));
-    writer.AddConstant("kSlots", kSlots);
     writer.AddConstant("kLanes", lanes);
     writer.AddReal("kEpsilon", norm.epsilon);
     AddPacing(writer, tile);
     writer.AddSize("M", view_.m);
-    weights_.describe(writer);
+    problem_->AddB(writer);
     writer.AddAddress("ReadA", {{view_.m, view_.k}, 8}, norm.x);
     writer.AddFinisher("AfterNorm", {{view_.k}, 8}, norm.after);
     AddWrite(writer, lanes);
@@ -107,29 +104,22 @@ class NormedMatmul : public ThinRing {
  private:
   static constexpr int64_t kMaxTokens = 64;
   static constexpr int64_t kMaxGainTurns = 8;  // A thread holds them all at once.
-  static constexpr int kSlots = 4;
   static constexpr int64_t kRingBytes = 128 << 10;
 
   // Before its scale, a row may be beyond the range of f16. That of bf16 is f32's.
   bool Suits() const {
-    if (!gpu_.clusters || fused_.group().norm == nullptr || weights_.element != DType::kBF16 ||
-        view_.batches != 1 || N() == 0 || K() == 0) {
+    if (!gpu_.clusters || fused_.group().norm == nullptr || problem_->element != DType::kBF16 ||
+        view_.weight == nullptr || view_.quantized || view_.batches != 1 || N() == 0 || K() == 0) {
       return false;
     }
     const fusion::NormView norm(fused_);
     return !norm.centers && IsProportional(norm.after(ir::NewPosition({view_.k}))) &&
-           codegen::AddressableAs(fused_, {{view_.m, view_.k}, 8}, norm.x) == weights_.element;
+           codegen::AddressableAs(fused_, {{view_.m, view_.k}, 8}, norm.x) == problem_->element;
   }
 
-  // These are as the template lays them out.
-  static int64_t SlotBytes(const NormedTile& tile) {
-    return int64_t{tile.tokens} * (128 * tile.steps + (tile.steps > 1 ? 16 : 0));
-  }
   int64_t SharedBytes(const NormedTile& tile) const {
-    const int64_t sums = int64_t{4} * tile.steps * tile.tokens * (tile.n + 4);
-    const int64_t before =
-        256 + (4 * (tile.tokens + K())) + std::max(kSlots * SlotBytes(tile), sums);
-    return (CeilDiv(before, 128) * 128) + (tile.stages * StageBytes(tile));
+    return layout::OfNormed(tile.tokens, tile.n, static_cast<int>(K()), tile.steps).ring +
+           (tile.stages * StageBytes(tile));
   }
 
   void AddRing(NormedTile tile, std::vector<NormedTile>& tiles) const {
@@ -137,7 +127,7 @@ class NormedMatmul : public ThinRing {
     if (K() > kMaxGainTurns * 8 * 32 * tile.warps()) return;
     if (tile.warps() < 4 || tile.warps() > 15 || stage < 8 << 10 || stage > 32 << 10) return;
     const int64_t room = std::min(kRingBytes, gpu_.shared_limit - SharedBytes(tile));
-    const int64_t most = std::min(AllRounds(tile), kMaxRingStages);
+    const int64_t most = std::min(AllRounds(tile), int64_t{layout::kMaxWeightStages});
     tile.stages = std::min(room / stage, most);
     if (tile.stages >= std::min<int64_t>(most, 3)) tiles.push_back(tile);
   }
@@ -145,9 +135,8 @@ class NormedMatmul : public ThinRing {
 
 }  // namespace
 
-std::vector<Candidate> NormedCandidates(const fusion::Fused& fused, const ThinWeights& weights,
-                                        const Point& point, const Gpu& gpu) {
-  return RingCandidates<NormedMatmul>(fused, weights, point, gpu);
+MatmulCandidates NormedCandidates(const MatmulProblemPtr& problem, const MatmulSizes& sizes) {
+  return RingCandidates<NormedMatmul>(problem, sizes);
 }
 
 }  // namespace hvm::schedule::cuda

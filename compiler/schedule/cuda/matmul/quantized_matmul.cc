@@ -4,12 +4,10 @@
 #include <cmath>
 #include <memory>
 #include <set>
+#include <utility>
 
 #include "absl/strings/str_format.h"
-#include "compiler/fusion/anchor_views.h"
-#include "compiler/schedule/cuda/matmul/gemv.h"
-#include "compiler/schedule/cuda/matmul/quantized_weight.h"
-#include "compiler/schedule/cuda/templates.h"
+#include "compiler/schedule/cuda/matmul/problem.h"
 #include "compiler/weights/panels.h"
 
 namespace hvm::schedule::cuda {
@@ -49,14 +47,7 @@ constexpr auto kQuantizedTiles = std::to_array<QuantizedTile>({
 
 class QuantizedMatmul {
  public:
-  QuantizedMatmul(const fusion::Fused& fused, const Gpu& gpu)
-      : fused_(fused),
-        view_(fused),
-        format_(view_.quantized.value().format),
-        element_(gpu.mma ? CommonElement(fused, {0}) : DType::kF32),
-        gpu_(gpu) {}
-
-  const fusion::MatmulView& view() const { return view_; }
+  explicit QuantizedMatmul(MatmulProblemPtr problem) : problem_(std::move(problem)) {}
 
   // Each tile has the deepest rings with which one or two blocks share a multiprocessor.
   std::vector<QuantizedTile> Tiles() const {
@@ -77,21 +68,21 @@ class QuantizedMatmul {
   }
 
   // A round waits for the tensor cores, for unpacking, for L2 or for memory's latency.
-  double Cycles(const QuantizedTile& tile, int64_t m) const {
+  double Cycles(const QuantizedTile& tile, const MatmulSizes& sizes) const {
     const auto real = [](int64_t value) { return static_cast<double>(value); };
     const double blocks =
-        std::ceil(real(At(Blocks(std::max<int64_t>(m, 1), tile), {})) / gpu_.multiprocessors);
+        std::ceil(real(At(Blocks(std::max<int64_t>(sizes.m, 1), tile), {})) / gpu_.multiprocessors);
     const double waves = std::ceil(blocks / Resident(tile));
     const double together = blocks / waves;
     constexpr std::array kPerSum = {1.2, 0.027, 0.017};
-    const double multiply =
-        kPerSum.at(static_cast<size_t>(tile.core)) * tile.m * tile.n * tile.warps_k;
+    const double multiply = kPerSum.at(static_cast<size_t>(tile.core)) * gpu_.Slowdown(tile.core) *
+                            tile.m * tile.n * tile.warps_k;
     const double unpack = 1.3 * tile.n * tile.warps_k;
     const double load = real(StageBytes(tile)) / 45;
     const double chain = 200 + 700.0 / (tile.stages - tile.held());
     const double round = std::hypot(together * (multiply + unpack), together * load, chain);
     const double store = 0.15 * tile.m * tile.n * tile.warps_k * std::sqrt(together);
-    const double stream = real(N() * Steps() * GroupBytes()) / 1700;
+    const double stream = StreamingCycles(real(sizes.weight_bytes), gpu_);
     return 1600 + std::hypot(waves * (400 + real(Rounds(tile)) * round + store), stream);
   }
 
@@ -101,7 +92,7 @@ class QuantizedMatmul {
         codegen::Lanes(view_.n, static_cast<int>(std::clamp(std::bit_floor(share), 2U, 8U)));
     codegen::ProblemWriter writer(fused_, codegen::IndexWidth::kNarrow);
     writer.AddType("Element", codegen::TypeName(element_));
-    writer.AddType("Half", codegen::TypeName(Half()));
+    writer.AddType("Half", codegen::TypeName(problem_->Half()));
     writer.AddConstant("kCore", static_cast<int>(tile.core));
     writer.AddConstant("kTileM", tile.m);
     writer.AddConstant("kTileN", tile.n);
@@ -111,8 +102,8 @@ class QuantizedMatmul {
     writer.AddConstant("kLanes", lanes);
     writer.AddConstant("kN", N());
     writer.AddConstant("kK", view_.k.offset());
-    writer.AddSize("M", view_.m);
-    AddQuantizedWeight(writer, view_, Half());
+    problem_->AddSchedule(writer);
+    problem_->AddB(writer);
     AddTileReader(
         writer, fused_, "ReadA", {view_.m, view_.k},
         [&](const ir::Position& at) { return view_.a({0, at[0], at[1]}); }, element_);
@@ -123,25 +114,7 @@ class QuantizedMatmul {
                         gpu_, schedule);
   }
 
-  // A warp takes some 64 bytes of each channel at a time. Unpacking leaves it little time to spare,
-  // so a tile is a block's whole share or two panels, whose products overlap.
-  ThinWeights ForThinMatmul() const {
-    const int groups = format_.code.bits == 4 && Steps() % 2 == 0 ? 2 : 1;
-    const int64_t panels = (N() - 1) / kPanelWidth / gpu_.multiprocessors + 1;
-    return {.element = element_,
-            .decoder = absl::StrFormat("QuantizedWeights<Problem, %d>", groups),
-            .header = "matmul/gemv_quantized.cuh",
-            .step = groups * weights::kGroupSize,
-            .step_bytes = groups * GroupBytes(),
-            .columns = kPanelWidth * static_cast<int>(panels <= 4 ? panels : 2),
-            .describe = [*this](codegen::ProblemWriter& writer) {
-              AddQuantizedWeight(writer, view_, Half());
-            }};
-  }
-
  private:
-  DType Half() const { return IsHalf(element_) ? element_ : DType::kF16; }
-  int GroupBytes() const { return weights::Packing{format_, Half()}.group_bytes(); }
   int64_t N() const { return view_.n.offset(); }
   int64_t Steps() const { return ir::CeilDiv(view_.k, weights::kGroupSize).offset(); }
   int64_t Rounds(const QuantizedTile& tile) const { return (Steps() - 1) / tile.warps_k + 1; }
@@ -149,15 +122,12 @@ class QuantizedMatmul {
     return ir::CeilDiv(m, tile.m) * ir::CeilDiv(view_.n, tile.n);
   }
 
-  // As the template lays them out.
-  int64_t StageBytes(const QuantizedTile& tile) const {
-    const int64_t row = IsHalf(element_) ? 2 * weights::kGroupSize : 4 * weights::kGroupSize + 16;
-    return tile.warps_k * (tile.m * row + int64_t{tile.n} * GroupBytes());
+  layout::Quantized Layout(const QuantizedTile& tile) const {
+    return layout::OfQuantized(tile.m, tile.n, tile.warps_k, tile.stages,
+                               weights::kGroupSize * ByteSize(element_), problem_->GroupBytes());
   }
-  int64_t SharedBytes(const QuantizedTile& tile) const {
-    return std::max(tile.stages * StageBytes(tile),
-                    int64_t{4} * tile.warps_k * tile.m * (tile.n + 4));
-  }
+  int64_t StageBytes(const QuantizedTile& tile) const { return Layout(tile).stage_bytes; }
+  int64_t SharedBytes(const QuantizedTile& tile) const { return Layout(tile).end; }
   int Resident(const QuantizedTile& tile) const {
     const int sums = tile.m * tile.n / (32 * tile.warps_n);
     return gpu_.Resident(tile.threads(), sums + (tile.core == Core::kWarpgroupMma ? 64 : 80),
@@ -170,29 +140,24 @@ class QuantizedMatmul {
     return std::max(SharedBytes(tile), alone ? gpu_.shared_limit / 2 + 1024 : 0);
   }
 
-  const fusion::Fused& fused_;
-  fusion::MatmulView view_;
-  weights::Format format_;
-  DType element_;
-  Gpu gpu_;
+  MatmulProblemPtr problem_;
+  const fusion::Fused& fused_ = problem_->fused;
+  const fusion::MatmulView& view_ = problem_->view;
+  const Gpu& gpu_ = problem_->gpu;
+  DType element_ = problem_->element;
 };
 
 }  // namespace
 
-Space QuantizedMatmulSpace(const fusion::Fused& fused, const Gpu& gpu) {
-  const auto problem = std::make_shared<const QuantizedMatmul>(fused, gpu);
-  const fusion::MatmulView& view = problem->view();
-  const auto candidates = [problem, &fused, gpu](const Point& point) {
-    std::vector<Candidate> list = ThinCandidates(fused, problem->ForThinMatmul(), point, gpu);
-    for (const QuantizedTile& tile : problem->Tiles()) {
-      list.push_back({tile.Name(), problem->Cycles(tile, At(problem->view().m, point)),
-                      [=](Schedule& schedule) { return problem->Build(tile, schedule); }});
-    }
-    return list;
-  };
-  const int64_t ample =
-      std::max(int64_t{128} * 256 * 2 * gpu.multiprocessors, 2048 * view.n.offset());
-  return {view.m * view.n, ample, candidates};
+MatmulCandidates QuantizedCandidates(const MatmulProblemPtr& problem, const MatmulSizes& sizes) {
+  if (!problem->view.quantized) return {};
+  const auto matmul = std::make_shared<const QuantizedMatmul>(problem);
+  MatmulCandidates candidates;
+  for (const QuantizedTile& tile : matmul->Tiles()) {
+    candidates.push_back({tile.Name(), matmul->Cycles(tile, sizes),
+                          [=](Schedule& schedule) { return matmul->Build(tile, schedule); }});
+  }
+  return candidates;
 }
 
 }  // namespace hvm::schedule::cuda

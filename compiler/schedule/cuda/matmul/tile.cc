@@ -1,6 +1,7 @@
 #include "compiler/schedule/cuda/matmul/tile.h"
 
 #include <algorithm>
+#include <bit>
 #include <set>
 
 #include "absl/strings/str_format.h"
@@ -8,9 +9,7 @@
 namespace hvm::schedule::cuda {
 namespace {
 
-constexpr int kMaxStages = 8;
 constexpr int kMaxDepth = 4;
-constexpr int64_t kBarrierBytes = int64_t{16} * kMaxStages;
 
 struct Arrangement {
   int m, n, warps_m, warps_n, warps_k;
@@ -39,14 +38,9 @@ constexpr auto kPersistentArrangements = std::to_array<Teamwork>({
     {128, 64, 1}, {128, 128, 1}, {128, 192, 1}, {128, 256, 1}, {256, 64, 1}, {256, 128, 1},
     {64, 64, 2}, {64, 128, 2}, {64, 192, 2}, {64, 256, 2}, {128, 64, 2}, {128, 128, 2}, {256, 64, 2}});
 // clang-format on
-// A persistent block's patches of sums, and the barriers at which its teams take turns.
-constexpr int64_t kPersistentBytes = (int64_t{32} << 10) + 16;
 
 int64_t StageBytes(const MatmulTile& tile) {
-  return int64_t{tile.m + tile.n} * kStepBytes * tile.depth;
-}
-int64_t SumBytes(const MatmulTile& tile) {
-  return int64_t{4} * tile.warps_k * tile.m * (tile.n + 8);
+  return int64_t{tile.depth} * layout::SlotBytes(tile.m, tile.n);
 }
 
 // The deepest rings with which one, two, three or four blocks share a multiprocessor.
@@ -54,11 +48,12 @@ void AddRings(MatmulTile tile, const MatmulSizes& sizes, const Gpu& gpu,
               std::vector<MatmulTile>& tiles) {
   const int64_t rounds = CeilDiv(sizes.steps, int64_t{tile.splits} * tile.depth);
   const int64_t least = sizes.fixed_steps && rounds <= 1 ? 1 : 2;
-  const int64_t most = std::clamp<int64_t>(rounds, least, kMaxStages);
+  const int64_t most = std::clamp<int64_t>(rounds, least, layout::kMaxTileStages);
   std::set<int64_t> rings;
   for (int64_t blocks = 1; blocks <= 4; ++blocks) {
-    const int64_t room = ((gpu.shared_limit + 1024) / blocks) - 1024 - kBarrierBytes -
-                         (tile.splits > 1 ? SumBytes(tile) : 0);
+    const int64_t room =
+        ((gpu.shared_limit + 1024) / blocks) - 1024 - layout::kTileBarrierBytes -
+        (tile.splits > 1 ? layout::TiledSumBytes(tile.m, tile.n, tile.warps_k) : 0);
     rings.insert(std::min(room / StageBytes(tile), most));
   }
   for (const int64_t stages : rings) {
@@ -86,39 +81,12 @@ void AddDepths(MatmulTile tile, const MatmulSizes& sizes, const Gpu& gpu,
 }
 
 MatmulTile Persistent(const Teamwork& work, const Gpu& gpu) {
-  MatmulTile tile{Core::kWarpgroupMma, work.m, work.n, 8, 1, 1};
+  MatmulTile tile{Core::kWarpgroupMma, work.m, work.n, layout::kPersistentWarps, 1, 1};
   tile.fed = true;
   tile.teams = work.teams;
-  tile.stages = kMaxStages;
+  tile.stages = layout::kMaxTileStages;
   while (tile.SharedBytes() > gpu.shared_limit) --tile.stages;
   return tile;
-}
-
-}  // namespace
-
-int64_t MatmulTile::SharedBytes() const {
-  const int64_t ring = stages * StageBytes(*this);
-  if (teams > 0) return ring + kPersistentBytes + kBarrierBytes;
-  return (splits > 1 ? ring + SumBytes(*this) : std::max(ring, SumBytes(*this))) +
-         (fed ? kBarrierBytes : 0);
-}
-
-int MatmulTile::Resident(const Gpu& gpu) const {
-  if (teams > 0) return 1;
-  const int sums = m * n / (32 * warps_m * warps_n);
-  // Warps that neither copy nor hold fragments need little but their sums.
-  const int others =
-      core != Core::kWarpgroupMma ? 80 : (fed && sums >= 48 && splits == 1 ? 32 : 56);
-  return gpu.Resident(threads(), std::max(sums + others, 72), SharedBytes());
-}
-
-std::string MatmulTile::Name() const {
-  if (teams > 0) {
-    return absl::StrFormat("wgmma %dx%d, persistent, %d team%s, %d stages", m, n, teams,
-                           teams > 1 ? "s" : "", stages);
-  }
-  return absl::StrFormat("%s %dx%d, %dx%dx%d warps, %dx%d stages, split %d%s", CoreName(core), m, n,
-                         warps_m, warps_n, warps_k, stages, depth, splits, fed ? ", fed" : "");
 }
 
 std::vector<MatmulTile> MatmulTiles(const MatmulSizes& sizes, const Gpu& gpu) {
@@ -147,6 +115,89 @@ std::vector<MatmulTile> MatmulTiles(const MatmulSizes& sizes, const Gpu& gpu) {
     }
   }
   return tiles;
+}
+
+Launch BuildTiled(const MatmulProblem& problem, const MatmulTile& tile, Schedule& schedule) {
+  const fusion::MatmulView& view = problem.view;
+  const Gpu& gpu = problem.gpu;
+  // Narrower vectors, where whole ones would leave threads without a part in the epilogue.
+  const auto share = static_cast<unsigned>(tile.m * tile.n / tile.splits / tile.threads());
+  const int lanes = codegen::Lanes(
+      view.n, tile.teams > 0 ? 8 : static_cast<int>(std::clamp(std::bit_ceil(share), 2U, 8U)));
+  codegen::ProblemWriter writer(problem.fused, codegen::IndexWidth::kNarrow);
+  writer.AddType("Element", codegen::TypeName(problem.element));
+  writer.AddConstant("kCore", static_cast<int>(tile.core));
+  writer.AddConstant("kTileM", tile.m);
+  writer.AddConstant("kTileN", tile.n);
+  writer.AddConstant("kWarpsM", tile.warps_m);
+  writer.AddConstant("kWarpsN", tile.warps_n);
+  writer.AddConstant("kWarpsK", tile.warps_k);
+  writer.AddConstant("kProducerThreads", tile.producer_threads());
+  writer.AddConstant("kSplits", tile.splits);
+  writer.AddConstant("kStages", tile.stages);
+  writer.AddConstant("kDepth", tile.depth);
+  const bool fits =
+      tile.teams == 0 &&
+      ir::ProveLessEqual(view.k, int64_t{problem.Step()} * tile.depth * tile.stages * tile.splits);
+  writer.AddConstant("kRefills", fits ? 0 : 1);
+  writer.AddConstant("kLanes", lanes);
+  writer.AddConstant("kWholeM", ir::ProveMultiple(view.m, tile.m) ? 1 : 0);
+  writer.AddConstant("kWholeN", ir::ProveMultiple(view.n, tile.n) ? 1 : 0);
+  writer.AddConstant("kWholeK", ir::ProveMultiple(view.k, problem.Step()) ? 1 : 0);
+  problem.AddSchedule(writer);
+  writer.AddSize("K", view.k);
+  AddTileReader(writer, problem.fused, "ReadA", {view.batches, view.m, view.k}, view.a,
+                problem.element);
+  problem.AddB(writer);
+  writer.AddWriter("Write", {{view.batches, view.m, view.n}, lanes}, view.c);
+  const ir::Dim tiles = view.batches * ir::CeilDiv(view.m, tile.m) * ir::CeilDiv(view.n, tile.n);
+  if (tile.teams > 0) {
+    const ir::Dim blocks = ir::Min(tiles, gpu.DeviceMultiprocessors());
+    writer.AddConstant("kTeams", tile.teams);
+    writer.AddField("blocks", blocks);
+    return FinishLaunch(writer, "matmul/persistent_matmul.cuh", "PersistentMatmul(problem).Run()",
+                        {blocks, tile.threads(), tile.SharedBytes()}, gpu, schedule);
+  }
+  return FinishLaunch(writer, "matmul/matmul.cuh", "Matmul(problem).Run()",
+                      {tiles * tile.splits, tile.threads(), tile.SharedBytes(), tile.Resident(gpu),
+                       tile.splits, /*spread=*/true},
+                      gpu, schedule);
+}
+
+}  // namespace
+
+int64_t MatmulTile::SharedBytes() const {
+  if (teams > 0) return layout::OfPersistent(m, n, stages * depth).end;
+  return layout::OfTiled(m, n, stages * depth, warps_k, splits, fed).end;
+}
+
+int MatmulTile::Resident(const Gpu& gpu) const {
+  if (teams > 0) return 1;
+  const int sums = m * n / (32 * warps_m * warps_n);
+  // Warps that neither copy nor hold fragments need little but their sums.
+  const int others =
+      core != Core::kWarpgroupMma ? 80 : (fed && sums >= 48 && splits == 1 ? 32 : 56);
+  return gpu.Resident(threads(), std::max(sums + others, 72), SharedBytes());
+}
+
+std::string MatmulTile::Name() const {
+  if (teams > 0) {
+    return absl::StrFormat("wgmma %dx%d, persistent, %d team%s, %d stages", m, n, teams,
+                           teams > 1 ? "s" : "", stages);
+  }
+  return absl::StrFormat("%s %dx%d, %dx%dx%d warps, %dx%d stages, split %d%s", CoreName(core), m, n,
+                         warps_m, warps_n, warps_k, stages, depth, splits, fed ? ", fed" : "");
+}
+
+MatmulCandidates TiledCandidates(const MatmulProblemPtr& problem, const MatmulSizes& sizes) {
+  if (problem->view.quantized) return {};
+  MatmulCandidates candidates;
+  for (const MatmulTile& tile : MatmulTiles(sizes, problem->gpu)) {
+    candidates.push_back(
+        {tile.Name(), EstimateCycles(tile, sizes, problem->gpu),
+         [=](Schedule& schedule) { return BuildTiled(*problem, tile, schedule); }});
+  }
+  return candidates;
 }
 
 }  // namespace hvm::schedule::cuda
