@@ -18,6 +18,13 @@ inline constexpr Slot kStatusSlot = 2;
 // The bases from here on can change from run to run. Those before are fixed for an executor's life.
 inline constexpr Slot kFirstCallerSlot = 3;
 
+// What kStatusSlot points to. Kernels and the host reach it at the same address.
+struct StatusBlock {
+  int32_t error = 0;  // The status word.
+  uint64_t seed = 0;  // For random numbers.
+  uint64_t draws = 0;
+};
+
 using Bases = std::span<const int64_t>;
 
 struct Argument {

@@ -211,6 +211,7 @@ Code MethodBody::EmitCall(const ir::ExprNode& call, bool may_contract) {
   std::vector<Code> args;
   args.reserve(call.args.size());
   for (const ir::Expr& arg : call.args) args.push_back(Emit(arg));
+  if (call.fn == ir::Fn::kDraw) args.push_back({parameters_.StatusWord()});
   std::string function = ir::Name(call.fn);
   if (call.fn == ir::Fn::kCast) function = "Cast<" + type + ">";
   if (call.fn == ir::Fn::kMul && IsFloat(call.dtype) && !may_contract) function = "RoundedMul";

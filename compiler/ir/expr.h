@@ -23,6 +23,9 @@ namespace hvm::ir {
 enum class Fn : uint8_t {
   kNeg, kAbs,
   kNot,  // Logical for bool, bitwise for integers, as are kAnd, kOr and kXor.
+  // A u64 that is new each time: the executor's seed under the mask that is given, plus a multiple
+  // of the number of its draws so far. Only for the one element of a node that is stored.
+  kDraw,
   kFloor, kCeil, kRint, kSqrt, kExp, kExpm1, kLog, kLog1p, kErf,
   kNormalCdf,  // (1 + erf(x / sqrt(2))) / 2, with an error that is small beside 1.
   kSigmoid,    // 1 / (1 + exp(-x)).

@@ -146,13 +146,13 @@ Expr Saturated(double value, DType dtype) {
 
 const char* Name(Fn fn) {
   static constexpr std::array kNames = {
-      "Neg",           "Abs",   "Not",   "Floor",     "Ceil",  "Rint",       "Sqrt",
-      "Exp",           "Expm1", "Log",   "Log1p",     "Erf",   "NormalCdf",  "Sigmoid",
-      "Sin",           "Cos",   "Tan",   "Asin",      "Acos",  "Atan",       "Sinh",
-      "Cosh",          "Tanh",  "Asinh", "Acosh",     "Atanh", "RoundToF16", "RoundToBF16",
-      "RoundToF8E4M3", "Cast",  "Add",   "Sub",       "Mul",   "Div",        "Rem",
-      "Pow",           "Min",   "Max",   "And",       "Or",    "Xor",        "ShiftLeft",
-      "ShiftRight",    "Equal", "Less",  "LessEqual", "Select"};
+      "Neg",         "Abs",           "Not",   "Draw",  "Floor",     "Ceil",  "Rint",
+      "Sqrt",        "Exp",           "Expm1", "Log",   "Log1p",     "Erf",   "NormalCdf",
+      "Sigmoid",     "Sin",           "Cos",   "Tan",   "Asin",      "Acos",  "Atan",
+      "Sinh",        "Cosh",          "Tanh",  "Asinh", "Acosh",     "Atanh", "RoundToF16",
+      "RoundToBF16", "RoundToF8E4M3", "Cast",  "Add",   "Sub",       "Mul",   "Div",
+      "Rem",         "Pow",           "Min",   "Max",   "And",       "Or",    "Xor",
+      "ShiftLeft",   "ShiftRight",    "Equal", "Less",  "LessEqual", "Select"};
   static_assert(kNames.size() == static_cast<size_t>(Fn::kSelect) + 1);
   return kNames.at(static_cast<size_t>(fn));
 }

@@ -65,6 +65,7 @@ std::map<std::string_view, Traits> TraitsByName() {
       {"if", Alone(Anchor::kIf, Effect::kControl)},
       {"loop", Alone(Anchor::kLoop, Effect::kControl)},
       {"copy", {.effect = Effect::kStores}},
+      {"draw", {.effect = Effect::kStores}},
 
       {"accumulate", {.roles = {kLarge}, .range = kUnbounded}},
       {"block_totals", {.roles = {kLarge}, .range = kUnbounded}},

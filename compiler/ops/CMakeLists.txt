@@ -17,6 +17,7 @@ hvm_library(hvm_ops
     interpolate.cc
     normalization.cc
     paged_attention.cc
+    random.cc
     reduce.cc
     resize.cc
     sample.cc

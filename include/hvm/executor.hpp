@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "hvm/handle.hpp"
@@ -20,13 +21,15 @@ struct ExecutorOptions {
   int threads = 0;
   bool graphs = true;
   int64_t max_run_bytes = 0;
+  std::optional<uint64_t> seed = std::nullopt;
 };
 
 namespace detail {
 
 inline hvm_executor_options View(const ExecutorOptions& options) {
-  return {sizeof(hvm_executor_options), options.stream, options.threads, options.graphs ? 0 : 1,
-          options.max_run_bytes};
+  return {sizeof(hvm_executor_options), options.stream,        options.threads,
+          options.graphs ? 0 : 1,       options.max_run_bytes, options.seed.value_or(0),
+          options.seed ? 1 : 0};
 }
 
 // The C structs of an executor's arguments, kept so that a run need not allocate them.

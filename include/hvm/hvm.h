@@ -192,6 +192,10 @@ typedef struct hvm_executor_options {
   // takes any. An encoder first tries smaller batches. The executor gives back what earlier runs
   // took if it would otherwise exceed this. 0 means no limit.
   int64_t max_run_bytes;
+  // A model's random operators draw new numbers in each run. If `has_seed` is not 0, the series of
+  // runs follows from `seed`.
+  uint64_t seed;
+  int64_t has_seed;
 } hvm_executor_options;
 
 // `options` may be NULL. Options for another kind of device are ignored.

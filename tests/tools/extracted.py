@@ -28,7 +28,7 @@ def run(folder, inputs, library=None, fails=False):
     plan = json.loads(Path(folder, "run.json").read_text())
     outputs = {t["name"]: np.zeros(t["shape"], numpy_type(t["dtype"])) for t in plan["outputs"]}
     weights = load_file(Path(folder, "weights.safetensors"))
-    buffers = {("arena", None): allocate(plan["arena_bytes"]), ("status", None): allocate(4)}
+    buffers = {("arena", None): allocate(plan["arena_bytes"]), ("status", None): allocate(24)}
     for kind, arrays in {"input": inputs, "output": outputs, "weight": weights}.items():
         buffers |= {(kind, name): aligned_copy(array) for name, array in arrays.items()}
 
@@ -50,5 +50,5 @@ def run(folder, inputs, library=None, fails=False):
         arguments, scratch = np.array(values, np.int64), allocate(kernel["shared_bytes"])
         for point in np.ndindex(*command["grid"]):
             entry(arguments.ctypes.data, *point, scratch.ctypes.data)
-    assert buffers["status", None].any() == fails
+    assert buffers["status", None][:4].any() == fails
     return {name: buffers["output", name] for name in outputs}

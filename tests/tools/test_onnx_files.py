@@ -110,7 +110,7 @@ def test_what_is_not_a_model_is_called_what_it_is(hvm, contents, message):
     [
         ("Relu<novel = 1>(x)", "Relu node 'y': the attribute 'novel' is not supported"),
         ("Cast<to = 19>(x)", "the element type float8e5m2 is not supported"),
-        ("RandomNormalLike(x)", "RandomNormalLike (out of scope: random numbers) at 'y'"),
+        ("ImageDecoder(x)", "ImageDecoder (out of scope: image decoding) at 'y'"),
         ("Softmax<axis = 2>(x)", "axis 2 is out of range for rank 2"),
         ("Add(x, z)", "nothing before it defines 'z'"),
         ("Add(x, z) z = Neg(y)", "nothing before it defines 'z'"),

@@ -160,6 +160,7 @@ CLI::App& AddRun(CLI::App& app, RunFlags& flags) {
   command.add_flag("--truncate", flags.truncate, "Cut text that exceeds the context")->needs(text);
   command.callback([&] {
     SettleMaxTokens(command, flags.decoder.request);
+    flags.session.seed = flags.decoder.seed;
     flags.decoder_flag = GivenFlag(command, kForDecoders);
     flags.encoder_flag = GivenFlag(command, kForEncoders);
     flags.tensor_flag = GivenFlag(command, kForTensors);
@@ -197,6 +198,7 @@ CLI::App& AddBench(CLI::App& app, BenchFlags& flags) {
                  "--queue", "--profile");
   command.callback([&] {
     SettleMaxTokens(command, flags.decoder.request);
+    flags.session.seed = flags.decoder.seed;
     flags.decoder_flag = GivenFlag(command, kForDecoders);
     flags.tensor_flag = GivenFlag(command, kForTensors);
   });

@@ -57,7 +57,8 @@ absl::StatusOr<Session> OpenSession(Model model, const SessionFlags& flags) {
     views.push_back({name, static_cast<hvm_dtype>(array.dtype), array.shape, array.bytes.data()});
   }
   Tensors inputs = model.Copy(views, HVM_DEVICE);
-  Executor executor(model, {.threads = flags.threads, .graphs = !flags.no_graphs});
+  Executor executor(model,
+                    {.threads = flags.threads, .graphs = !flags.no_graphs, .seed = flags.seed});
   return Session{std::move(model), std::move(executor), std::move(inputs)};
 }
 

@@ -69,8 +69,10 @@ absl::StatusOr<vm::ExecutorOptions> vm::ReadExecutorOptions(const hvm_executor_o
     return Invalid("`max_run_bytes` is ", given.max_run_bytes,
                    "; give 1 or more, or 0 for no limit");
   }
-  return ExecutorOptions{
-      {given.stream, given.threads}, given.disable_graphs == 0, given.max_run_bytes};
+  return ExecutorOptions{{given.stream, given.threads},
+                         given.disable_graphs == 0,
+                         given.max_run_bytes,
+                         given.has_seed != 0 ? std::optional(given.seed) : std::nullopt};
 }
 
 hvm_error* hvm_canceller_create(hvm_canceller** canceller) {

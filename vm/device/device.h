@@ -132,10 +132,10 @@ class Device {
   virtual absl::StatusOr<std::unique_ptr<Arena>> NewArena(Growth growth) const = 0;
   virtual absl::StatusOr<std::unique_ptr<Queue>> NewQueue(const QueueOptions& options) const = 0;
 
-  // A zero that kernels and the host reach at the same address.
-  absl::StatusOr<std::shared_ptr<int32_t>> NewStatusWord() const {
-    HVM_ASSIGN_OR_RETURN(const Memory memory, AllocatePinned(sizeof(int32_t)));
-    return std::shared_ptr<int32_t>(memory, new (memory.get()) int32_t(0));
+  // The word of a new StatusBlock.
+  absl::StatusOr<std::shared_ptr<int32_t>> NewStatusWord(uint64_t seed = 0) const {
+    HVM_ASSIGN_OR_RETURN(const Memory memory, AllocatePinned(sizeof(StatusBlock)));
+    return std::shared_ptr<int32_t>(memory, &(new (memory.get()) StatusBlock{.seed = seed})->error);
   }
 };
 

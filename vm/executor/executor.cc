@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <random>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
@@ -40,14 +41,17 @@ absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(std::shared_ptr<const
     return Invalid("the model generates text and keeps a KV cache; run it with a Generator");
   }
   HVM_ASSIGN_OR_RETURN(std::unique_ptr<Queue> queue, model->device().NewQueue(options.queue));
+  std::random_device entropy;
+  const uint64_t seed = options.seed.value_or(std::uniform_int_distribution<uint64_t>()(entropy));
   return Create(std::move(model), entry.name, std::move(queue), options.graphs,
-                options.max_run_bytes);
+                options.max_run_bytes, seed);
 }
 
 absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(std::shared_ptr<const Model> model,
                                                            const std::string& function,
                                                            std::shared_ptr<Queue> queue,
-                                                           bool graphs, int64_t max_run_bytes) {
+                                                           bool graphs, int64_t max_run_bytes,
+                                                           uint64_t seed) {
   const std::vector<schema::Function>& functions = model->program().functions;
   const auto found = std::ranges::find(functions, function, &schema::Function::name);
   if (found == functions.end() || found->parameter_count != 0 || !found->results.empty()) {
@@ -58,7 +62,7 @@ absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(std::shared_ptr<const
   const Growth growth = max_run_bytes > 0 ? Growth::kExact : Growth::kGenerous;
   HVM_ASSIGN_OR_RETURN(resources.arena, device.NewArena(growth));
   HVM_ASSIGN_OR_RETURN(resources.staging, device.NewArena(growth));
-  HVM_ASSIGN_OR_RETURN(resources.status, device.NewStatusWord());
+  HVM_ASSIGN_OR_RETURN(resources.status, device.NewStatusWord(seed));
   return std::unique_ptr<Executor>(
       new Executor(std::move(model), *found, std::move(resources), graphs, max_run_bytes));
 }

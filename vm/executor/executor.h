@@ -27,6 +27,7 @@ struct ExecutorOptions {
   QueueOptions queue;
   bool graphs = true;
   int64_t max_run_bytes = 0;
+  std::optional<uint64_t> seed;
 };
 
 // For one thread at a time. hvm.h gives the contracts.
@@ -40,7 +41,8 @@ class Executor {
   static absl::StatusOr<std::unique_ptr<Executor>> Create(std::shared_ptr<const Model> model,
                                                           const std::string& function,
                                                           std::shared_ptr<Queue> queue, bool graphs,
-                                                          int64_t max_run_bytes = 0);
+                                                          int64_t max_run_bytes = 0,
+                                                          uint64_t seed = 0);
   ~Executor();
 
   const schema::Signature& signature() const { return function_.signature; }

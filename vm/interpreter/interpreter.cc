@@ -118,7 +118,7 @@ absl::Status Interpreter::Execute(const schema::Instruction& instruction) {
     case Opcode::kAlloc:
       return Alloc(operands);
     case Opcode::kStatus:
-      Register(operands[0]) = {{kStatusSlot, 0}, sizeof(int32_t)};
+      Register(operands[0]) = {{kStatusSlot, 0}, sizeof(StatusBlock)};
       break;
     case Opcode::kView:
       return View(operands);

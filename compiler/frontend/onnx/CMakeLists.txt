@@ -19,8 +19,10 @@ hvm_library(hvm_onnx
     rows/losses.cc
     rows/matrices.cc
     rows/normalization.cc
+    rows/ort_decoders.cc
     rows/qoperators.cc
     rows/quantization.cc
+    rows/random.cc
     rows/recurrent.cc
     rows/reductions.cc
     rows/resize.cc

@@ -26,7 +26,6 @@ constexpr auto kExclusions = std::to_array<Exclusion>({
     {"strings", "String Regex TfIdf"},
     {"mapping a sequence", "SequenceMap"},
     {"optionals", "Optional"},
-    {"random numbers", "Random Bernoulli Multinomial"},
     {"image decoding", "ImageDecoder"},
 });
 
@@ -68,10 +67,12 @@ OperatorTable::OperatorTable()
           {"Sorting", SortingRows()},
           {"Attention", AttentionRows()},
           {"ONNX Runtime's attention", FusedAttentionRows()},
+          {"ONNX Runtime's decoders", OrtDecoderRows()},
           {"Recurrent layers", RecurrentRows()},
           {"Quantization", QuantizationRows()},
           {"ONNX Runtime's QOperators", QOperatorRows()},
           {"Signals", SignalRows()},
+          {"Random numbers", RandomRows()},
           {"Losses", LossRows()},
           {"Sequences", SequenceRows()},
           {"Control flow and sizes that come from data", ControlRows()},

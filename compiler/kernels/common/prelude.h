@@ -244,6 +244,12 @@ HVM_INLINE T CheckIndex(i64 index, T extent, bool needed, i32* status, i32 code)
   return index < 0 || extent == 0 ? 0 : extent - 1;
 }
 
+// For one thread of a run at a time. The seed and the count of draws follow the status word.
+HVM_INLINE u64 Draw(u64 seed_mask, i32* status) {
+  u64* const words = reinterpret_cast<u64*>(status);
+  return (words[1] & seed_mask) + ++words[2] * 0xd1342543de82ef95ULL;
+}
+
 // What was `found` at an index from data or, if that was out of range, something that no one will
 // take for it: NaN, or an integer that is in turn out of range as an index.
 template <typename T>

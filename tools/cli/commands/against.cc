@@ -55,8 +55,10 @@ void GenerateSteps(const Model& model, const VerifyFlags& flags) {
 // An output need not come from a launch, so the outputs are compared besides.
 absl::StatusOr<std::vector<OutputCheck>> RunOnTensors(Model model, Model other,
                                                       const VerifyFlags& flags, double tolerance) {
-  HVM_ASSIGN_OR_RETURN(Session session, OpenSession(std::move(model), flags.session));
-  Executor executor(other, {.threads = flags.session.threads});
+  SessionFlags seeded = flags.session;
+  seeded.seed = 0;
+  HVM_ASSIGN_OR_RETURN(Session session, OpenSession(std::move(model), seeded));
+  Executor executor(other, {.threads = seeded.threads, .seed = seeded.seed});
   Session reference = {std::move(other), std::move(executor),
                        session.model.Copy(session.inputs.views(), HVM_HOST)};
   HVM_ASSIGN_OR_RETURN(const NamedArrays expected, Run(reference));

@@ -40,6 +40,7 @@ struct SessionFlags {
   std::string device;
   int threads = 0;
   bool no_graphs = false;
+  std::optional<uint64_t> seed;  // Of the model's random operators.
 };
 
 // What run and bench have in common for a decoder.

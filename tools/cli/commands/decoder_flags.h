@@ -55,7 +55,9 @@ inline void AddDecoder(CLI::App& command, DecoderFlags& flags, const std::string
                      "The most tokens to generate; default: " + default_tokens);
   AddSampling(command, flags.request.sampling);
   AddLogitBias(command, flags.request);
-  command.add_option("--seed", flags.seed, "Default: a new one each time")->check(AtLeast(0));
+  command.add_option("--seed", flags.seed, "For sampling and random operators; default: a new one")
+      ->check(AtLeast(0))
+      ->group("Options");
   command.add_option("--kv-cache", flags.generator.cache_bytes, "The KV cache's budget, as in 2GB")
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true))
       ->check(AtLeast(1))

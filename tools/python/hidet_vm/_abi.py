@@ -87,6 +87,8 @@ ExecutorOptions = _struct(
     threads=c_int32,
     disable_graphs=c_int32,
     max_run_bytes=c_int64,
+    seed=ctypes.c_uint64,
+    has_seed=c_int64,
 )
 GeneratorOptions = _struct(
     "hvm_generator_options",

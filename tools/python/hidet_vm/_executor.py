@@ -86,11 +86,22 @@ class Executor:
     """For one thread at a time."""
 
     def __init__(
-        self, model: _abi.Handle, stream: int | None, threads: int, max_run_bytes: int = 0
+        self,
+        model: _abi.Handle,
+        stream: int | None,
+        threads: int,
+        max_run_bytes: int = 0,
+        seed: int | None = None,
     ) -> None:
         self._library = library = _abi.runtime()
         options = ctypes.byref(
-            _abi.ExecutorOptions(stream=stream, threads=threads, max_run_bytes=max_run_bytes)
+            _abi.ExecutorOptions(
+                stream=stream,
+                threads=threads,
+                max_run_bytes=max_run_bytes,
+                seed=seed or 0,
+                has_seed=seed is not None,
+            )
         )
         self._handle = _abi.Handle(
             library.hvm_executor_create, library.hvm_executor_free, model, options

@@ -37,7 +37,13 @@ class Model:
     """One copy of a file's weights on one device. Threads may share it; their runs take turns."""
 
     def __init__(
-        self, path: Path, *, device: str | None = None, threads: int = 0, max_run_bytes: int = 0
+        self,
+        path: Path,
+        *,
+        device: str | None = None,
+        threads: int = 0,
+        max_run_bytes: int = 0,
+        seed: int | None = None,
     ) -> None:
         library = _abi.runtime()
         options = _abi.ModelOptions(device=None if device is None else _abi.encode(str(device)))
@@ -46,6 +52,7 @@ class Model:
         )
         self._threads = threads
         self._max_run_bytes = max_run_bytes
+        self._seed = seed
         self._executors: dict[int, Executor] = {}
         self._lock = threading.Lock()
 
@@ -153,7 +160,9 @@ class Model:
         # A forked child lacks its parent's CPU threads.
         key, queue = (os.getpid(), None) if self.device == "cpu" else (stream, stream)
         if key not in self._executors:
-            self._executors[key] = Executor(self._handle, queue, self._threads, self._max_run_bytes)
+            self._executors[key] = Executor(
+                self._handle, queue, self._threads, self._max_run_bytes, self._seed
+            )
         return self._executors[key]
 
     def _list(self, what: str) -> list[tuple[str, _abi.Struct]]:
@@ -189,12 +198,17 @@ def _tensor_info(info: _abi.Struct) -> TensorInfo:
 
 
 def load(
-    path: Path, *, device: str | None = None, threads: int = 0, max_run_bytes: int = 0
+    path: Path,
+    *,
+    device: str | None = None,
+    threads: int = 0,
+    max_run_bytes: int = 0,
+    seed: int | None = None,
 ) -> Model:
     """`device` is "cpu", "cuda", "cuda:N" or "auto"; by default a GPU if the file is for one.
 
     `threads` is for the CPU, and 0 means one for each core. `max_run_bytes` caps a run's working
-    memory and outputs. A file holds native code: load only those that you would trust as a shared
-    library.
+    memory and outputs. `seed` makes the model's random operators repeat their series. A file holds
+    native code: load only those that you would trust as a shared library.
     """
-    return Model(path, device=device, threads=threads, max_run_bytes=max_run_bytes)
+    return Model(path, device=device, threads=threads, max_run_bytes=max_run_bytes, seed=seed)

@@ -119,27 +119,11 @@ Results RotaryEmbedding(Call& call) {
   Value* x = input->rank() == 3 ? ops::SplitHeads(input, heads) : input;
   RequireRank(x, 4, "X");
   const int64_t given = call.Int("rotary_embedding_dim", 0);
-  const Dim rotated = given > 0 ? given : x->dim(3);
-  const Dim half = rotated / 2;
-  call.graph().RequireEqual(2 * half, rotated, "the rotated part of a head must have an even size");
-  call.graph().RequireLessEqual(rotated, x->dim(3), "the rotated part must fit in a head");
   const auto table = [&](int index) {
     Value* positions = call.OptionalInput(3);
-    Value* rows = positions ? ops::Gather(call.Input(index), positions, 0) : call.Input(index);
-    return ops::Expand(rows, {x->dim(0), x->dim(2), half});
+    return positions ? ops::Gather(call.Input(index), positions, 0) : call.Input(index);
   };
-  const bool interleaved = call.Flag("interleaved");
-  const auto element = [&](const auto& in, const Position& at) {
-    const Dim pair = interleaved ? at[3] / 2 : at[3] % half;
-    const Dim second = interleaved ? at[3] % 2 : at[3] / half;
-    const ir::Expr partner =
-        in[0](ops::With(at, 3, at[3] + (1 - 2 * second) * (interleaved ? 1 : half)));
-    const ir::Expr turn = ir::Select(ir::Equal(ir::Index(second), ir::Index(0)), -partner, partner);
-    const Position angle = {at[0], at[2], pair};
-    return ir::If(ir::InRange(at[3], rotated), in[0](at) * in[1](angle) + turn * in[2](angle),
-                  in[0](at));
-  };
-  Value* y = call.graph().Define("rotary", {x, table(1), table(2)}, x->type, element);
+  Value* y = Rotate(x, table(1), table(2), given > 0 ? given : x->dim(3), call.Flag("interleaved"));
   return input->rank() == 3 ? ops::MergeHeads(y) : y;
 }
 
@@ -154,6 +138,25 @@ double ReadScale(Call& call, const Value* q) {
 
 Value* AfterPast(Value* past, Value* current) {
   return past ? ops::Concat({past, current}, 2) : current;
+}
+
+Value* Rotate(Value* x, Value* cos, Value* sin, const Dim& rotated, bool interleaved) {
+  const Dim half = rotated / 2;
+  x->graph->RequireEqual(2 * half, rotated, "the rotated part of a head must have an even size");
+  x->graph->RequireLessEqual(rotated, x->dim(3), "the rotated part must fit in a head");
+  const auto element = [&](const auto& in, const Position& at) {
+    const Dim pair = interleaved ? at[3] / 2 : at[3] % half;
+    const Dim second = interleaved ? at[3] % 2 : at[3] / half;
+    const ir::Expr partner =
+        in[0](ops::With(at, 3, at[3] + (1 - 2 * second) * (interleaved ? 1 : half)));
+    const ir::Expr turn = ir::Select(ir::Equal(ir::Index(second), ir::Index(0)), -partner, partner);
+    const Position angle = {at[0], at[2], pair};
+    return ir::If(ir::InRange(at[3], rotated), in[0](at) * in[1](angle) + turn * in[2](angle),
+                  in[0](at));
+  };
+  const Shape angles = {x->dim(0), x->dim(2), half};
+  return x->graph->Define("rotary", {x, ops::Expand(cos, angles), ops::Expand(sin, angles)},
+                          x->type, element);
 }
 
 Value* AddBiases(Value* a, Value* b) { return a ? ops::AddIfAny(a, b) : b; }

@@ -48,6 +48,8 @@ def main():
         values = [*case.model.graph.input, *case.model.graph.output]
         if not all(value.type.tensor_type.elem_type in TYPES for value in values):
             continue
+        if case.name.startswith("test_bernoulli"):  # It expects the numbers of NumPy's generator.
+            continue
         for index, (inputs, outputs) in enumerate(case.data_sets):
             folder = root / case.name / f"test_data_set_{index}"
             folder.mkdir(parents=True)
