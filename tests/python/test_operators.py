@@ -159,7 +159,7 @@ def test_an_argument_with_no_translation_is_left_to_pytorch():
 
 def test_some_of_pytorchs_own_samples(device):
     """In a process of its own, since importing them freezes PyTorch's settings."""
-    names = r"^(div\.floor_rounding|erfc|amax|index_put|nn\.functional\.avg_pool2d)$"
+    names = r"^(div\.floor_rounding|erfc|amax|index_put|roll)$"
     command = ["-m", "bench.accuracy.check_operators", names, f"--device={device}", "--samples=3"]
     done = subprocess.run([sys.executable, *command], cwd=ROOT, capture_output=True, text=True)
     summary = "0 of 5 operators differ; 0 ran partly in PyTorch\n"

@@ -77,7 +77,9 @@ def _instance_norm(x: Any, weight: Any, bias: Any, mean: Any, variance: Any, *mo
 
 
 def _extreme(reduce: Any, x: torch.Tensor, dim: Sequence[int] = (), keepdim: bool = False) -> Any:
-    return NotImplemented if dim or x.dim() == 0 else reduce(x, list(range(x.dim())), keepdim)
+    if x.dim() == 0:
+        return x.clone()
+    return NotImplemented if dim else reduce(x, list(range(x.dim())), keepdim)
 
 
 def _position(find: Any, x: torch.Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
