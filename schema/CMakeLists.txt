@@ -1,5 +1,5 @@
 hvm_library(hvm_base
-  SOURCES dtype.cc base/json_extent.cc
+  SOURCES dtype.cc
   DEPS absl::status absl::statusor absl::strings absl::str_format Threads::Threads)
 
 hvm_library(hvm_json

@@ -2,7 +2,6 @@
 
 #include <boost/json/value_stack.hpp>
 
-#include "schema/base/json_events.h"
 #include "schema/base/status.h"
 
 namespace hvm {

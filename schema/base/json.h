@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "schema/base/json_extent.h"
+#include "schema/base/json_events.h"
 
 namespace hvm {
 

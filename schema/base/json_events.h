@@ -6,9 +6,17 @@
 #include <string_view>
 
 #include "absl/status/status.h"
-#include "schema/base/json_extent.h"
 
 namespace hvm {
+
+// These bound the memory that a text's tree takes.
+struct JsonLimits {
+  size_t depth = 64;
+  // Strings, keys, lists and objects, each of which takes an allocation.
+  size_t parts = size_t{1} << 23;
+  // The members of all the lists and objects.
+  size_t members = size_t{1} << 23;
+};
 
 // Receives each value as it ends, so a container comes after its members. Text is valid UTF-8, and
 // lasts only for the call.

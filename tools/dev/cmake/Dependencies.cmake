@@ -8,7 +8,6 @@ pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8)
 pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 find_package(Boost 1.81 CONFIG REQUIRED)  # Only the headers of JSON, Beast and Asio.
-find_package(nlohmann_json REQUIRED)
 find_program(HVM_FLATC flatc REQUIRED)
 
 # Only the toolkit's headers are needed to build: its libraries are loaded at run time.
