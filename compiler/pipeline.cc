@@ -31,7 +31,7 @@ absl::StatusOr<schema::Program> CompileFor(schedule::Target target,
   const toolchain::KernelCache cache(options.cache_directory);
   toolchain::GraphDump dump(options.dump_directory, target.name);
 
-  ir::Module optimized = passes::Optimize(module, {.dtype = options.dtype, .gpu = target.sm != 0},
+  ir::Module optimized = passes::Optimize(module, {.dtype = options.dtype, .sm = target.sm},
                                           {options.fuses, std::ref(dump)});
   if (passes::ChooseFormats(optimized, options.quantize)) {
     for (const auto& function : optimized.functions) dump("choose_formats", *function);

@@ -65,6 +65,7 @@ AttentionView::AttentionView(const Fused& fused) {
   k = operand(1);
   v = operand(2);
   if (root.operands.size() > 3) bias = operand(3);
+  if (root.operands.size() > 4) spans = operand(4);
   out = [&fused](const ir::Position& at) { return fused.Epilogue(at); };
 }
 

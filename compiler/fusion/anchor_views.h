@@ -43,6 +43,7 @@ struct AttentionView {
   bool causal;
   Reader q, k, v;  // At {batch, head, query or key, feature}.
   Reader bias;     // At {batch, head, query, key}. May be null.
+  Reader spans;    // At {batch, head, query, 0 or 1}, as ops::Attention has them. May be null.
   Writer out;      // At {batch, head, query, feature}.
 };
 

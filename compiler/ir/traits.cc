@@ -12,7 +12,7 @@ constexpr Role kRowFactor = {Access::kCopied, Precision::kNarrow, /*in_rows=*/tr
 constexpr Role kRightFactor = {Access::kCopied, Precision::kNarrow};
 // Factors that pass through registers.
 constexpr Role kFactor = {.precision = Precision::kNarrow};
-constexpr Role kNewHeads = {.precision = Precision::kNarrow, .in_rows = true};
+constexpr Role kRowsInRegisters = {.precision = Precision::kNarrow, .in_rows = true};
 
 constexpr Role kMask = {Access::kRepeated, Precision::kWide};
 constexpr Role kScores = {.precision = Precision::kWide, .in_rows = true};
@@ -45,7 +45,7 @@ std::map<std::string_view, Traits> TraitsByName() {
       {"attention", {Anchor::kAttention, {kRowFactor, kRowFactor, kRowFactor, kMask}, kRescaled}},
       {"paged_attention",
        {Anchor::kPagedAttention,
-        {kNewHeads, kNewHeads, kNewHeads, kState, kPlain},
+        {kRowsInRegisters, kRowsInRegisters, kRowsInRegisters, kState, kPlain},
         kRescaled,
         Effect::kWritesState}},
       {"sample",
@@ -53,6 +53,7 @@ std::map<std::string_view, Traits> TraitsByName() {
         {kLogits, kWhole, kWhole, kWhole, kState, kWhole},
         kUnbounded,
         Effect::kWritesState}},
+      {"recurrence", {Anchor::kRecurrence, {kRowsInRegisters, kRightFactor, kPlain}, kRescaled}},
       {"softmax", {Anchor::kSoftmax, {kScores}, kRescaled}},
       {"log_softmax", {Anchor::kLogSoftmax, {kScores}, kRescaled}},
       {"normalize", {Anchor::kNormalize, {kRows}, kRescaled}},

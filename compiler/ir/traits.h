@@ -18,6 +18,7 @@ enum class Anchor : uint8_t {
   kMatmul,
   kAttention,
   kPagedAttention,
+  kRecurrence,
   kSample,
   kSoftmax,
   kLogSoftmax,

@@ -18,6 +18,7 @@ hvm_library(hvm_ops
     normalization.cc
     paged_attention.cc
     random.cc
+    recurrence.cc
     reduce.cc
     resize.cc
     sample.cc

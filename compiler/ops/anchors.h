@@ -30,7 +30,12 @@ bool IsGroupWidth(int64_t width);
 //   q [B, H, Sq, D]   k [B, H, Sk, D]   v [B, H, Sk, Dv]   bias [B, H, Sq, Sk], or null
 // D and Dv are constants of at most kMaxHeadSize. Shared heads and broadcast masks are views. With
 // `causal`, query i sees the keys up to i + Sk - Sq. Attributes: "scale" and "causal".
+// A pass may add the operand i32 [B, H, Sq, 2]: how many keys there are from the first that the
+// bias does not hide, and how many up to the last.
 inline constexpr int kMaxHeadSize = 256;
+// A bias of this or less, beside one of 0, hides its key whatever the scores. It takes in -1e9,
+// also as bf16 rounds it, where f32 has steps of 64; and in an f16 model, the lowest f16.
+constexpr double HidingMask(DType dtype) { return dtype == DType::kF16 ? -65504 : -0.99e9; }
 ir::Value* Attention(ir::Value* q, ir::Value* k, ir::Value* v, ir::Value* bias, double scale,
                      bool causal);
 

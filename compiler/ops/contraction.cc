@@ -116,7 +116,9 @@ Value* BroadcastMatmul(Value* a, Value* b) {
   if (a->rank() == 1) return Squeeze(BroadcastMatmul(Unsqueeze(a, {0}), b), {-2});
   const Shape batch = BroadcastShapes(*a->graph, Part(a->shape(), 0, -2), Part(b->shape(), 0, -2));
   const auto batched = [&](Value* x) { return Expand(x, Join(batch, Part(x->shape(), -2))); };
-  const bool shared = ir::ElementCount(Part(b->shape(), 0, -2)) == 1;
+  // A batch of one stays a batch, so that attention with a single head is still recognised.
+  const bool lone_head = b->rank() > 2 && !b->constant && ir::ElementCount(batch) == 1;
+  const bool shared = !lone_head && ir::ElementCount(Part(b->shape(), 0, -2)) == 1;
   Value* left = batched(a);
   return Matmul(left, shared ? Reshape(b, Part(b->shape(), -2)) : batched(b));
 }

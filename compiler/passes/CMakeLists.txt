@@ -1,9 +1,11 @@
 hvm_library(hvm_optimize
   SOURCES
+    bound_attention.cc
     boundary.cc
     choose_formats.cc
     choose_layouts.cc
     choose_precisions.cc
+    choose_recurrences.cc
     convolution_operands.cc
     fold_scales.cc
     formulas.cc

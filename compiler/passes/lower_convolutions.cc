@@ -206,7 +206,7 @@ std::unique_ptr<ir::Graph> LowerConvolutions(const ir::Graph& graph, const Optio
     const ir::Node& conv = *value->producer;
     const bool transposed = conv.op == "conv_transpose";
     if ((conv.op != "conv" && !transposed) || !SuitsMatmul(conv)) return nullptr;
-    const int lanes = options.gpu ? 16 / ByteSize(options.dtype.value_or(value->dtype())) : 1;
+    const int lanes = options.sm != 0 ? 16 / ByteSize(options.dtype.value_or(value->dtype())) : 1;
     Value* lowered =
         transposed ? LowerTransposedConvolution(conv, lanes) : Lowering(conv, lanes).Lower();
     return lowered != nullptr ? ops::MoveAxis(lowered, -1, 1) : nullptr;

@@ -1,9 +1,11 @@
 #include "compiler/passes/optimize.h"
 
 #include "compiler/ir/validate.h"
+#include "compiler/passes/bound_attention.h"
 #include "compiler/passes/boundary.h"
 #include "compiler/passes/choose_layouts.h"
 #include "compiler/passes/choose_precisions.h"
+#include "compiler/passes/choose_recurrences.h"
 #include "compiler/passes/fold_scales.h"
 #include "compiler/passes/lower_convolutions.h"
 #include "compiler/passes/merge_matmuls.h"
@@ -30,7 +32,8 @@ std::unique_ptr<ir::Graph> Optimize(const ir::Graph& graph, const Options& optio
     if (debugging.after_pass) debugging.after_pass(pass, *result);
   };
 
-  keep("simplify", Simplify(*StoreLongViews(graph)));
+  keep("choose_recurrences", ChooseRecurrences(graph, options));
+  keep("simplify", Simplify(*StoreLongViews(*result)));
   NameValues(*result);
   keep("share_subexpressions", ShareSubexpressions(*result));
   keep("recognize_norms", RecognizeNorms(*result));
@@ -41,12 +44,14 @@ std::unique_ptr<ir::Graph> Optimize(const ir::Graph& graph, const Options& optio
   keep("merge_matmuls", MergeMatmuls(*result));
   keep("pair_gates", PairGates(*result));
   keep("lower_convolutions", LowerConvolutions(*result, options));
-  if (options.gpu) keep("normalize_channels_last", NormalizeChannelsLast(*result));
+  if (options.sm != 0) keep("normalize_channels_last", NormalizeChannelsLast(*result));
   keep("simplify", Simplify(*result));
+  if (options.sm != 0) keep("bound_attention", BoundAttention(*result));
   keep("share_subexpressions", ShareSubexpressions(*result));
   if (!debugging.fuses) keep("prevent_fusion", PreventFusion(*result));
   keep("separate_outputs", SeparateOutputs(*result));
-  if (options.gpu && options.dtype) keep("stage_operands", StageOperands(*result, *options.dtype));
+  if (options.sm != 0 && options.dtype)
+    keep("stage_operands", StageOperands(*result, *options.dtype));
 
   // Rebuilding a graph forgets storage, so these come last.
   MarkTiedWeights(*result);

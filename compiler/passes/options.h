@@ -9,7 +9,7 @@ namespace hvm::passes {
 
 struct Options {
   std::optional<DType> dtype;  // What to store floats in: f32, f16 or bf16. By default, their own.
-  bool gpu = false;
+  int sm = 0;                  // 90 for sm_90a; 0 for the CPU.
 };
 
 }  // namespace hvm::passes

@@ -22,9 +22,6 @@ using ir::Value;
 
 // The most operators that are looked for between the first matmul and the softmax.
 constexpr int kMaxDepth = 10;
-// Takes in -1e9, also as bf16 rounds it. No score can outweigh such a mask and still mean anything:
-// f32 has steps of 64 here.
-constexpr double kMasked = -0.99e9;
 // Any ordinary score that is added to this is lost in rounding.
 constexpr double kAbsorbing = -1e30;
 constexpr double kLowestF16 = -65504;
@@ -123,9 +120,7 @@ class Matcher {
   }
 
   // A milder mask, such as -10,000, takes part in the arithmetic as the model spells it.
-  bool Hides(double mask) const {
-    return mask <= (result_->dtype() == DType::kF16 ? kLowestF16 : kMasked);
-  }
+  bool Hides(double mask) const { return mask <= ops::HidingMask(result_->dtype()); }
 
   // The operand of a cast between f32 and the result's type, which the kernel makes anyway.
   Value* CastFrom(const Value* value) const {

@@ -161,7 +161,7 @@ class GpuCandidates : public testing::Test {
     options_.tuning.records.clear();
     const Trial untuned(subject, dtype, options_);
     const Model held(untuned.path());  // Or the driver would rebuild its context each time.
-    const auto graph = passes::Optimize(untuned.graph(), {.gpu = true});
+    const auto graph = passes::Optimize(untuned.graph(), {.sm = 90});
     const std::vector<fusion::Group> groups = fusion::Fuse(*graph);
     const auto conv = std::ranges::find(groups, "conv", [](auto& one) { return one.root->op; });
     const fusion::Fused fused(conv == groups.end() ? groups.back() : *conv);
@@ -190,7 +190,7 @@ class GpuCandidates : public testing::Test {
     options_.tuning.records = folder_.path() + "/records.tsv";
     return [=, this](const ir::Graph& graph) {
       const schedule::Target target = toolchain::ParseTargets(options_.targets).value().front();
-      const auto optimized = passes::Optimize(graph, {.gpu = true});
+      const auto optimized = passes::Optimize(graph, {.sm = 90});
       const std::vector<fusion::Group> groups = fusion::Fuse(*optimized);
       const fusion::Fused fused(groups.back());
       const auto key =
@@ -258,9 +258,20 @@ TEST_F(GpuCandidates, OfWarpgroupAttention) {
   ExpectAllToMatch(Attention(128), Containing("128x64, 8x1 warps, wgmma"));
   ExpectAllToMatch(PaddedAttention(), Containing("64x128, 4x1 warps, wgmma"));
 }
+TEST_F(GpuCandidates, OfPipelinedAttention) {
+  ExpectAllToMatch(Attention(80), Containing("pipelined 128x128"));
+  ExpectAllToMatch(PaddedAttention(), Containing("pipelined 192x64"));
+}
+TEST_F(GpuCandidates, OfFiveWideMatmul) {
+  Case linear = FindCase("linear_gelu");
+  linear.operands = {{{130, 72}}, {{72, 160}, Normal(0, 0.1), true}, {{160}}};
+  ExpectAllToMatch(linear, Containing("128x160, 8x1x1 warps, 2x1 stages, split 1, fed"));
+}
 TEST_F(GpuCandidates, OfDepthwise) {
-  ExpectAllToMatch(Depthwise(),
-                   [](const Names&) { return Names{"depthwise x2, 4-pixel strips, 256 threads"}; });
+  ExpectAllToMatch(Depthwise(), [](const Names&) {
+    return Names{"depthwise x2, 4-pixel strips, 256 threads",
+                 "depthwise x8, 7-pixel strips, 128 threads, by rows"};
+  });
 }
 TEST_F(GpuCandidates, OfQuantizedMatmul) { ExpectAllToMatch(Quantized(), OneOfEachKind); }
 TEST_F(GpuCandidates, OfQuantizedGemv) { ExpectAllToMatch(ThinQuantized(), ThinOnes); }
@@ -302,7 +313,7 @@ TEST_P(GpuEveryCandidate, OfNormedMatmul) {
 }
 TEST_P(GpuEveryCandidate, OfDepthwise) { ExpectPartToMatch(Depthwise()); }
 TEST_P(GpuEveryCandidate, OfAttention) {
-  for (const int64_t size : {64, 128}) ExpectPartToMatch(Attention(size));
+  for (const int64_t size : {40, 64, 128, 160}) ExpectPartToMatch(Attention(size));
   ExpectPartToMatch(PaddedAttention());
   ExpectPartToMatch(Attention(32), DType::kF32);
   options_.tf32 = true;

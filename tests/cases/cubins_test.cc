@@ -1,10 +1,13 @@
 // Every CUDA template compiles for every supported GPU. This needs NVRTC and no driver.
 #include <gtest/gtest.h>
 
+#include <algorithm>
+#include <array>
 #include <ranges>
 #include <set>
 
 #include "compiler/ops/custom.h"
+#include "compiler/ops/recurrence.h"
 #include "compiler/passes/optimize.h"
 #include "compiler/schedule/cuda/matmul/cublas_lt.h"
 #include "compiler/schedule/cuda/space.h"
@@ -21,6 +24,20 @@ namespace hvm::cases {
 namespace {
 
 // It is only compiled here. The command line's tests run users' kernels.
+// Large enough for a cluster, where there are clusters.
+Case LstmCase() {
+  const auto build = [](const Values& x) {
+    return ops::Recurrence({ops::Cell::kLstm, x[0], x[1], x[2], x[3], x[4], false}, 1);
+  };
+  return {.name = "lstm",
+          .operands = {{{1, 5, 3, 640}},
+                       {{1, 160, 640}, Normal(0, 1), true},
+                       {{1, 640}},
+                       {{2, 1, 3, 160}},
+                       {.shape = {5, 3}, .dtype = DType::kBool}},
+          .build = build};
+}
+
 Case CustomCase() {
   const auto build = [](const Values& in) {
     const std::string source = R"(
@@ -43,7 +60,7 @@ Trial Forced(const Case& subject, DType dtype, CompileOptions options,
   options.tuning.records = folder.path() + "/records.tsv";
   auto records = tune::Records::Open(options.tuning.records, "any GPU").value();
   const auto force = [&](const ir::Graph& graph) {
-    const auto optimized = passes::Optimize(graph, {.gpu = true});
+    const auto optimized = passes::Optimize(graph, {.sm = 90});
     const std::vector<fusion::Group> groups = fusion::Fuse(*optimized);
     write(fusion::Fused(groups.back()), toolchain::ParseTargets(options.targets).value().front(),
           records);
@@ -92,6 +109,7 @@ TEST_P(Cubins, CoverEveryTemplate) {
       {"int4_linear", DType::kBF16},
       {"tall_int4_linear", DType::kF16},
       {"inverted_bottleneck", DType::kF16},
+      {"column_sum", DType::kF32},
       {"sort", DType::kF32},
       {"scatter_add", DType::kF32}};
   const auto inspect = [&](const std::string& path) {
@@ -116,7 +134,13 @@ TEST_P(Cubins, CoverEveryTemplate) {
   inspect(SampleTrial(17'001, options).path());
   inspect(Trial(CustomCase(), DType::kBF16, options).path());
   inspect(WithCublasLt(options).path());
+  const bool tensor_cores = options.targets != "sm_75";
+  if (tensor_cores) inspect(Trial(LstmCase(), DType::kF16, options).path());
+  if (!tensor_cores) unused.erase("compiler/kernels/cuda/recurrence.cuh");
   if (options.targets == "sm_90a") {
+    Case long_attention = FindCase("causal_attention");
+    long_attention.operands.assign(3, {{2, 8, 4096, 40}});
+    inspect(Trial(long_attention, DType::kF16, options).path());
     Case large = FindCase("linear_gelu");
     large.operands = {{{16384, 512}}, {{512, 512}, Normal(0, 1), true}, {{512}}};
     inspect(Trial(large, DType::kF16, options).path());
@@ -125,8 +149,9 @@ TEST_P(Cubins, CoverEveryTemplate) {
     inspect(WithNormedMatmul(options).path());
   } else {
     std::erase_if(unused, [](const std::string& path) {
-      return path.find("/persistent_") != path.npos || path.find("/thin_") != path.npos ||
-             path.find("/normed_") != path.npos;
+      return std::ranges::any_of(
+          std::array{"/persistent_", "/gemv", "/normed_", "/pipelined_", "/online_softmax"},
+          [&](const char* part) { return path.find(part) != path.npos; });
     });
   }
   EXPECT_EQ(unused, std::set<std::string>());

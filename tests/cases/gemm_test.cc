@@ -82,7 +82,7 @@ class GpuGemm : public testing::Test {
     auto records = tune::Records::Open(options_.tuning.records, "any GPU").value();
     std::vector<std::string> steps;
     Trial trial(subject, dtype, options_, [&](const ir::Graph& graph) {
-      Force(*passes::Optimize(graph, {.dtype = options_.dtype, .gpu = true}), records, steps);
+      Force(*passes::Optimize(graph, {.dtype = options_.dtype, .sm = 90}), records, steps);
     });
     const auto file = schema::Container::Open(trial.path()).value();
     const schema::Program& program = file.manifest().programs.at(0);

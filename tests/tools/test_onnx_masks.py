@@ -44,3 +44,33 @@ def test_a_mild_fill_outweighs_scores_below_it(hvm, target):
     inputs = feed([[1, 1, 1, 0, 0]])
     inputs |= {"q": np.full_like(inputs["q"], -1000), "k": abs(inputs["k"]) + 1}
     compare(hvm, write(ATTENTION % ("-1e4", FILLED)), inputs, 1e-5, f"--target={target}")
+
+
+@pytest.mark.parametrize("dtype", ["f16", "f32"])
+def test_attention_passes_over_the_keys_that_a_mask_hides(hvm, device, dtype):
+    graph = """g (float[1, 2, 400, 40] q, float[1, 2, 400, 40] k, float[1, 2, 400, 40] v,
+                  float[1, 1, 400, 400] mask) => (float[1, 2, 400, 40] y) {
+        keys = Transpose<perm = [0, 1, 3, 2]>(k)
+        scores = MatMul(q, keys)
+        masked = Add(scores, mask)
+        weights = Softmax(masked)
+        y = MatMul(weights, v)
+    }"""
+    place = np.arange(400)
+    # A band, with padding from 300 on, so that the last queries see no key and weigh all equally.
+    seen = (abs(place[:, None] - place) <= 40) & (place < 300)
+    mask = np.where(seen, floats(400, 400), np.finfo(np.float32).min).reshape(1, 1, 400, 400)
+    inputs = {name: floats(1, 2, 400, 40, seed=seed) / 2 for seed, name in enumerate("qkv")}
+    tolerance = 2e-3 if dtype == "f16" else 1e-5
+    flags = [f"--target={device}", f"--dtype={dtype}"]
+    compare(hvm, write(graph), inputs | {"mask": mask}, tolerance, *flags)
+    if device != "cpu":
+        inputs["v"][:, :, 384:] = np.nan
+        assert np.isfinite(hvm.run("model.hvm", inputs | {"mask": mask})["y"][:, :, :128]).all()
+
+
+def test_attention_with_one_head_is_one_kernel(hvm, target):
+    graph = ATTENTION.replace("[b, 2, ", "[1, 1, ").replace("[b, ", "[1, ") % ("-1e9", ADDED)
+    inputs = {name: value[:, :1] for name, value in feed([[1, 1, 0]]).items()}
+    compare(hvm, write(graph), inputs, 1e-5, f"--target={target}")
+    assert any("attention" in one["ops"] for one in hvm.json("inspect", "model.hvm")["launches"])

@@ -17,6 +17,7 @@ hvm_library(hvm_schedule_cuda
     matmul/quantized_matmul.cc
     matmul/quantized_weight.cc
     pipelined_attention.cc
+    recurrence.cc
     rows.cc
     sample.cc
     schedule.cc

@@ -138,6 +138,10 @@ void DescribeAttention(codegen::ProblemWriter& writer, const fusion::Fused& fuse
   add("ReadQ", view.queries, view.head_size, view.q);
   add("ReadK", view.keys, view.head_size, view.k);
   add("ReadV", view.keys, view.value_size, view.v);
+  writer.AddConstant("kBounded", view.spans ? 1 : 0);
+  if (view.spans) {
+    writer.AddReader("ReadSpan", {{view.batches, view.heads, view.queries, 2}, 2}, view.spans);
+  }
 }
 
 Space AttentionSpace(const fusion::Fused& fused, const Gpu& gpu) {
@@ -151,7 +155,7 @@ Space AttentionSpace(const fusion::Fused& fused, const Gpu& gpu) {
       list.push_back(
           {absl::StrFormat("flash %dx%d, %dx%d warps%s", tile.queries(), tile.keys(),
                            tile.query_warps, tile.key_warps, tile.warpgroups ? ", wgmma" : ""),
-           problem->Cycles(tile, point),
+           problem->gpu.Microseconds(problem->Cycles(tile, point)),
            [=](Schedule& schedule) { return problem->Build(tile, schedule); }});
     }
     return list;

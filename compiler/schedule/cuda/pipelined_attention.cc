@@ -136,7 +136,7 @@ std::vector<Candidate> PipelinedAttentionCandidates(const fusion::Fused& fused, 
   for (const AttentionRing& ring : problem->Rings()) {
     list.push_back({absl::StrFormat("pipelined %dx%d, %d stages, %d resident", ring.queries(),
                                     ring.keys, ring.stages, ring.resident),
-                    problem->Cycles(ring, point),
+                    gpu.Microseconds(problem->Cycles(ring, point)),
                     [=](Schedule& schedule) { return problem->Build(ring, schedule); }});
   }
   return list;

@@ -16,6 +16,7 @@ Schedule ScheduleRows(const fusion::Fused& fused, const Gpu& gpu);
 // Nothing, unless the group has a fusion::ColumnView.
 std::optional<Schedule> ScheduleColumns(const fusion::Fused& fused, const Gpu& gpu);
 Schedule SchedulePagedAttention(const fusion::Fused& fused, const Target& target);
+Schedule ScheduleRecurrence(const fusion::Fused& fused, const Gpu& gpu);
 Schedule ScheduleSample(const fusion::Fused& fused, const Gpu& gpu);
 Schedule ScheduleArgSort(const fusion::Fused& fused, const Gpu& gpu);
 Schedule ScheduleLastUpdate(const fusion::Fused& fused, const Gpu& gpu);
@@ -51,6 +52,8 @@ inline Schedule ScheduleByRule(const fusion::Fused& fused, const Gpu& gpu) {
     case fusion::Anchor::kNormalize:
     case fusion::Anchor::kReduce:
       return ScheduleRows(fused, gpu);
+    case fusion::Anchor::kRecurrence:
+      return ScheduleRecurrence(fused, gpu);
     case fusion::Anchor::kSample:
       return ScheduleSample(fused, gpu);
     case fusion::Anchor::kArgSort:

@@ -17,7 +17,7 @@ using ir::Value;
 class OptimizeTest : public test::PassTest {
  protected:
   static constexpr passes::Options kCpu = {};
-  static constexpr passes::Options kHalfGpu = {.dtype = DType::kF16, .gpu = true};
+  static constexpr passes::Options kHalfGpu = {.dtype = DType::kF16, .sm = 90};
 
   std::string Optimized(const passes::Options& options) {
     return After([&](const ir::Graph& graph) { return Optimize(graph, options); });

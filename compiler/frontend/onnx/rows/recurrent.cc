@@ -1,6 +1,7 @@
 // Recurrent layers, as loops over time. What does not depend on the state is computed beforehand.
 #include <deque>
 #include <functional>
+#include <optional>
 
 #include "compiler/frontend/onnx/operators.h"
 #include "compiler/frontend/onnx/rows/activations.h"
@@ -11,6 +12,7 @@
 #include "compiler/ops/control.h"
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/heads.h"
+#include "compiler/ops/recurrence.h"
 #include "compiler/ops/views.h"
 
 namespace hvm::onnx {
@@ -44,6 +46,7 @@ struct Layer {
   int states;
   std::vector<std::string> activations;  // By default.
   std::function<Values(const Step&)> cell;
+  std::optional<ops::Cell> standard;  // What `cell` is, if it has those activations.
 };
 
 Activation Clipped(Call& call, Activation plain) {
@@ -77,6 +80,55 @@ Values Unroll(const Layer& layer, const Step& whole, Value* lengths, bool revers
   return results;
 }
 
+// The final states as [directions, B, H], then the output as [T, directions, B, H]. `looped` has
+// the same, for the targets that cannot run a "recurrence".
+Values InOneKernel(ops::Cell cell, const std::vector<Step>& directions, Value* lengths,
+                   bool reversed, bool wants_memory, Values looped) {
+  const auto stack = [&](const auto& part) {
+    Values parts;
+    for (const Step& step : directions) parts.push_back(ops::Unsqueeze(part(step), {0}));
+    return ops::Concat(parts, 0);
+  };
+  const Step& first = directions.front();
+  ir::Graph& graph = *first.input->graph;
+  const Dim steps = first.input->dim(0);
+  Values initial;
+  for (size_t k = 0; k < first.state.size(); ++k) {
+    initial.push_back(ops::Unsqueeze(stack([k](const Step& step) { return step.state[k]; }), {0}));
+  }
+  Value* bias = first.bias ? stack(std::mem_fn(&Step::bias)) : ops::ScalarLike(first.input, 0);
+  Value* active = lengths ? ops::Less(ops::Unsqueeze(ops::Iota(graph, steps), {1}),
+                                      ops::SwapAxes(lengths, 0, 1))
+                          : ops::Scalar(graph, 1, DType::kBool);
+  const ops::RecurrentLayer layer = {
+      .cell = cell,
+      .inputs = stack(std::mem_fn(&Step::input)),
+      .weights = stack(std::mem_fn(&Step::weights)),
+      .bias = ops::Expand(bias, {std::ssize(directions), first.weights->dim(1)}),
+      .initial = ops::Concat(initial, 0),
+      .active = ops::Expand(active, ops::Part(first.input->shape(), 0, 2)),
+      .reversed = reversed};
+  if (!layer.weights->constant) return looped;
+  const int kept = wants_memory ? 2 : 1;
+  Value* states = ops::Recurrence(layer, kept);
+
+  for (int k = 0; k < kept; ++k) {
+    Values last;
+    for (int i = 0; i < std::ssize(directions); ++i) {
+      // With no steps, the last state is the initial one.
+      Value* start = ops::Slice(initial[k], 1, i, 1);
+      Value* later = ops::Slice(Entry(states, k), 1, i, 1);
+      last.push_back(reversed || i == 1 ? Entry(ops::Concat({later, start}, 0), 0)
+                                        : Entry(ops::Concat({start, later}, 0), steps));
+    }
+    looped[k] = ops::Prefer(states, ops::Concat(last, 0), looped[k]);
+  }
+  Value* y = Entry(states, 0);
+  if (lengths) y = ops::Where(ops::Unsqueeze(active, {1, 3}), y, ops::ScalarLike(y, 0));
+  looped.back() = ops::Prefer(states, y, looped.back());
+  return looped;
+}
+
 Values Recur(Call& call, const Layer& layer) {
   call.Ignore({"hidden_size", "output_sequence"});
   const bool batch_first = call.Flag("layout");
@@ -103,6 +155,8 @@ Values Recur(Call& call, const Layer& layer) {
   std::deque<double> alphas = parameters("activation_alpha");
   std::deque<double> betas = parameters("activation_beta");
 
+  bool standard = layer.standard && !call.Has("clip") && !call.OptionalInput(7);
+  std::vector<Step> wholes;
   std::vector<Values> parts(layer.states + 1);
   for (int i = 0; i < directions; ++i) {
     Value* biases = Entry(shaped(3, {2, width}), i);
@@ -119,15 +173,21 @@ Values Recur(Call& call, const Layer& layer) {
     for (size_t k = 0; k < layer.activations.size(); ++k) {
       const size_t named = i * layer.activations.size() + k;
       const std::string& name = names.empty() ? layer.activations[k] : names.at(named);
+      standard = standard && name == layer.activations[k];
       whole.activations.push_back(Clipped(call, NamedActivation(name, alphas, betas)));
     }
+    wholes.push_back(whole);
     const Values results = Unroll(layer, whole, lengths, direction == 1 || i == 1);
     for (size_t k = 0; k < results.size(); ++k)
       parts[k].push_back(ops::Unsqueeze(results[k], {-3}));
   }
-  Value* y = ops::Concat(parts.back(), 1);
-  Values results = {batch_first ? ops::MoveAxis(y, 2, 0) : y};
-  for (int k = 0; k < layer.states; ++k) results.push_back(time_first(ops::Concat(parts[k], 0)));
+  Values joined;
+  for (const Values& part : parts) joined.push_back(ops::Concat(part, -3));
+  if (standard) {
+    joined = InOneKernel(*layer.standard, wholes, lengths, direction == 1, call.Wants(2), joined);
+  }
+  Values results = {batch_first ? ops::MoveAxis(joined.back(), 2, 0) : joined.back()};
+  for (int k = 0; k < layer.states; ++k) results.push_back(time_first(joined[k]));
   return results;
 }
 
@@ -135,7 +195,11 @@ Results Rnn(Call& call) {
   const auto cell = [](const Step& step) -> Values {
     return {step.activations[0](ops::Add(step.input, step.Project(step.state[0], 0, 1)))};
   };
-  return Recur(call, {.gates = 1, .states = 1, .activations = {"Tanh"}, .cell = cell});
+  return Recur(call, {.gates = 1,
+                      .states = 1,
+                      .activations = {"Tanh"},
+                      .cell = cell,
+                      .standard = ops::Cell::kRnn});
 }
 
 Results Gru(Call& call) {
@@ -154,15 +218,20 @@ Results Gru(Call& call) {
     Value* candidate = step.activations[1](ops::Add(step.Gates(step.input, 2), recalled));
     return {ops::Add(candidate, ops::Mul(update, ops::Sub(hidden, candidate)))};
   };
-  return Recur(call, {.gates = 3, .states = 1, .activations = {"Sigmoid", "Tanh"}, .cell = cell});
+  return Recur(call, {.gates = 3,
+                      .states = 1,
+                      .activations = {"Sigmoid", "Tanh"},
+                      .cell = cell,
+                      .standard = reset_last ? std::optional(ops::Cell::kGru) : std::nullopt});
 }
 
-// `factor` is applied to the state before R multiplies it.
+// `factor`, if there is one, is applied to the state before R multiplies it.
 Values LstmWith(Call& call, const Activation& factor) {
   enum : uint8_t { kInput, kOutput, kForget, kCandidate };
   const bool coupled = call.Flag("input_forget");
   const auto cell = [&](const Step& step) -> Values {
-    Value* sums = ops::Add(step.input, step.Project(factor(step.state[0]), 0, 4));
+    Value* sums =
+        ops::Add(step.input, step.Project(factor ? factor(step.state[0]) : step.state[0], 0, 4));
     const auto gate = [&](int index, Value* memory) {
       Value* peek = step.peepholes ? ops::Mul(step.Gates(step.peepholes, index), memory) : nullptr;
       return step.activations[0](ops::AddIfAny(step.Gates(sums, index), peek));
@@ -176,12 +245,14 @@ Values LstmWith(Call& call, const Activation& factor) {
     return {ops::Mul(output, step.activations[2](memory)), memory};
   };
   return Recur(call,
-               {.gates = 4, .states = 2, .activations = {"Sigmoid", "Tanh", "Tanh"}, .cell = cell});
+               {.gates = 4,
+                .states = 2,
+                .activations = {"Sigmoid", "Tanh", "Tanh"},
+                .cell = cell,
+                .standard = coupled || factor ? std::nullopt : std::optional(ops::Cell::kLstm)});
 }
 
-Results Lstm(Call& call) {
-  return LstmWith(call, [](Value* x) { return x; });
-}
+Results Lstm(Call& call) { return LstmWith(call, nullptr); }
 
 // Its weights are levels, and transposed. Both X and each state are rounded to levels of their own.
 Results DynamicQuantizeLstm(Call& call) {

@@ -6,9 +6,11 @@
 //
 // Problem: Element, the constants that Attention reads, Heads(), Queries(), Keys(), and ReadQ,
 // ReadK, ReadV, ReadBias (one lane, if kBiased) and Write (kLanes), at (batch, head, row, column).
+// If kBounded, ReadSpan(batch, head, query, 0) gives the two lanes that key_span.cuh reads.
 #pragma once
 
 #include "compiler/kernels/cuda/attention/flash.cuh"
+#include "compiler/kernels/cuda/attention/key_span.cuh"
 
 namespace hvm::kernel {
 
@@ -24,18 +26,17 @@ class Attention {
   }
 
   HVM_INLINE void Run() {
-    const Index end =
-        P::kCausal ? Min(problem_.Keys(), LastKey(query_ + kQueries - 1) + 1) : problem_.Keys();
     WaitForPredecessor();
     LaunchDependents();
     Fill<kThreads>(Q(), problem_.Queries() - query_, Index(P::kHeadSize), [&](int row, int column) {
       return problem_.ReadQ(batch_, head_, query_ + row, column);
     });
-    FillKeys(0, 0);
+    const auto [begin, end] = VisibleKeys<kQueries, kKeys>(problem_, batch_, head_, query_);
+    FillKeys(0, begin);
     int stage = 0;
     // The bias is read a turn ahead, or the compiler would delay its loads until the keys are in.
-    Scores bias = end > 0 ? ReadBias(WarpKey()) : Scores();
-    for (Index key = 0; key < end; key += kKeys, stage ^= 1) {
+    Scores bias = begin < end ? ReadBias(begin + WarpKey()) : Scores();
+    for (Index key = begin; key < end; key += kKeys, stage ^= 1) {
       WaitForCopies<0>();
       if constexpr (kWarpgroups) FenceForWarpgroupMma();
       SyncBlock();

@@ -10,6 +10,7 @@
 // ReadBias kBiasLanes.
 #pragma once
 
+#include "compiler/kernels/cuda/attention/key_span.cuh"
 #include "compiler/kernels/cuda/attention/online_softmax.cuh"
 
 namespace hvm::kernel {
@@ -22,9 +23,7 @@ class PipelinedAttention {
     batch_ = BlockIndex() / tiles / u32(problem.Heads());
     head_ = BlockIndex() / tiles % u32(problem.Heads());
     // The last queries go first: under a causal mask they have the most to do.
-    const Index first = Index(tiles - 1 - BlockIndex() % tiles) * kQueries;
-    query_ = first + warp_ * 16;
-    tiles_ = CeilDiv(Max<Index>(LastKey(first + kQueries - 1) + 1, 0), P::kKeys);
+    query_ = Index(tiles - 1 - BlockIndex() % tiles) * kQueries + warp_ * 16;
   }
 
   HVM_INLINE void Run() {
@@ -66,12 +65,13 @@ class PipelinedAttention {
   }
   HVM_INLINE static u64* Empty(u32 stage) { return Full(P::kStages + stage); }
 
+  HVM_INLINE Index KeyOf(Index tile) const { return first_key_ + tile * P::kKeys; }
   HVM_INLINE Index LastKey(Index query) const {
     const Index last = problem_.Keys() - 1;
     return P::kCausal ? Min(last, query + problem_.Keys() - problem_.Queries()) : last;
   }
 
-  HVM_INLINE void Start() const {
+  HVM_INLINE void Start() {
     if (ThreadIndex() < P::kStages) {
       InitBarrier(Full(ThreadIndex()), 128);
       InitBarrier(Empty(ThreadIndex()), 4 * P::kWarpgroups);
@@ -84,6 +84,9 @@ class PipelinedAttention {
       return problem_.ReadQ(batch_, head_, first + row, column);
     });
     CommitCopies();
+    const auto span = VisibleKeys<kQueries, P::kKeys>(problem_, batch_, head_, query_ - warp_ * 16);
+    first_key_ = span.begin;
+    tiles_ = CeilDiv(Max<Index>(span.end - span.begin, 0), P::kKeys);
     HVM_NO_UNROLL
     for (int tile = 0; tile < kAhead; ++tile) Request(tile);
     CommitCopies();
@@ -96,7 +99,7 @@ class PipelinedAttention {
   HVM_INLINE void Request(Index tile) const {
     if (tile >= tiles_ || u32(tile) % P::kWarpgroups != warp_ / 4) return;
     if (tile >= P::kStages) WaitAtBarrier(Empty(Stage(tile)), Phase(tile) ^ 1);
-    const Index key = tile * P::kKeys;
+    const Index key = KeyOf(tile);
     const Index left = P::kWholeKeys ? P::kKeys : problem_.Keys() - key;
     Fill<128>(K(Stage(tile)), left, Index(P::kHeadSize), [&](int row, int column) {
       return problem_.ReadK(batch_, head_, key + row, column);
@@ -115,10 +118,10 @@ class PipelinedAttention {
     Score(tile);
     if constexpr (!kFirst) Weigh(tile - 1);
     Request(tile + kAhead);
-    const auto bias = ReadBias(tile * P::kKeys);
+    const auto bias = ReadBias(KeyOf(tile));
     WaitForWarpgroupMmas<kFirst ? 0 : 1>();
     scores_.Hold();
-    Mask(tile * P::kKeys, bias);
+    Mask(KeyOf(tile), bias);
     const Pack<f32, 2> rescale = softmax_.Exponentiate(scores_, P::kBiased ? 1 : f32(P::kScale));
     if constexpr (!kFirst) {
       scores_.Hold();
@@ -192,7 +195,7 @@ class PipelinedAttention {
 
   const P& problem_;
   const int warp_ = WarpIndex();
-  Index batch_, head_, tiles_;
+  Index batch_, head_, first_key_, tiles_;
   Index query_;  // This warp's first.
   Sums<16, P::kKeys> scores_;
   Pack<u32, 4> weights_[P::kKeys / 16] = {};  // The last tile's, as tensor cores take them.

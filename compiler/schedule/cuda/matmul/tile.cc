@@ -31,6 +31,8 @@ constexpr auto kWarpgroupArrangements = std::to_array<Arrangement>({
     {64, 128, 4, 2, 1}, {64, 192, 4, 2, 1}, {64, 256, 4, 2, 1}, {128, 32, 8, 1, 1}, {128, 64, 8, 1, 1},
     {128, 96, 8, 1, 1}, {128, 128, 8, 1, 1}, {128, 192, 8, 1, 1}, {128, 256, 8, 1, 1},
     {256, 64, 16, 1, 1}, {256, 128, 16, 1, 1}});
+// For widths such as 320 and 640, of which every other large tile leaves a part empty.
+constexpr Arrangement kFiveWideArrangement = {128, 160, 8, 1, 1};
 struct Teamwork {
   int m, n, teams;
 };
@@ -110,6 +112,7 @@ std::vector<MatmulTile> MatmulTiles(const MatmulSizes& sizes, const Gpu& gpu) {
     for (const Arrangement& a : kFmaArrangements) add(Core::kFma, a);
   } else if (gpu.warpgroup_mma) {
     for (const Arrangement& a : kWarpgroupArrangements) add(Core::kWarpgroupMma, a);
+    if (sizes.n % kFiveWideArrangement.n == 0) add(Core::kWarpgroupMma, kFiveWideArrangement);
     if (sizes.weighted && sizes.addressable && sizes.n % 8 == 0 && sizes.steps > 0) {
       for (const Teamwork& work : kPersistentArrangements) tiles.push_back(Persistent(work, gpu));
     }
