@@ -218,6 +218,14 @@ def test_bad_options_are_errors(options):
         compiled(Affine(), options=options)(torch.randn(8))
 
 
+def test_a_call_that_overflows_f16_gives_eager_modes_answer(device):
+    model = nn.Sequential(nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 64), nn.Tanh()).to(device)
+    model[0].weight *= 1e3
+    x = torch.randn(4, 64, device=device) * 1e3
+    with pytest.warns(FallbackWarning, match="bf16"):
+        assert_close(compiled(model, options={"dtype": "f16"})(x), model(x))
+
+
 def test_dtype_narrows_inside_and_keeps_the_outputs_type(device):
     model = nn.Sequential(nn.Linear(64, 64)).to(device)
     x = torch.randn(4, 64, device=device)

@@ -128,13 +128,16 @@ def test_a_default_name_yields_to_the_users() -> None:
     check_from_least_sizes(Join(), (4, 7), shapes, {"b_0": 1, "b_0_1": 1})
 
 
-def test_an_assumption_that_the_file_cannot_check_is_reported():
+def test_an_assumption_about_sizes_is_checked_by_the_file():
     class Parity(nn.Module):
         def forward(self, x):
             return x + 1 if x.size(0) % 2 else x - 1
 
-    with pytest.warns(UserWarning, match=r"Mod\(n, 2\)"):
-        hidet_vm.export(Parity(), torch.ones(4), "m.hvm", dynamic_shapes=[{0: "n"}], target="cpu")
+    hidet_vm.export(Parity(), torch.ones(4), "m.hvm", dynamic_shapes=[{0: "n"}], target="cpu")
+    model = hidet_vm.load("m.hvm")
+    assert model(torch.ones(6))["output_0"].tolist() == [0] * 6
+    with pytest.raises(hidet_vm.Error, match=r"traced for sizes where .*Mod\(n, 2\)"):
+        model(torch.ones(5))
 
 
 @pytest.mark.parametrize(

@@ -147,6 +147,26 @@ def test_numbers_keep_their_digits_in_f64(device):
     assert_close(torch.compile(function, backend="hidet_vm")(x), function(x), rtol=1e-14, atol=0)
 
 
+def test_what_onnx_would_round_in_f64_is_left_to_pytorch(device):
+    def function(x):
+        return F.layer_norm(F.leaky_relu(x, 0.1), [7], eps=0.3)
+
+    x = torch.linspace(-1, 2, 7, dtype=torch.float64, device=device)
+    with pytest.warns(FallbackWarning, match="f32"):
+        actual = torch.compile(function, backend="hidet_vm")(x)
+    assert_close(actual, function(x), rtol=1e-14, atol=0)
+
+
+@pytest.mark.filterwarnings("ignore:.*digits of f32")
+def test_floats_made_from_sizes_keep_their_digits_in_f64(device):
+    def function(x):
+        return torch.stack([x * x.size(0) ** -0.5, x + 1 / x.size(0), x.clamp(max=x.size(0) / 9)])
+
+    x = torch.linspace(-1, 2, 7, dtype=torch.float64, device=device)
+    actual = torch.compile(function, backend="hidet_vm", dynamic=True)(x)
+    assert_close(actual, function(x), rtol=1e-14, atol=0)
+
+
 def test_an_argument_with_no_translation_is_left_to_pytorch():
     def function(x, index):
         pooled = F.avg_pool2d(x[None], 2, divisor_override=3)

@@ -1,6 +1,7 @@
 """After any change of a weight, the backend's next call gives eager mode's answer."""
 
 import gc
+import multiprocessing
 import weakref
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from torch.testing import assert_close
 
 import hidet_vm
 from hidet_vm._torch.checksums import Checksums
+from hidet_vm._torch.part import Part
 
 
 def compiled(model, **options):
@@ -78,6 +80,36 @@ def test_every_change_is_followed(device, builds, make):
         for _ in range(3):
             assert_close(fast(x), model(x))
         assert len(builds) == (1 if make is layer_norm else count)
+
+
+def test_a_saved_file_keeps_a_weight_that_changes_at_every_call(device):
+    model, x = layer_norm().to(device), sample(device)
+    fast = compiled(model, save_dir="saved")
+    for _ in range(5):
+        merge_adapter(model)
+        fast(x)
+    assert_close(hidet_vm.load("saved/graph_0.hvm")(x)["output_0"], model(x))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_child_that_is_forked_during_a_build_builds_for_itself(monkeypatch):
+    model, x = layer_norm(), sample("cpu")
+    fast, real, children = compiled(model), hidet_vm._compile.compile, []
+
+    def fork_first(*args, **options):
+        monkeypatch.setattr(hidet_vm._compile, "compile", real)
+        child = multiprocessing.get_context("fork").Process(target=part.pop(), args=part.pop())
+        child.start()
+        children.append(child)
+        real(*args, **options)
+
+    part, run = [], Part.run
+    monkeypatch.setattr(hidet_vm._compile, "compile", fork_first)
+    monkeypatch.setattr(Part, "run", lambda *args: part.extend([args, run]) or run(*args))
+    fast(x)
+    children[0].join(120)
+    children[0].kill()
+    assert children[0].exitcode == 0
 
 
 def test_a_saved_file_holds_the_latest_weights(device):

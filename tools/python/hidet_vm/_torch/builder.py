@@ -57,7 +57,7 @@ class Builder:
             )
             model = Model(file, device=str(self._device), threads=torch.get_num_threads())
         onnx_file.check_outputs(model.outputs, self._results)
-        return Program(model)
+        return Program(model, may_overflow=self._options.dtype == "f16")
 
     def claim_file(self) -> Path | None:
         """A new, empty file in `save_dir`, if there is one."""
@@ -77,4 +77,6 @@ class Builder:
         """With the weights as inputs, so that it serves for any."""
         graph = torch.fx.Graph()
         graph.output(graph.graph_copy(self._module.graph, {}))
-        return translation.translate(GraphModule({}, graph), self._inputs, self._outputs)
+        return translation.translate(
+            GraphModule({}, graph), self._inputs, self._outputs, exact_f64=True
+        )

@@ -1,9 +1,6 @@
 """The names and ranges of an exported program's dynamic dimensions."""
 
 import inspect
-import itertools
-import re
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -12,7 +9,7 @@ import onnx
 import torch
 from torch.export import Dim
 
-from hidet_vm._torch import onnx_file, translation
+from hidet_vm._torch import assumptions, onnx_file, translation
 from hidet_vm._torch.private import pytree
 
 # What the user wrote for an axis of an example: a name, a Dim, a hint or None.
@@ -79,7 +76,7 @@ def name_and_bound(
         if dim.dim_param:
             terms = dim.dim_param.split(" + ")
             dim.dim_param = names.get(dim.dim_param) or " + ".join(names.get(t, t) for t in terms)
-    _warn_of_assumptions(list(traced.values()), names)
+    assumptions.guard(model, traced, names)
     return dims
 
 
@@ -104,23 +101,3 @@ def _least_sizes(axes: Sequence[tuple[torch.SymInt, Any]]) -> dict[str, int]:
         point = {each: stated[each] if low <= 2 else low for each, low in lows.items()}
         least[str(node)] = max(int(node.expr.subs(point)), stated[node.expr])
     return least
-
-
-def _warn_of_assumptions(traced: Sequence[Any], names: Mapping[str, str]) -> None:
-    """Of those that tracing made and no range expresses, such as that a size is even."""
-    sizes = (size for each in traced if torch.is_tensor(each) for size in each.shape)
-    symbolic = next((size for size in sizes if isinstance(size, torch.SymInt)), None)
-    if symbolic is None:
-        return
-    environment = symbolic.node.shape_env
-    for condition in {environment.replace(guard.expr) for guard in environment.guards}:
-        symbols = list(condition.free_symbols)
-        ranges = [environment.var_to_range[symbol] for symbol in symbols]
-        tried = (
-            [n for n in (2, 3, 4, 5, 8, 64, 1031) if n in r] + [max(r.lower, 2)] for r in ranges
-        )
-        points = itertools.islice(itertools.product(*tried), 512)
-        if not all(condition.xreplace(dict(zip(symbols, point, strict=True))) for point in points):
-            text = re.sub(r"\w+", lambda word: names.get(word[0], word[0]), str(condition))
-            message = f"the model was traced for sizes where {text}, which the file does not check"
-            warnings.warn(message, stacklevel=5)

@@ -21,6 +21,10 @@ def tensors(node: Node) -> list[torch.Tensor]:
     return list(filter(torch.is_tensor, private.pytree.tree_leaves(value(node))))
 
 
+def gives_f64(node: Node) -> bool:
+    return any(each.dtype == torch.float64 for each in tensors(node))
+
+
 def traced_size(size: int | torch.SymInt) -> int:
     """The size in the call that was traced. Unlike int(), this makes no guard."""
     if isinstance(size, int):

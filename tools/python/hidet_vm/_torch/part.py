@@ -84,7 +84,8 @@ class Part:
         )
         self._orders = {index: order for index, order in enumerate(orders) if order}
 
-        self._lock = threading.Lock()
+        # By process, since a child may be forked while a thread that it lacks is building.
+        self._locks: dict[int, threading.Lock] = collections.defaultdict(threading.Lock)
         self._plan = _Plan(folding.roles(module, device, options), self._traced)
         self._wasted_builds: collections.Counter[int] = collections.Counter()
         self._fallback: Callable[..., Any] | None = None
@@ -113,7 +114,7 @@ class Part:
                 build.reuses += 1
                 return outputs or self._launch(program, plan, inputs, weights, queue)
 
-        with self._lock:
+        with self._locks[os.getpid()]:
             try:
                 program = self._rebuild(plan, build, changed, weights)
             except Error as error:
@@ -157,14 +158,14 @@ class Part:
             Role.INPUT if self._wasted_builds[index] >= _MOST_WASTED_BUILDS else role
             for index, role in enumerate(plan.roles)
         ]
-        if roles != plan.roles:
+        if roles != plan.roles and self._options.save_dir is None:  # A saved file must stay whole.
             self._plan = plan = _Plan(roles, self._traced)
 
         build = _Build(list(compress(weights, plan.is_folded)), self._options.freeze)
         build.file = outdated_file or self._builder.claim_file()
         stored = {
             self._first_weight + index: weights[index]
-            for index, role in enumerate(roles)
+            for index, role in enumerate(plan.roles)
             if role is not Role.INPUT
         }
         try:

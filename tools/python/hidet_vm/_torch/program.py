@@ -33,12 +33,14 @@ class _Launch(NamedTuple):
 class Program:
     """Does what `Model.run` does, for tensors whose types and devices Dynamo has guarded."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, may_overflow: bool) -> None:
+        """If it `may_overflow`, good inputs can fail too, so each run waits to learn of that."""
         self._model = model
         self._device = torch.device(model.device)
-        self._on_gpu = self._device.type == "cuda"
+        on_gpu = self._device.type == "cuda"
+        self._waits = may_overflow or not on_gpu
         self._empty: Callable[..., torch.Tensor] = functools.partial(_empty, self._device)
-        if self._on_gpu and torch.cuda.device_count() == 1:
+        if on_gpu and torch.cuda.device_count() == 1:
             self._empty = private.empty_on_current_gpu
         self._launches: dict[object, _Launch | None] = {}
 
@@ -68,7 +70,7 @@ class Program:
                 for index, tensor in enumerate(inputs + outputs):
                     slots[index].data = tensor.data_ptr()
                 executor.enqueue(arguments, results)
-                if not self._on_gpu:
+                if self._waits:
                     executor.wait()
                 return outputs
             executor = self._model._executor(queue)

@@ -13,6 +13,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import onnx
 import onnx_ir as ir
 import torch
@@ -35,6 +36,7 @@ _UNSIGNED = (
 )
 _INDEXING = ("Gather", "GatherElements", "ScatterElements")
 _NO_INDEX = 2**62
+_SHORT_FRACTION = 2**-10  # An f32 that is a multiple of it is taken to be what was meant.
 
 Table = dict[Any, Callable[..., Any]]
 
@@ -118,9 +120,12 @@ def obstacle(node: Node) -> str | None:
 
 
 def translate(
-    module: GraphModule, inputs: Sequence[str], outputs: Sequence[str]
+    module: GraphModule, inputs: Sequence[str], outputs: Sequence[str], exact_f64: bool = False
 ) -> onnx.ModelProto:
-    """A model with those names for the placeholders and the results. `module` is rewritten."""
+    """A model with those names for the placeholders and the results. `module` is rewritten.
+
+    With `exact_f64`, it refuses an f64 operator for which ONNX would round a number to f32.
+    """
     try:
         private.insert_type_promotions(module)
         model = _translate_modules(private.remove_assertions(module))
@@ -145,6 +150,8 @@ def translate(
     private.add_opset_imports(model)
     onnx_passes.NameFixPass()(model)
     onnx_passes.RemoveUnusedNodesPass()(model)
+    if exact_f64:
+        _refuse_rounded_numbers(graph)
     proto: onnx.ModelProto = ir.to_proto(model)
     return proto
 
@@ -206,10 +213,30 @@ def _restore_doubles(body: ir.Graph | ir.Function) -> None:
             for each in nodes.arguments(source).values()
             if isinstance(each, float) and ctypes.c_float(each).value == constant.numpy().item()
         }
-        if len(numbers) == 1 and any(each.dtype == torch.float64 for each in nodes.tensors(source)):
+        if len(numbers) == 1 and nodes.gives_f64(source):
             exact = ir.node("Constant", [], {"value": ir.tensor(numbers.pop(), ir.DataType.DOUBLE)})
             body.insert_before(cast, exact)
             cast.replace_input_with(0, exact.outputs[0])
+
+
+def _refuse_rounded_numbers(graph: ir.Graph) -> None:
+    def is_rounded(attribute: ir.Attr) -> bool:
+        if attribute.type == ir.AttributeType.TENSOR and attribute.value.dtype == ir.DataType.FLOAT:
+            numbers = attribute.value.numpy()
+        elif attribute.type in (ir.AttributeType.FLOAT, ir.AttributeType.FLOATS):
+            numbers = np.asarray(attribute.value)
+        else:
+            return False
+        return bool((numbers[np.isfinite(numbers)] % _SHORT_FRACTION).any())
+
+    rounded = [
+        str(node.name)
+        for node in graph
+        if "node" in node.meta and nodes.gives_f64(node.meta["node"])
+        if node.op_type == "Selu" or any(map(is_rounded, node.attributes.values()))
+    ]
+    if rounded:
+        raise Error(f"ONNX would round a number of {', '.join(rounded)} to f32", "unsupported")
 
 
 def _forbid_negative_indices(body: ir.Graph | ir.Function) -> None:
