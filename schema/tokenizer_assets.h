@@ -11,6 +11,7 @@ namespace hvm::schema {
 //   truncation_side       "left" to drop the start of a text that is too long
 //   token_type_ids        false if every token has type 0
 //   split_special_tokens  true if no text can spell a special token
+//   fill_token            an added token that asks for infilling, and so is refused
 //   chat_control_tokens   the added tokens, besides the special ones, that a user cannot spell
 inline constexpr const char* kTokenizerOverridesAsset = "tokenizer_overrides.json";
 

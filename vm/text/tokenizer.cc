@@ -41,6 +41,7 @@ struct Tokenizer::Parts {
         pre_tokenize(LoadPreTokenizer(file["pre_tokenizer"])),
         model(LoadSubwordModel(file["model"], vocabulary)),
         unknown(UnknownId(file["model"].value(), vocabulary)),
+        fill_token(overrides["fill_token"].Text("")),
         frame(file["post_processor"], overrides, std::bind_front(&Parts::FindToken, this)),
         decoder(LoadDecoder(file["decoder"], Pieces::kCharacters)),
         byte_decoder(LoadDecoder(file["decoder"], Pieces::kBytes)) {}
@@ -139,7 +140,12 @@ struct Tokenizer::Parts {
     return tokens.Proceed();
   }
 
-  static absl::Status Append(const AddedToken& token, Collected& tokens) {
+  absl::Status Append(const AddedToken& token, Collected& tokens) const {
+    if (token.content == fill_token) {
+      return absl::UnimplementedError(
+          absl::StrCat("infilling by ", Quoted(fill_token),
+                       " is not supported; write the prefix, suffix and middle tokens instead"));
+    }
     tokens.ids.push_back(token.id);
     return tokens.Proceed();
   }
@@ -177,6 +183,7 @@ struct Tokenizer::Parts {
   PreTokenizer pre_tokenize;
   SubwordModel model;
   std::optional<int32_t> unknown;  // What the model gives for text that it has no token for.
+  std::string fill_token;
   Frame frame;
   // Only ever copied, so that they stay at the start of a sequence.
   Decoder decoder;

@@ -38,7 +38,6 @@ OLDER_FILES = {
     "added_tokens.json": {"Hello": 9001, "<begin>": 9000},
 }
 NAMED = [{"name": "default", "template": TEMPLATE}, {"name": "tool_use", "template": "use"}]
-INFILLING = ("prefix_token", "middle_token", "suffix_token", "fill_token")
 LEFT = {"direction": "Left", "max_length": 9, "strategy": "LongestFirst", "stride": 0}
 
 
@@ -63,7 +62,7 @@ CASES = {
     "llama, legacy": ("mistral", "llama", named("Llama", legacy=True, bos_token=None)),
     "llama, no space": ("llama2", "llama", named("Llama", add_prefix_space=False)),
     "llama, but byte level": ("llama3", "llama", {"tokenizer_class": "LlamaTokenizerFast"}),
-    "code llama": ("llama2", "llama", named("CodeLlama", **dict.fromkeys(INFILLING))),
+    "code llama": ("llama2", "llama", named("CodeLlama", fill_token=None)),
     "mistral ignores its class": ("llama2", "mistral", named("Llama", legacy=False)),
     "qwen2 ignores its class": ("llama3", "qwen2", named("Llama", eos_token="<left>")),
     "qwen3 heeds its class": ("qwen", "qwen3", named("GPT2", add_prefix_space=True)),
@@ -185,6 +184,12 @@ def test_matches_on_the_hubs_files(probe, repository):
     except (OSError, httpx2.TransportError, huggingface_hub.errors.HfHubHTTPError) as error:
         pytest.skip(f"the hub does not serve {repository}: {error}")
     compare(probe, Path(folder))
+
+
+def test_refuses_code_llamas_infilling(probe, tmp_path):
+    write(tmp_path, "llama2", "llama", named("CodeLlama"))
+    [answer] = probe("checkpoint", tmp_path, [{"text": "def f(<FILL_ME>):"}])
+    assert "infilling by '<FILL_ME>' is not supported" in answer["error"]
 
 
 def test_the_table_of_model_types_is_that_of_transformers():

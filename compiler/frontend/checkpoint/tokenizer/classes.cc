@@ -169,7 +169,9 @@ Stage LlamaStages(const TokenizerInputs& inputs) {
 
 Stage CodeLlamaStages(const TokenizerInputs& inputs) {
   const bool prepends = FlagOr(inputs.settings["add_prefix_space"], true);
-  return {{"normalizer", nullptr},
+  const auto fill = inputs.tokens.find("fill_token");
+  return {{"fill_token", fill == inputs.tokens.end() ? std::string() : fill->second},
+          {"normalizer", nullptr},
           {"pre_tokenizer", MetaspaceStage(prepends ? "first" : "never", /*splits=*/false)},
           {"model", BpeModelWithUnknown(inputs)},
           {"post_processor", FrameWithEnds(inputs, /*bos=*/true, /*eos=*/false)},
