@@ -69,13 +69,20 @@ void AppendRepr(const Value& value, MarkedText& repr) {
     put(quote);
     repr.Append(value.marked().Rewritten([&](auto run) { return EscapedForRepr(run, *quote); }));
     put(quote);
+  } else if (value.flavor() == Flavor::kGenerator) {
+    put("<generator object>");
   } else if (value.is(Kind::kList)) {
-    put("[");
+    constexpr std::array kOpeners = {"[", "(", "", "dict_keys([", "dict_values([", "dict_items(["};
+    put(kOpeners[static_cast<size_t>(value.flavor())]);
     for (const Value& item : value.items()) {
       if (&item != value.items().data()) put(", ");
       AppendRepr(item, repr);
     }
-    put("]");
+    if (value.flavor() == Flavor::kTuple) {
+      put(value.items().size() == 1 ? ",)" : ")");
+    } else {
+      put(value.is_indexed() ? "]" : "])");
+    }
   } else if (value.is(Kind::kDict)) {
     put("{");
     for (const auto& [key, item] : value.entries()) {
@@ -152,6 +159,12 @@ Value Value::Method(const Value& receiver, std::string_view name) {
   return value;
 }
 
+Value Value::As(Flavor flavor) const {
+  Value value = *this;
+  value.flavor_ = flavor;
+  return value;
+}
+
 double Value::number() const {
   return is(Kind::kFloat) ? std::bit_cast<double>(bits_) : static_cast<double>(bits_);
 }
@@ -180,6 +193,7 @@ const Value& Value::operator[](std::string_view key) const {
 }
 
 bool Value::truth() const {
+  if (flavor_ == Flavor::kGenerator) return true;
   if (is_number()) return number() != 0;
   if (is(Kind::kString)) return !text().empty();
   if (is(Kind::kList) || is(Kind::kDict)) return !items().empty() || !entries().empty();
@@ -189,7 +203,7 @@ bool Value::truth() const {
 bool operator==(const Value& a, const Value& b) {
   if (a.is_integral() && b.is_integral()) return a.integer() == b.integer();
   if (a.is_number() && b.is_number()) return a.number() == b.number();
-  if (a.kind() != b.kind()) return false;
+  if (a.kind() != b.kind() || a.flavor() != b.flavor()) return false;
   if (a.is(Kind::kString)) return a.text() == b.text();
   return a.integer() == b.integer() && a.items() == b.items() &&
          SameEntries(a.entries(), b.entries());

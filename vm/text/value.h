@@ -37,6 +37,9 @@ class Value {
     kMethod,
   };
 
+  // Which of Python's types a list stands for. The last three are a dict's views.
+  enum class Flavor : uint8_t { kList, kTuple, kGenerator, kKeys, kValues, kItems };
+
   Value() = default;
   // `name` is what was looked for, for a later error.
   static Value Undefined(std::string name);
@@ -54,6 +57,12 @@ class Value {
   // Its items are the receiver and the method's name.
   static Value Method(const Value& receiver, std::string_view name);
 
+  // The same list in another flavor.
+  Value As(Flavor flavor) const;
+
+  Flavor flavor() const { return flavor_; }
+  // Generators and views are not.
+  bool is_indexed() const { return flavor_ <= Flavor::kTuple; }
   Kind kind() const { return kind_; }
   bool is(Kind kind) const { return kind_ == kind; }
   bool is_absent() const { return is(Kind::kUndefined) || is(Kind::kNone); }
@@ -84,6 +93,7 @@ class Value {
   void Include(const Value& part);
 
   Kind kind_ = Kind::kUndefined;
+  Flavor flavor_ = Flavor::kList;
   uint16_t depth_ = 0;
   uint32_t weight_ = sizeof(Value);
   int64_t bits_ = 0;
@@ -91,6 +101,7 @@ class Value {
 };
 
 using Kind = Value::Kind;
+using Flavor = Value::Flavor;
 
 const Value* Find(const Dict& dict, const Value& key);
 const Value* Find(const Dict& dict, std::string_view key);

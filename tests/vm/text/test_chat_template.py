@@ -92,6 +92,10 @@ EXPRESSIONS = [
     "{'b': 1, 'A': 2} | dictsort | map('join') | list, dict(schema, b=1, **{'z': 2})",
     "1 is number, true is integer, 1.0 is float, 'a' is sequence, none is iterable, 0 is false",
     "6 is divisibleby 3, 1 is sameas true, 1 is not in [1], missing is iterable, [] is mapping",
+    "(), (1,), (1, 'a')[:1] + (2,), (1,) * 2, (1, 2) == [1, 2], schema | dictsort, (1,) | tojson",
+    "schema.items(), schema.keys(), schema.values(), schema.keys()[0] is defined",
+    "'y' if [0] | select else 'n', 'y' if {}.keys() else 'n', ([1] | select)[0] is defined",
+    "[1] | map('abs') is sequence, [1] | unique is iterable, [1] | reverse == [1]",
     "tools, documents, bos_token, strftime_now('%Y') | length, strftime_now is defined",
 ]
 

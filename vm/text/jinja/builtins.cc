@@ -17,6 +17,12 @@ Result Is(const Call& call) {
   return Value::Bool((call.subject.is(kinds) || ...));
 }
 
+constexpr auto kIsIterable = Is<Kind::kString, Kind::kList, Kind::kDict, Kind::kUndefined>;
+
+Result IsIndexed(const Call& call) {
+  return call.subject.is_indexed() ? kIsIterable(call) : Value::Bool(false);
+}
+
 Result IsDefined(const Call& call) { return Value::Bool(!call.subject.is(Kind::kUndefined)); }
 
 template <bool truth>
@@ -94,7 +100,6 @@ Result FormatNow(const Call& call) {
 }
 
 using enum Role;
-constexpr auto kIsSequence = Is<Kind::kString, Kind::kList, Kind::kDict, Kind::kUndefined>;
 constexpr Parameter kOther = Required("other");
 
 constexpr Builtin kBuiltins[] = {
@@ -107,8 +112,8 @@ constexpr Builtin kBuiltins[] = {
     {kTest, "number", Is<Kind::kBool, Kind::kInteger, Kind::kFloat>},
     {kTest, "string", Is<Kind::kString>},
     {kTest, "mapping", Is<Kind::kDict>},
-    {kTest, "sequence", kIsSequence},
-    {kTest, "iterable", kIsSequence},
+    {kTest, "sequence", IsIndexed},
+    {kTest, "iterable", kIsIterable},
     {kTest, "true", IsBool<true>},
     {kTest, "false", IsBool<false>},
     {kTest, "even", IsEven},

@@ -75,7 +75,7 @@ Node ExpressionParser::Tuple(Node (ExpressionParser::*item)()) {
   std::vector<Node> items = Nodes((this->*item)());
   if (!At(",")) return std::move(items.front());
   while (Accept(",") && !At(")") && !At("%}") && !At("}}")) items.push_back((this->*item)());
-  return Make(Form::kList, "", std::move(items));
+  return Make(Form::kList, "tuple", std::move(items));
 }
 
 Node ExpressionParser::Expression() {
@@ -156,7 +156,7 @@ Node ExpressionParser::Primary() {
   if (Accept("none") || Accept("None")) return Literal(Value::None());
   if (Peek().type == Token::kName) return Make(Form::kName, Name(), {});
   if (Accept("(")) {
-    Node inner = At(")") ? Make(Form::kList, "", {}) : Tuple();
+    Node inner = At(")") ? Make(Form::kList, "tuple", {}) : Tuple();
     Expect(")");
     return inner;
   }

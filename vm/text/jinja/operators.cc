@@ -11,7 +11,9 @@
 namespace hvm::text::jinja {
 namespace {
 
-bool IsSequence(const Value& value) { return value.is(Kind::kString) || value.is(Kind::kList); }
+bool IsSequence(const Value& value) {
+  return value.is(Kind::kString) || (value.is(Kind::kList) && value.is_indexed());
+}
 
 absl::Status Mismatch(std::string_view symbol, const Value& left, const Value& right) {
   if (left.is(Kind::kUndefined)) return Unexpected(left, "");
@@ -86,7 +88,8 @@ Result Repeat(const Value& sequence, int64_t count) {
   for (int64_t i = 0; i < count && sequence.is(Kind::kList); ++i) {
     items.insert(items.end(), sequence.items().begin(), sequence.items().end());
   }
-  return sequence.is(Kind::kString) ? Value::String(std::move(text)) : Value::Of(std::move(items));
+  return sequence.is(Kind::kString) ? Value::String(std::move(text))
+                                    : Value::Of(std::move(items)).As(sequence.flavor());
 }
 
 absl::StatusOr<bool> Less(Work& work, const Value& a, const Value& b) {
@@ -144,7 +147,7 @@ Result Calculate(Work& work, std::string_view symbol, const Value& left, const V
   if (symbol == "+" && left.is(Kind::kList) && right.is(Kind::kList)) {
     List items = left.items();
     items.insert(items.end(), right.items().begin(), right.items().end());
-    return Value::Of(std::move(items));
+    return Value::Of(std::move(items)).As(left.is_indexed() ? left.flavor() : Flavor::kList);
   }
   if (symbol == "*" && IsSequence(left) && right.is_integral())
     return Repeat(left, right.integer());
@@ -166,7 +169,7 @@ absl::StatusOr<bool> Compare(Work& work, std::string_view symbol, const Value& l
 }
 
 Result Iterate(Work& work, const Value& sequence) {
-  if (sequence.is(Kind::kList)) return sequence;
+  if (sequence.is(Kind::kList)) return sequence.As(Flavor::kList);
   List items;
   work.Scan(sequence);
   if (sequence.is(Kind::kString)) {
@@ -225,7 +228,8 @@ Result Slice(Work& work, const Value& object, const Value& start, const Value& s
       items.push_back(object.items()[i]);
     }
   }
-  return object.is(Kind::kString) ? Value::String(std::move(text)) : Value::Of(std::move(items));
+  return object.is(Kind::kString) ? Value::String(std::move(text))
+                                  : Value::Of(std::move(items)).As(object.flavor());
 }
 
 }  // namespace hvm::text::jinja

@@ -153,7 +153,8 @@ class Renderer {
     }
     switch (node.form) {
       case Form::kList:
-        return Value::Of(std::move(operands));
+        return Value::Of(std::move(operands))
+            .As(node.name.empty() ? Flavor::kList : Flavor::kTuple);
       case Form::kDict: {
         Dict entries;
         for (size_t i = 0; i < operands.size(); i += 2)

@@ -170,7 +170,7 @@ Result Items(const Call& call) {
   call.work.Spend(2 * call.subject.entries().size());
   List pairs;
   for (const auto& [key, item] : call.subject.entries())
-    pairs.push_back(Value::Of(List{key, item}));
+    pairs.push_back(Value::Of(List{key, item}).As(Flavor::kTuple));
   return Value::Of(std::move(pairs));
 }
 
@@ -219,6 +219,12 @@ Result Range(const Call& call) {
   return Value::Of(std::move(items));
 }
 
+template <Result (*make)(const Call&), Flavor flavor = Flavor::kGenerator>
+Result Giving(const Call& call) {
+  HVM_ASSIGN_OR_RETURN(const Value result, make(call));
+  return result.is(Kind::kList) ? result.As(flavor) : result;
+}
+
 using enum Role;
 constexpr Parameter kCase = Optional("case_sensitive");
 constexpr Parameter kPath = Optional("attribute");
@@ -230,22 +236,22 @@ constexpr Builtin kSequenceBuiltins[] = {
     {kFilter, "count", Length},
     {kFilter, "first", At<0>},
     {kFilter, "last", At<-1>},
-    {kFilter, "reverse", Reverse},
-    {kFilter, "items", Items},
+    {kFilter, "reverse", Giving<Reverse>},
+    {kFilter, "items", Giving<Items>},
     {kFilter, "join", Join, {Optional("d"), kPath}},
     {kFilter, "sort", Sort, {Optional("reverse"), kCase, kPath}},
     {kFilter, "dictsort", SortDict, {kCase, Optional("by", Kind::kString), Optional("reverse")}},
-    {kFilter, "unique", Unique, {kCase, kPath}},
+    {kFilter, "unique", Giving<Unique>, {kCase, kPath}},
     {kFilter, "min", Extreme<false>, {kCase, kPath}},
     {kFilter, "max", Extreme<true>, {kCase, kPath}},
-    {kFilter, "map", Map, {}, kVariadic},
-    {kFilter, "select", Select<true, false>, {}, kVariadic},
-    {kFilter, "reject", Select<false, false>, {}, kVariadic},
-    {kFilter, "selectattr", Select<true, true>, {}, kVariadic},
-    {kFilter, "rejectattr", Select<false, true>, {}, kVariadic},
-    {kDictMethod, "items", Items},
-    {kDictMethod, "keys", ToList},
-    {kDictMethod, "values", Values},
+    {kFilter, "map", Giving<Map>, {}, kVariadic},
+    {kFilter, "select", Giving<Select<true, false>>, {}, kVariadic},
+    {kFilter, "reject", Giving<Select<false, false>>, {}, kVariadic},
+    {kFilter, "selectattr", Giving<Select<true, true>>, {}, kVariadic},
+    {kFilter, "rejectattr", Giving<Select<false, true>>, {}, kVariadic},
+    {kDictMethod, "items", Giving<Items, Flavor::kItems>},
+    {kDictMethod, "keys", Giving<ToList, Flavor::kKeys>},
+    {kDictMethod, "values", Giving<Values, Flavor::kValues>},
     {kDictMethod, "get", Get, {Required("key"), Optional("default")}},
     {kFunction, "dict", MakeDict, {}, kVariadic},
     {kFunction,

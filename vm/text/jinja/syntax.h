@@ -15,7 +15,7 @@ namespace hvm::text::jinja {
 enum class Form : uint8_t {
   kLiteral,
   kName,
-  kList,         // items
+  kList,         // items; it has a name if it is a tuple
   kDict,         // key, value, key, value...
   kAttribute,    // object
   kItem,         // object, key

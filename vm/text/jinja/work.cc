@@ -35,7 +35,7 @@ absl::Status Work::EnterBuiltin() {
 }
 
 bool Work::Equal(const Value& a, const Value& b) {
-  if (a.kind() != b.kind()) return a == b;
+  if (a.kind() != b.kind() || a.flavor() != b.flavor()) return a == b;
   if (a.is(Kind::kString)) return a.text().size() == b.text().size() && Scan(a.text()) && a == b;
   if (a.is(Kind::kDict)) {
     return a.entries().size() == b.entries().size() &&
