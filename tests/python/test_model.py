@@ -23,6 +23,15 @@ affine (float[rows, 3] x, int32 count) => (float[rows, 3] twice, int32 next)
     next = Add(count, one)
 }
 """
+LOOP = """
+g (int64 trips, float[2] x) => (float[2] y) <bool go = {1}> {
+    y = Loop(trips, go, x)
+    <body = b (int64 i, bool c, float[2] a) => (bool d, float[2] z) {
+        d = Identity(c)
+        z = Neg(a)
+    }>
+}
+"""
 
 
 def build(folder, graph, device="cpu", **options):
@@ -151,17 +160,27 @@ def test_a_forked_child_runs_its_parents_model(tmp_path):
     assert child.exitcode == 2
 
 
+def test_a_child_forked_during_a_run_has_the_model_to_itself(tmp_path):
+    def use():
+        model.wait()
+        model.trim()
+        sys.exit(int(model(2, [1, 2])["y"][1]))
+
+    model, job = build(tmp_path, LOOP), hidet_vm.Canceller()
+    model(1, [1, 2])
+    child = multiprocessing.get_context("fork").Process(target=use, daemon=True)
+    with ThreadPoolExecutor(1) as pool:
+        endless = pool.submit(model.run, {"trips": 10**12, "x": [1, 2]}, canceller=job)
+        while not model._lock.locked():
+            assert not endless.done()
+        child.start()
+        job.cancel()
+    child.join(60)
+    assert child.exitcode == 2
+
+
 def test_another_thread_cancels_an_endless_loop(tmp_path):
-    graph = """
-    g (int64 trips, float[2] x) => (float[2] y) <bool go = {1}> {
-        y = Loop(trips, go, x)
-        <body = b (int64 i, bool c, float[2] a) => (bool d, float[2] z) {
-            d = Identity(c)
-            z = Neg(a)
-        }>
-    }
-    """
-    model = build(tmp_path, graph)
+    model = build(tmp_path, LOOP)
     job = hidet_vm.Canceller()
     threading.Timer(0.05, job.cancel).start()
     with pytest.raises(Error, match="cancelled") as raised:

@@ -5,7 +5,6 @@ import dataclasses
 import json
 import numbers
 import secrets
-import threading
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
@@ -15,6 +14,7 @@ import numpy.typing as npt
 from hidet_vm import _abi, _arrays
 from hidet_vm._errors import Error
 from hidet_vm._executor import Canceller, views_of
+from hidet_vm._fork import Locked
 from hidet_vm._model import Model
 
 Json = Mapping[str, Any]
@@ -37,14 +37,14 @@ class Token:
     log_probability: float  # NaN for the first token of an echoed prompt.
 
 
-class Generation:
+class Generation(Locked):
     """An answer on its way. Iterating streams it, and dropping it cancels it."""
 
     def __init__(self, handle: _abi.Handle, generator: "Generator") -> None:
+        super().__init__()
         self._handle = handle
         self._generator = generator  # Freeing it would cancel this.
         self._tokens: list[Token] = []
-        self._lock = threading.Lock()
         count = ctypes.c_size_t()
         prompt = _abi.runtime().hvm_generation_get_prompt(handle, ctypes.byref(count))
         self.prompt_tokens: list[int] = prompt[: count.value]
@@ -174,15 +174,15 @@ class Generator:
         return Generation(_abi.Handle(submit, free, self._handle, ctypes.byref(request)), self)
 
 
-class Encoder:
+class Encoder(Locked):
     """Embeds or scores text. Threads may share it; their runs take turns."""
 
     def __init__(self, model: Model) -> None:
+        super().__init__()
         library = _abi.runtime()
         options = ctypes.byref(_abi.ExecutorOptions(threads=model._threads))
         create, free = library.hvm_encoder_create, library.hvm_encoder_free
         self._handle = _abi.Handle(create, free, model._handle, options)
-        self._lock = threading.Lock()
 
     def encode(
         self,

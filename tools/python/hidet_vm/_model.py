@@ -4,7 +4,6 @@ import ctypes
 import dataclasses
 import os
 import sys
-import threading
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
@@ -15,6 +14,7 @@ from hidet_vm._compile import Path
 from hidet_vm._dlpack import Tensor
 from hidet_vm._errors import Error
 from hidet_vm._executor import LEGACY_STREAM, Canceller, Executor, Tensors, View
+from hidet_vm._fork import Locked
 
 Kind = Literal["tensors", "decoder", "encoder"]
 _KINDS: tuple[Kind, ...] = ("tensors", "decoder", "encoder")
@@ -33,7 +33,7 @@ class DimInfo:
     typical: int
 
 
-class Model:
+class Model(Locked):
     """One copy of a file's weights on one device. Threads may share it; their runs take turns."""
 
     def __init__(
@@ -45,6 +45,7 @@ class Model:
         max_run_bytes: int = 0,
         seed: int | None = None,
     ) -> None:
+        super().__init__()
         library = _abi.runtime()
         options = _abi.ModelOptions(device=None if device is None else _abi.encode(str(device)))
         self._handle = _abi.Handle(
@@ -54,7 +55,6 @@ class Model:
         self._max_run_bytes = max_run_bytes
         self._seed = seed
         self._executors: dict[int, Executor] = {}
-        self._lock = threading.Lock()
 
         self.kind: Kind = _KINDS[library.hvm_model_get_kind(self._handle)]
         self.device: str = library.hvm_model_device(self._handle).decode()
@@ -144,6 +144,10 @@ class Model:
             for executor in self._executors.values():
                 executor.trim()
 
+    def _after_fork(self) -> None:
+        super()._after_fork()
+        self._executors = {}
+
     def _without_data(self, shapes: Mapping[str, Sequence[int]]) -> Tensors:
         if unknown := shapes.keys() - self.inputs.keys():
             raise Error(f"the model has no input '{unknown.pop()}'; it has {list(self.inputs)}")
@@ -157,7 +161,7 @@ class Model:
         )
 
     def _executor(self, stream: int) -> Executor:
-        # A forked child lacks its parent's CPU threads.
+        # A forked child lacks its parent's CPU threads, and a fork from C may skip `_after_fork`.
         key, queue = (os.getpid(), None) if self.device == "cpu" else (stream, stream)
         if key not in self._executors:
             self._executors[key] = Executor(
