@@ -123,6 +123,26 @@ def test_an_echo_scores_each_token_of_each_prompt(client, max_tokens):
             assert choice.finish_reason == "length"
 
 
+@pytest.mark.parametrize("max_tokens", [0, 3])
+def test_the_choices_of_an_echo_compute_their_prompt_once(client, server, max_tokens):
+    def computed():
+        hits = server.metric("hvm_prefix_hit_tokens_total")
+        return server.metric("hvm_prompt_tokens_total") - hits
+
+    prompts = ["x" * 400, "y" * 300]
+    fields = {"echo": True, "logprobs": 0, "max_tokens": max_tokens}
+    alone = noise(client, prompts, **fields).choices
+    before = computed()
+    choices = noise(client, prompts, n=8, **fields).choices
+    assert 700 <= computed() - before < 2 * 700
+    for choice, expected in zip(choices, [each for each in alone for _ in range(8)], strict=True):
+        assert (choice.text, choice.finish_reason) == (expected.text, "length")
+        assert choice.logprobs.text_offset == expected.logprobs.text_offset
+        assert choice.logprobs.token_logprobs[1:] == pytest.approx(
+            expected.logprobs.token_logprobs[1:], abs=1e-3
+        )
+
+
 def test_an_echos_text_and_offsets_begin_with_the_prompt(client):
     (choice,) = noise(client, "aé b", echo=True, logprobs=0, max_tokens=0).choices
     assert (choice.text, choice.logprobs.text_offset) == ("aé b", [0, 0, 1, 1, 2, 3])

@@ -28,6 +28,7 @@ class Answer {
       : call_(call),
         model_(*inquiry.model),
         streams_(inquiry.streams),
+        choices_(inquiry.choices),
         stop_strings_(inquiry.prompts.front().stop_strings),
         ticket_(model_.admission.Admit(std::ssize(inquiry.prompts) * inquiry.choices)),
         writer_(std::move(writer)) {
@@ -58,7 +59,7 @@ class Answer {
  private:
   // One choice.
   struct Reply {
-    Generation generation;
+    std::optional<Generation> generation;  // Empty if it only copies an echo.
     bool is_prompts_first;
     size_t echoes_left;
     std::optional<ReplyParser> parser;
@@ -67,21 +68,25 @@ class Answer {
     bool is_finished = false;
   };
 
+  // An echo computes the whole prompt, so only the first choice asks for one. The rest copy it.
   void Submit(const Inquiry& inquiry, Request& prompt) {
     const Generator& generator = *model_.generator;
     prompt.notify = [exchange = call_.exchange] { exchange->Wake(); };
+    Generation first = generator.Submit(prompt);
+    const size_t length = first.prompt().size();
     std::optional<ReplyParser> parser;
-    size_t length = 0;
-    for (int i = 0; i < inquiry.choices; ++i, ++prompt.seed) {
-      Generation generation = generator.Submit(prompt);
-      if (i == 0) length = generation.prompt().size();
-      if (i == 0 && inquiry.is_chat) {
-        parser.emplace(
-            inquiry.continues_reasoning || OpensReasoning(generator, prompt, generation.prompt()),
-            inquiry.tool_calls);
-      }
-      replies_.push_back(
-          {std::move(generation), i == 0, prompt.echo == HVM_ECHO_NONE ? 0 : length, parser});
+    if (inquiry.is_chat) {
+      parser.emplace(
+          inquiry.continues_reasoning || OpensReasoning(generator, prompt, first.prompt()),
+          inquiry.tool_calls);
+    }
+    const hvm_echo echo = std::exchange(prompt.echo, HVM_ECHO_NONE);
+    const size_t echoes = echo == HVM_ECHO_NONE ? 0 : length;
+    replies_.push_back({std::move(first), true, echoes, parser});
+    for (int i = 1; i < inquiry.choices; ++i) {
+      ++prompt.seed;
+      replies_.push_back({std::nullopt, false, echoes, parser});
+      if (echo != HVM_ECHO_PROMPT_ONLY) replies_.back().generation = generator.Submit(prompt);
     }
     usage_.prompt_tokens += length;
   }
@@ -89,28 +94,35 @@ class Answer {
   // Takes the tokens that are ready, and returns whether the choice is whole.
   bool Read(size_t index, std::string& events) {
     Reply& reply = replies_[index];
+    if (!reply.is_prompts_first && reply.echoes_left > 0) return false;
     for (int count = 0; !reply.is_finished; ++count) {
       if (count == kTokensInATurn) {
         call_.exchange->Wake();
         return false;
       }
-      const std::optional<Token> token = reply.generation.Poll();
+      const std::optional<Token> token = reply.generation.value().Poll();
       if (!token) return false;
-      const bool is_echo = reply.echoes_left > 0;
-      if (is_echo) {
-        --reply.echoes_left;
-      } else {
-        Count(reply);
-      }
-      const Finish finish = FinishOf(reply.generation.finish());
-      Delta delta = {index, *token, is_echo, finish == Finish::kEndToken, {}, finish};
-      Split(reply, delta);
-      events += writer_->Add(delta, usage_);
-      reply.is_finished = delta.finish != Finish::kNotYet;
-      // A choice may end before its generation does, at its first tool call.
-      if (reply.is_finished) reply.generation.Cancel();
+      const Finish finish = FinishOf(reply.generation.value().finish());
+      const size_t takers = reply.echoes_left > 0 ? choices_ : 1;
+      for (size_t i = 0; i < takers; ++i) events += Deliver(index + i, *token, finish);
     }
     return true;
+  }
+
+  std::string Deliver(size_t index, const Token& token, Finish finish) {
+    Reply& reply = replies_[index];
+    const bool is_echo = reply.echoes_left > 0;
+    if (is_echo) {
+      --reply.echoes_left;
+    } else {
+      Count(reply);
+    }
+    Delta delta = {index, token, is_echo, finish == Finish::kEndToken, {}, finish};
+    Split(reply, delta);
+    reply.is_finished = delta.finish != Finish::kNotYet;
+    // A choice may end before its generation does, at its first tool call.
+    if (reply.is_finished && reply.generation) reply.generation->Cancel();
+    return writer_->Add(delta, usage_);
   }
 
   void Split(Reply& reply, Delta& delta) {
@@ -145,7 +157,7 @@ class Answer {
         Seconds(now - reply.last_token.value_or(call_.exchange->request().arrival)).count();
     (reply.last_token ? model_.time_between_tokens : model_.time_to_first_token).Observe(wait);
     if (!reply.last_token && reply.is_prompts_first) {
-      usage_.cached_tokens += reply.generation.cached_tokens();
+      usage_.cached_tokens += reply.generation.value().cached_tokens();
     }
     reply.last_token = now;
     if (usage_.completion_tokens++ > 0) return;
@@ -161,6 +173,7 @@ class Answer {
   const Call call_;
   ServedModel& model_;
   const bool streams_;
+  const size_t choices_;  // Of each prompt.
   const std::vector<std::string> stop_strings_;
   const Ticket ticket_;
   const std::unique_ptr<AnswerWriter> writer_;
