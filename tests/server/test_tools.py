@@ -110,7 +110,8 @@ def test_reasoning_whose_opening_tag_is_not_in_the_text(client, start, model, op
             assert choice.message.reasoning == SCRIPTS["opened"].split("</think>")[0]
 
     if opener == "the template":
-        check(client, cued("<think>\n" + CUES["opened"]))
+        for lead in ("", "x" * 300):
+            check(client, cued("<think>\n" + lead + CUES["opened"]))
         return
     with start(model("special")) as server:
         check(openai.OpenAI(base_url=f"{server.url}/v1", api_key="a"), cued("<cue>", "special"))

@@ -2,17 +2,9 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_cat.h"
+
 namespace hvm::server {
-namespace {
-
-// Enough for all that a template writes after the last message.
-constexpr ptrdiff_t kTailTokens = 256;
-
-std::string TailOf(const Generator& generator, const std::vector<int32_t>& prompt) {
-  return generator.Decode({prompt.end() - std::min(std::ssize(prompt), kTailTokens), prompt.end()});
-}
-
-}  // namespace
 
 std::string_view OpenReasoning(std::string_view text) {
   const size_t start = text.rfind(kReasoningStart);
@@ -22,16 +14,20 @@ std::string_view OpenReasoning(std::string_view text) {
 
 bool OpensReasoning(const Generator& generator, const Request& chat,
                     const std::vector<int32_t>& prompt) {
-  const std::string tail = TailOf(generator, prompt);
-  const std::string_view open = OpenReasoning(tail);
+  const std::string text = generator.Decode(prompt);
+  const std::string_view open = OpenReasoning(text);
   if (open.empty()) return false;
   if (open.find_first_not_of(kWhiteSpace, kReasoningStart.size()) == open.npos) return true;
-  // A message may spell the tag too. It is the template's if another message gives the same end.
-  const Request other = {.messages = R"([{"role": "user", "content": "?"}])",
-                         .tools = chat.tools,
-                         .template_variables = chat.template_variables};
+  // A message may spell the tag too, and so may a template's own system prompt. It opens the last
+  // turn if another message gives the same end, and is no part of that end.
+  constexpr const char* kOtherText = "any other question";
+  if (open.find(kOtherText) != open.npos) return false;
+  const Request other = {
+      .messages = absl::StrCat(R"([{"role": "user", "content": ")", kOtherText, R"("}])"),
+      .tools = chat.tools,
+      .template_variables = chat.template_variables};
   try {
-    return TailOf(generator, generator.Encode(other)).ends_with(open);
+    return generator.Decode(generator.Encode(other)).ends_with(open);
   } catch (const Error&) {
     return false;
   }
