@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstring>
 #include <numeric>
 #include <utility>
@@ -23,6 +24,24 @@ absl::StatusOr<OwnedTensor> NewHostTensor(std::string name, DType dtype,
   OwnedTensor tensor = {std::move(name), dtype, std::move(shape)};
   HVM_ASSIGN_OR_RETURN(tensor.data, AllocateOnHost(tensor.view().bytes()));
   return tensor;
+}
+
+// A call's only passage needs no number.
+absl::Status OfPassage(int64_t index, int64_t count, const absl::Status& status) {
+  return count == 1 ? status : Prefixed(absl::StrCat("passage ", index), status);
+}
+
+absl::Status CheckRowsAreFinite(const OwnedTensor& results) {
+  const int64_t count = results.shape[0];
+  const int64_t width = results.shape[1];
+  const std::span values(reinterpret_cast<const float*>(results.data.get()), count * width);
+  const auto bad = std::ranges::find_if(values, [](float value) { return !std::isfinite(value); });
+  if (bad == values.end()) return absl::OkStatus();
+  return OfPassage((bad - values.begin()) / width, count,
+                   absl::DataLossError(absl::StrCat(
+                       "the model's output '", results.name,
+                       "' is NaN or infinite: a value overflowed, or a weight is not finite. If "
+                       "the model is in f16, compile it with --dtype bf16")));
 }
 
 }  // namespace
@@ -55,8 +74,7 @@ absl::StatusOr<std::vector<OwnedTensor>> Encoder::Run(std::span<const Passage> p
   for (int64_t i = 0; i < count; ++i) {
     HVM_RETURN_IF_ERROR(executor_->cancellation().Check());
     absl::StatusOr<text::Encoding> encoding = Encode(passages[i]);
-    if (!encoding.ok() && count == 1) return encoding.status();
-    if (!encoding.ok()) return Prefixed(absl::StrCat("passage ", i), encoding.status());
+    if (!encoding.ok()) return OfPassage(i, count, encoding.status());
     reinterpret_cast<int32_t*>(lengths.data.get())[i] = static_cast<int32_t>(encoding->ids.size());
     encodings.push_back(*std::move(encoding));
   }
@@ -78,6 +96,7 @@ absl::StatusOr<std::vector<OwnedTensor>> Encoder::Run(std::span<const Passage> p
     HVM_RETURN_IF_ERROR(status);
     rest = rest.subspan(size);
   }
+  HVM_RETURN_IF_ERROR(CheckRowsAreFinite(results));
   return std::vector{std::move(results), std::move(lengths)};
 }
 
