@@ -21,6 +21,9 @@ GRAPHS = {
             b = Cos(a)
         }>(trips, "", x)
     }""",
+    "fill": """fill (int64[1] size) => (float[n] y) {
+        y = ConstantOfShape<value = float[1] {0.123456}>(size)
+    }""",
     "echo": "echo ({}) => ({}) {{ {} }}".format(
         ", ".join(f"{name}[n] in_{name}" for name in TYPES.split()),
         ", ".join(f"{name}[n] out_{name}" for name in TYPES.split()),

@@ -110,6 +110,23 @@ def decoder_weights():
     return {f"{name}.weight": tiny.weight(f"{name}.weight", s) for name, s in shapes.items()}
 
 
+def spoiled_encoder_weights():
+    """A BERT's, with NaN in the embedding of "!"."""
+    layer = {f"attention.self.{name}": (WIDTH, WIDTH) for name in ("query", "key", "value")}
+    layer |= {"attention.output.dense": (WIDTH, WIDTH), "attention.output.LayerNorm": (WIDTH,)}
+    layer |= {"intermediate.dense": (64, WIDTH), "output.dense": (WIDTH, 64)}
+    layer |= {"output.LayerNorm": (WIDTH,)}
+    biased = {f"encoder.layer.0.{name}": shape for name, shape in layer.items()}
+    biased["embeddings.LayerNorm"] = (WIDTH,)
+    shapes = {f"{name}.weight": shape for name, shape in biased.items()}
+    shapes |= {f"{name}.bias": shape[:1] for name, shape in biased.items()}
+    for name, rows in (("word", VOCABULARY), ("position", ENCODER_CONTEXT), ("token_type", 2)):
+        shapes[f"embeddings.{name}_embeddings.weight"] = (rows, WIDTH)
+    weights = {name: tiny.weight(name, shape) for name, shape in shapes.items()}
+    weights["embeddings.word_embeddings.weight"][ord("!")] = np.nan
+    return weights
+
+
 def reciting_weights():
     """The layer adds nothing, and the head matches each token's code to its successor."""
     successors = dict.fromkeys(range(VOCABULARY), IDS[PIECES["greeting"][0]])
@@ -134,10 +151,12 @@ def write(folder, name):
     folder.mkdir()
     tokenizer(name).save(str(folder / "tokenizer.json"))
     settings = {"bos_token": "<s>", "eos_token": "</s>"}
-    if name in ("embed", "framed", "bare", "rerank"):
+    if name in ("embed", "framed", "bare", "rerank", "spoiled_embed"):
         kind = "BertModel" if name != "rerank" else "BertForSequenceClassification"
         config = {"model_type": "bert", "architectures": [kind], "id2label": {"0": "relevant"}}
         config["max_position_embeddings"] = ENCODER_CONTEXT
+        if name == "spoiled_embed":
+            save_file(spoiled_encoder_weights(), folder / "model.safetensors", {"format": "pt"})
     else:
         config = {"model_type": "llama", "eos_token_id": END, "max_position_embeddings": CONTEXT}
         is_noise = name in ("noise", "spoiled")
@@ -148,4 +167,5 @@ def write(folder, name):
         settings["chat_template"] = PLAIN_TEMPLATE if is_noise else real_template(name)
     (folder / "tokenizer_config.json").write_text(json.dumps(settings))
     (folder / "config.json").write_text(json.dumps(SIZES | config))
-    return ["--dtype=f32", *(["--random-weights"] if config["model_type"] == "bert" else [])]
+    has_weights = (folder / "model.safetensors").exists()
+    return ["--dtype=f32", *([] if has_weights else ["--random-weights"])]

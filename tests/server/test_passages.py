@@ -116,3 +116,34 @@ def test_a_memory_budget_makes_batches_smaller(start, model, server):
             np.testing.assert_allclose(
                 [i["embedding"] for i in answer["data"]], expected, atol=1e-5
             )
+
+
+def test_an_embedding_that_is_not_finite_fails_and_names_its_passage(start, model, hvm):
+    assert "--dtype bf16" in hvm.error("run", model("spoiled_embed"), "--text=a!")
+    texts = ["fine"] * 300 + ["a!", "b"]
+    with start(model("spoiled_embed")) as server:
+        inputs = (texts, "a", "!", "b")
+        clients = [wire.begin(server, {"input": each}, "/v1/embeddings") for each in inputs]
+        answers = [wire.read_all(client) for client in clients]
+    assert [answer.split()[1] for answer in answers] == ["500", "200", "500", "200"]
+    assert "passage 300: the model's output 'embedding' is NaN" in answers[0]
+
+
+def test_a_large_request_lets_a_small_one_by_and_keeps_its_order(start, model):
+    kinds = ["a" * 60, "b" * 30, "c" * 45]
+    large = {"input": (kinds * 683)[:2048]}
+
+    def is_overtaken(server, alone):
+        batches = server.metric("hvm_batches_total")
+        client = wire.begin(server, large, "/v1/embeddings")
+        wire.wait_until(lambda: server.metric("hvm_batches_total") > batches)
+        wire.post(server, "/v1/embeddings", {"input": "word"})
+        batches_so_far = server.metric("hvm_batches_total")
+        data = json.loads(wire.read_all(client).split("\r\n\r\n")[1])["data"]
+        expected = [item["embedding"] for item in (alone * 683)[:2048]]
+        np.testing.assert_allclose([item["embedding"] for item in data], expected, atol=1e-5)
+        return server.metric("hvm_batches_total") > batches_so_far
+
+    with start(model("embed")) as server:
+        alone = wire.post(server, "/v1/embeddings", {"input": kinds})["data"]
+        assert any(is_overtaken(server, alone) for _ in range(wire.ROUNDS))

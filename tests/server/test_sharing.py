@@ -39,6 +39,35 @@ def test_an_answer_that_outgrows_its_estimate_fails_alone(start, model):
         assert json.loads(wire.send(server, "POST", TEXT, BRIEF).data)["choices"]
 
 
+def test_an_answer_of_passages_is_bounded_before_they_run(start, model):
+    many = {"input": ["a"] * 512}
+    documents = {"query": "a", "documents": ["b" * 9999] * 128, "truncate": True}
+    with start(model("embed"), model("rerank"), "--max-answer=1MB") as server:
+        for path, body in (("/v1/embeddings", many), ("/v1/rerank", documents)):
+            assert wire.post(server, path, body, 400)["error"]["code"] == "answer_too_large"
+        assert server.metric("hvm_batches_total") == 0
+        wire.post(server, "/v1/embeddings", many | {"encoding_format": "base64"})
+        wire.post(server, "/v1/rerank", documents | {"top_n": 3})
+
+
+def test_an_answer_of_tensors_is_bounded(start, model):
+    def ask(name, binary, *inputs):
+        keys = ("name", "datatype", "shape", "data")
+        body = {"inputs": [dict(zip(keys, each, strict=True)) for each in inputs]}
+        body["parameters"] = {"binary_data_output": binary}
+        answer = wire.send(server, "POST", f"/v2/models/{name}/infer", body)
+        assert answer.status == 200 or b"(--max-answer)" in answer.data
+        return answer.status
+
+    with start(model("fill"), model("lookup"), "--max-answer=10000") as server:
+        for size, statuses in ((500, [200, 200]), (2000, [200, 400]), (10**6, [400, 400])):
+            asked = ("size", "INT64", [1], [size])
+            assert [ask("fill", binary, asked) for binary in (True, False)] == statuses
+        # A run would fail on these indices instead.
+        table, index = ("table", "FP32", [1, 3], [0] * 3), ("index", "INT64", [999], [9] * 999)
+        assert ask("lookup", True, table, index) == 400
+
+
 def test_a_client_that_lags_too_far_behind_its_stream_is_dropped(start, model):
     with start(model("noise"), "--max-answer=1MB", "--timeout=9999") as server:
         with wire.begin(server, ENDLESS | {"stream": True, "logprobs": 20, "n": 32}):

@@ -11,6 +11,15 @@
 
 namespace hvm::server {
 
+// `verb` says how sure `bytes` is, as "may take" does.
+inline Refusal AnswerTooLarge(const char* verb, int64_t bytes, int64_t max_bytes,
+                              const char* remedy, const char* field) {
+  return {Status::kBadRequest,
+          absl::StrCat("the answer ", verb, " ", bytes, " bytes, but the server holds at most ",
+                       max_bytes, " of one (--max-answer); ", remedy),
+          field, "answer_too_large"};
+}
+
 // An endpoint refuses a call by throwing. It may also copy the call, and answer from another
 // thread.
 struct Call {

@@ -99,7 +99,7 @@ inline void AddServeFlags(CLI::App& command, server::Options& options) {
   add_count("--max-body", http.max_body_bytes, "A request's size; default: 64MiB")
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true))
       ->option_text("BYTES");
-  add_count("--max-answer", http.max_answer_bytes, "What is held of a completion; default: 256MiB")
+  add_count("--max-answer", http.max_answer_bytes, "What is held of one answer; default: 256MiB")
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true))
       ->option_text("BYTES");
   command.add_option("--timeout", http.timeout_seconds, "Seconds to wait for a slow client")

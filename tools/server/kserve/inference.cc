@@ -161,13 +161,31 @@ void ReadInferenceRequest(const HttpRequest& http, const Model& model, Inference
   request.outputs = ReadOutputs(fields, model.outputs());
 }
 
+void CheckTensorAnswer(size_t bytes, int64_t max_bytes) {
+  if (std::cmp_less_equal(bytes, max_bytes)) return;
+  throw AnswerTooLarge("takes at least", static_cast<int64_t>(bytes), max_bytes,
+                       "send smaller inputs, or ask for fewer outputs or binary ones", "outputs");
+}
+
+// By the shapes alone. In JSON, an element takes at least a digit and a comma.
+void CheckOutputShapes(const InferenceRequest& request, const Tensors& results, int64_t max_bytes) {
+  size_t bytes = 0;
+  for (const auto& [name, is_binary] : request.outputs) {
+    const Tensor& tensor = results.at(name);
+    bytes += ByteCount(is_binary ? tensor.dtype : HVM_I16, tensor.shape);
+    CheckTensorAnswer(bytes, max_bytes);
+  }
+}
+
 // The elements are written directly, since a JSON value for each would take far more memory.
 HttpResponse InferenceResponse(const std::string& model, const InferenceRequest& request,
-                               const Tensors& results) {
+                               const Tensors& results, int64_t max_bytes) {
+  CheckOutputShapes(request, results, max_bytes);
   JsonObject head = {{"model_name", model}, {"model_version", kVersion}};
   if (request.id) head["id"] = *request.id;
   std::string outputs;
   std::vector<std::string_view> binaries;
+  size_t binary_bytes = 0;
   for (const auto& [name, is_binary] : request.outputs) {
     const Tensor& tensor = results.at(name);
     const std::string_view bytes(static_cast<const char*>(tensor.data),
@@ -177,9 +195,12 @@ HttpResponse InferenceResponse(const std::string& model, const InferenceRequest&
       output["parameters"] = JsonObject{{"binary_data_size", bytes.size()}};
       AppendItem(outputs, Dump(output));
       binaries.push_back(bytes);
+      binary_bytes += bytes.size();
     } else {
-      AppendItem(outputs, WithMember(Dump(output), "data", WriteElements(bytes, tensor.dtype)));
+      AppendItem(outputs,
+                 WithMember(Dump(output), "data", WriteElements(bytes, tensor.dtype, max_bytes)));
     }
+    CheckTensorAnswer(outputs.size() + binary_bytes, max_bytes);
   }
   HttpResponse response = {WithMember(Dump(head), "outputs", outputs.insert(0, "[").append("]"))};
   if (binaries.empty()) return response;
@@ -218,8 +239,12 @@ void Infer(const Call& call) {
   ReadInferenceRequest(call.exchange->request(), model.model, *request);
   Job job = call.NewJob(model);
   job.inputs = request->inputs;
-  job.on_outputs = [exchange = call.exchange, &model, request](const Tensors& results) {
-    exchange->Respond(InferenceResponse(model.name, *request, results));
+  const int64_t max_bytes = call.max_answer_bytes;
+  job.on_shapes = [request, max_bytes](const Tensors& shapes) {
+    CheckOutputShapes(*request, shapes, max_bytes);
+  };
+  job.on_outputs = [exchange = call.exchange, &model, request, max_bytes](const Tensors& results) {
+    exchange->Respond(InferenceResponse(model.name, *request, results, max_bytes));
   };
   model.runners->Push(std::move(job));
 }

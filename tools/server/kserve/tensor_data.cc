@@ -159,10 +159,10 @@ std::string ReadElements(const Field& data, hvm_dtype dtype, std::span<const int
   return bytes;
 }
 
-std::string WriteElements(std::string_view bytes, hvm_dtype dtype) {
+std::string WriteElements(std::string_view bytes, hvm_dtype dtype, size_t max_bytes) {
   const Datatype& type = kDatatypes.at(dtype);
   std::string text = "[";
-  for (size_t offset = 0; offset < bytes.size(); offset += type.size) {
+  for (size_t offset = 0; offset < bytes.size() && text.size() <= max_bytes; offset += type.size) {
     if (offset > 0) text += ',';
     type.append_text(&bytes[offset], text);
   }

@@ -22,6 +22,7 @@ size_t ByteCount(hvm_dtype dtype, std::span<const int64_t> shape);
 // the type cannot hold.
 std::string ReadElements(const Field& data, hvm_dtype dtype, std::span<const int64_t> shape);
 // A flat list. Values that are not finite are written as Python reads them: NaN, [-]Infinity.
-std::string WriteElements(std::string_view bytes, hvm_dtype dtype);
+// It stops short once the text is longer than `max_bytes`.
+std::string WriteElements(std::string_view bytes, hvm_dtype dtype, size_t max_bytes = SIZE_MAX);
 
 }  // namespace hvm::server

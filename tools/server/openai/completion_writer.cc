@@ -35,12 +35,10 @@ int64_t ChoiceBytes(const CompletionStyle& style, const Request& prompt) {
 }
 
 Refusal TooLarge(const char* verb, int64_t bytes, int64_t max_bytes) {
-  return {Status::kBadRequest,
-          absl::StrCat("the answer ", verb, " ", bytes, " bytes, but the server holds at most ",
-                       max_bytes,
-                       " of one (--max-answer); stream it, or ask for a smaller `max_tokens`, "
-                       "fewer choices or fewer log-probabilities"),
-          "max_tokens", "answer_too_large"};
+  return AnswerTooLarge(verb, bytes, max_bytes,
+                        "stream it, or ask for a smaller `max_tokens`, fewer choices or fewer "
+                        "log-probabilities",
+                        "max_tokens");
 }
 
 class CompletionWriter final : public AnswerWriter {

@@ -13,20 +13,22 @@ namespace {
 
 constexpr size_t kMaxPassages = 2048;         // OpenAI's.
 constexpr size_t kMaxQueryCopies = 64 << 20;  // In bytes.
+// The most that an answer takes for a float with its comma, and for the rest of a passage's item.
+constexpr int64_t kFloatTextBytes = 24;
+constexpr int64_t kPassageItemBytes = 96;
 
 int64_t WidthOf(const ServedModel& model) { return model.model.outputs().at(0).shape.at(1); }
 
-// Also refuses what JSON would turn into null.
 JsonObject PassageUsage(Exchange& exchange, std::span<const Encoded> rows) {
   int64_t tokens = 0;
-  for (const Encoded& row : rows) {
-    tokens += row.tokens;
-    if (std::ranges::all_of(row.values, [](float value) { return std::isfinite(value); })) continue;
-    throw Refusal(Status::kInternalError,
-                  "the model's answer is not finite; compile it with a wider --dtype");
-  }
+  for (const Encoded& row : rows) tokens += row.tokens;
   exchange.Note("prompt_tokens", std::to_string(tokens));
   return {{"prompt_tokens", tokens}, {"total_tokens", tokens}};
+}
+
+void CheckPassageAnswer(const Call& call, int64_t bytes, const char* remedy, const char* field) {
+  if (bytes <= call.max_answer_bytes) return;
+  throw AnswerTooLarge("may take", bytes, call.max_answer_bytes, remedy, field);
 }
 
 Json Vector(std::span<const float> values, bool is_base64) {
@@ -71,6 +73,11 @@ void Embed(const Call& call) {
   fields.Ignore({"user"});
   fields.RefuseTheRest();
   for (const Text& text : texts) CheckFrame(model, text);
+  const int64_t vector_bytes =
+      is_base64 ? WidthOf(model) * 16 / 3 : WidthOf(model) * kFloatTextBytes;
+  CheckPassageAnswer(call, std::ssize(texts) * (kPassageItemBytes + vector_bytes),
+                     is_base64 ? "send fewer inputs" : "send fewer inputs, or ask for base64",
+                     "input");
 
   Job job = call.NewJob(model);
   for (Text& text : texts) {
@@ -114,6 +121,14 @@ void Rerank(const Call& call) {
   const bool truncates = fields.Flag("truncate");
   fields.Ignore({"user"});
   fields.RefuseTheRest();
+  std::vector<int64_t> item_bytes;
+  for (const std::string& document : documents) {
+    item_bytes.push_back(kPassageItemBytes + (returns_documents ? std::ssize(document) : 0));
+  }
+  std::ranges::sort(item_bytes, std::greater());
+  item_bytes.resize(count);
+  CheckPassageAnswer(call, std::reduce(item_bytes.begin(), item_bytes.end()),
+                     "give a smaller `top_n`, or turn `return_documents` off", "documents");
 
   Job job = call.NewJob(model);
   for (const std::string& document : documents) {
