@@ -122,7 +122,8 @@ Case QuantizedLinear(std::string name, const weights::Format& format, std::vecto
 
 std::vector<Case> QuantizedCases() {
   using enum DType;
-  using namespace weights;
+  using weights::kE2M1, weights::kE4M3, weights::kI4, weights::kU4;
+  using weights::kFp8, weights::kInt4, weights::kInt8;
   const ir::Dim few = ir::Dim::Symbol("m", {0, 8}, 1);
   const std::vector<int64_t> rows = {1, 2, 3, 0, 8};
   const std::vector<Sizes> some = {{{"m", 1}}, {{"m", 7}}};

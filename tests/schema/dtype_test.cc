@@ -24,7 +24,7 @@ TEST(Halves, NarrowingOverflowsToInfinityAndKeepsNan) {
 }
 
 template <typename Bits>
-void ExpectNearestEven(Bits (*narrow)(float), float (*widen)(Bits), int largest) {
+void ExpectNearestEven(Bits (*narrow)(float), float (*widen)(Bits), Bits largest) {
   for (Bits bits = 0; bits < largest; ++bits) {
     const float tie = widen(bits) + (widen(bits + 1) - widen(bits)) / 2;
     ASSERT_EQ(narrow(widen(bits)), bits);
@@ -35,15 +35,15 @@ void ExpectNearestEven(Bits (*narrow)(float), float (*widen)(Bits), int largest)
 }
 
 TEST(Halves, NarrowingRoundsToNearestEven) {
-  ExpectNearestEven(FloatToF16, F16ToFloat, 0x7bff);
-  ExpectNearestEven(FloatToBF16, BF16ToFloat, 0x7f7f);
+  ExpectNearestEven<uint16_t>(FloatToF16, F16ToFloat, 0x7bff);
+  ExpectNearestEven<uint16_t>(FloatToBF16, BF16ToFloat, 0x7f7f);
 }
 
 TEST(Fp8, RoundsToNearestEvenAndSaturates) {
   EXPECT_EQ(F8E4M3ToFloat(0x01), 0x1p-9F);
   EXPECT_EQ(F8E4M3ToFloat(0xb8), -1.0F);
   EXPECT_EQ(F8E4M3ToFloat(0x7e), 448.0F);
-  ExpectNearestEven(FloatToF8E4M3, F8E4M3ToFloat, 0x7e);
+  ExpectNearestEven<uint8_t>(FloatToF8E4M3, F8E4M3ToFloat, 0x7e);
   EXPECT_EQ(FloatToF8E4M3(-INFINITY), 0xfe);
   EXPECT_TRUE(std::isnan(F8E4M3ToFloat(FloatToF8E4M3(NAN))));
 }
