@@ -74,6 +74,7 @@ Architecture Identify(const Json& config) {
   if (!text) text.Fail("not an object");
   Family inner = FindFamily(text["model_type"], family.text_model);
   if (inner.decoder == nullptr) text["model_type"].Fail("which is not a decoder");
+  inner.classes = family.classes;
   inner.unneeded.insert(inner.unneeded.end(), family.unneeded.begin(), family.unneeded.end());
   // The head is the whole model's, and not the text model's.
   const char* tied = "tie_word_embeddings";

@@ -84,12 +84,18 @@ def test_an_adapter_may_have_more_tokens_than_its_base(hvm):
     check_logits(hvm, adapter, peft.PeftModel.from_pretrained(grown(), adapter))
 
 
-def test_an_adapter_gives_an_encoder_its_classifier(hvm):
+def test_an_adapter_of_a_decoder_without_its_head_does_not_generate(hvm):
+    adapter = train(transformers.AutoModel.from_pretrained(recorded.write("llama", "base")))
+    assert "'auto_mapping.base_model_class' is \"LlamaModel\"" in hvm.error(*COMPILE, adapter)
+
+
+@pytest.mark.parametrize("task", [{"task_type": "SEQ_CLS"}, {"modules_to_save": ["classifier"]}])
+def test_an_adapter_gives_an_encoder_its_classifier(hvm, task):
     def classifier():
         folder = recorded.write("bert-embedding", "base")
         return transformers.BertForSequenceClassification.from_pretrained(folder, num_labels=3)
 
-    adapter = train(classifier(), task_type="SEQ_CLS")
+    adapter = train(classifier(), **task)
     inputs = tiny.encoder_inputs(tiny.FAMILIES["bert"], 8)
     model = peft.PeftModel.from_pretrained(classifier(), adapter)
     expected = model(**{name: torch.tensor(rows).long() for name, rows in inputs.items()}).logits

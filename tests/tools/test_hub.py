@@ -83,6 +83,7 @@ def test_the_cache_serves_offline_and_when_the_hub_is_down(hvm, hub):
         ("xlm-roberta", "tokenizer_config.json"),
         ("llama", "generation_config.json"),
         ("llama", "adapter_config.json"),
+        ("llama", "additional_chat_templates/tool_use.jinja"),
     ],
 )
 def test_a_cache_that_cannot_say_whether_a_file_exists_is_not_guessed_at(hvm, hub, family, file):

@@ -10,6 +10,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "compiler/frontend/checkpoint/low_rank.h"
@@ -33,16 +34,16 @@ void RefuseVariants(const Json& config) {
       start.Text() != "orthogonal") {
     start.Refuse();
   }
-  config.RefuseOthers(
-      {// These are followed.
-       "peft_type", "task_type", "base_model_name_or_path", "revision", "r", "lora_alpha",
-       "rank_pattern", "alpha_pattern", "use_rslora", "init_lora_weights",
-       // The names and the shapes of the tensors say these.
-       "target_modules", "exclude_modules", "layers_to_transform", "layers_pattern",
-       "modules_to_save", "bias", "fan_in_fan_out",
-       // These are for training, or for a variant that has a switch of its own.
-       "lora_dropout", "inference_mode", "auto_mapping", "peft_version", "runtime_config",
-       "eva_config", "loftq_config", "megatron_core", "qalora_group_size"});
+  config.RefuseOthers({// These are followed.
+                       "peft_type", "task_type", "auto_mapping", "base_model_name_or_path",
+                       "revision", "r", "lora_alpha", "rank_pattern", "alpha_pattern", "use_rslora",
+                       "init_lora_weights",
+                       // The names and the shapes of the tensors say these.
+                       "target_modules", "exclude_modules", "layers_to_transform", "layers_pattern",
+                       "modules_to_save", "bias", "fan_in_fan_out",
+                       // These are for training, or for a variant that has a switch of its own.
+                       "lora_dropout", "inference_mode", "peft_version", "runtime_config",
+                       "eva_config", "loftq_config", "megatron_core", "qalora_group_size"});
 }
 
 // The value of the first of `patterns`' keys that matches the last dotted parts of `module`.
@@ -115,16 +116,27 @@ void Adapter::Amend(Architecture& architecture) const {
   if (const int64_t rows = SavedRows(family.embedding); rows > 0)
     settings = settings.With("vocab_size", Json::Parse(absl::StrCat(rows), kConfigFile));
 
+  // peft records the class that it wrapped when it is told of no task.
+  const Json wrapped = config_["auto_mapping"]["base_model_class"];
+  if (wrapped && std::ranges::count(family.classes, wrapped.Text()) == 0) {
+    wrapped.Fail(absl::StrCat("but a ", family.model_type, " is compiled as ",
+                              absl::StrJoin(family.classes, " or ")));
+  }
   const Json task = config_["task_type"];
-  if (!task) return;
+  const Json purpose = task.Or(wrapped);
+  if (!purpose) return;
   if (family.decoder != nullptr) {
-    if (task.Text() != "CAUSAL_LM") task.Fail("but a decoder is compiled only to generate text");
-  } else if (task.Text() == "SEQ_CLS") {
+    if (task && task.Text() != "CAUSAL_LM")
+      task.Fail("but a decoder is compiled only to generate text");
+  } else if (purpose.Text() == "SEQ_CLS" || purpose.Text().ends_with("SequenceClassification")) {
     const int64_t labels = std::max(SavedRows("classifier"), SavedRows("classifier.out_proj"));
     if (labels > 0) architecture.labels = labels;
-    if (architecture.labels == 0) task.Fail("but neither it nor its base model has a classifier");
-  } else if (task.Text() != "FEATURE_EXTRACTION") {
+    if (architecture.labels == 0)
+      purpose.Fail("but neither it nor its base model has a classifier");
+  } else if (task && task.Text() != "FEATURE_EXTRACTION") {
     task.Refuse();
+  } else if (architecture.labels > 0) {
+    purpose.Fail("but its base model is a classifier");
   }
 }
 

@@ -35,7 +35,7 @@ struct Sources {
 void FetchTokenizer(Source& source, bool chats) {
   const bool has_one_file = source.Has(schema::kTokenizerAsset);
   for (const char* file : {"vocab.txt", "vocab.json", "merges.txt"}) {
-    if (!has_one_file) source.Fetch(file);
+    if (!has_one_file) source.Has(file);
   }
   if (!source.ReadIfPresent("tokenizer_config.json")["added_tokens_decoder"]) {
     source.Has("special_tokens_map.json");
@@ -43,7 +43,7 @@ void FetchTokenizer(Source& source, bool chats) {
   }
   if (!chats) return;
   if (!source.Has(schema::kChatTemplateAsset)) source.Has("chat_template.json");
-  source.Fetch(schema::kToolTemplateAsset);  // Other clients leave no record of its absence.
+  source.Has(schema::kToolTemplateAsset);
 }
 
 schema::LanguageModel AddDecoder(const Sources& sources, const Architecture& architecture,
