@@ -1,5 +1,6 @@
 """What an ONNX file may hold besides nodes, and what is said about one that cannot be used."""
 
+import hashlib
 from pathlib import Path
 
 import numpy as np
@@ -119,3 +120,18 @@ def test_what_is_not_a_model_is_called_what_it_is(hvm, contents, message):
 def test_a_node_that_cannot_be_imported_is_named(hvm, node, message):
     source = write(f"g (float[n, 8] x) => (float[n, 8] y) {{ y = {node} }}")
     assert message in compile_error(hvm, source)
+
+
+def test_external_data_must_have_its_checksum(hvm):
+    graph = "g (float[4] x) => (float[4] y) { y = Add(x, w) }"
+    model = onnx.load(write(graph, weights={"w": (4,)}))
+    [weight] = model.graph.initializer
+    data = weight.raw_data
+    checksum = hashlib.sha1(data).hexdigest()
+    onnx.external_data_helper.set_external_data(weight, "w.bin", checksum=checksum)
+    weight.ClearField("raw_data")
+    onnx.save(model, "model.onnx")
+    Path("w.bin").write_bytes(data)
+    hvm.ok("compile", "model.onnx", "-o", "model.hvm", "--target=cpu")
+    Path("w.bin").write_bytes(data[::-1])
+    assert "w.bin does not have the SHA-1 checksum" in compile_error(hvm, "model.onnx")

@@ -44,12 +44,11 @@ def test_a_tensors_own_data_counts_before_a_stale_location(hvm):
     check(hvm, source, {"x": np.float32([1, 1])})
 
 
-def test_only_an_opset_beyond_the_standards_newest_gets_a_warning(hvm):
+def test_only_an_opset_beyond_the_standards_newest_is_refused(hvm):
     graph = "g (float[2] x) => (float[2] y) { y = Relu(x) }"
     newest = onnx.defs.onnx_opset_version()
     assert "opset" not in hvm.ok(*COMPILE, write(graph, newest)).stderr
-    warning = f"uses opset {newest + 1}, and is read as opset {newest}"
-    assert warning in hvm.ok(*COMPILE, write(graph, newest + 1)).stderr
+    assert f"opset {newest + 1} is not supported" in hvm.error(*COMPILE, write(graph, newest + 1))
 
 
 @pytest.mark.parametrize(

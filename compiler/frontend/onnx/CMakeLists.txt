@@ -40,4 +40,4 @@ hvm_library(hvm_onnx
     signature.cc
     tensors.cc
     wire.cc
-  DEPS hvm_mapped_file hvm_ops PkgConfig::protobuf)
+  DEPS hvm_mapped_file hvm_ops OpenSSL::Crypto PkgConfig::protobuf)

@@ -23,15 +23,15 @@ constexpr int64_t kNewestOpset = 29;
 
 // An opset may change what an operator means, as 13 did to Softmax, with nothing in a node to show
 // it.
-void WarnOfLaterOpsets(const Model& model, const ImportOptions& options) {
+void RefuseLaterOpsets(const Model& model) {
   const auto version = [](const Opsets& opsets) { return opsets.contains("") ? opsets.at("") : 0; };
   int64_t newest = version(model.opsets);
   for (const auto& [name, function] : model.functions)
     newest = std::max(newest, version(function.opsets));
-  if (newest <= kNewestOpset || !options.warn) return;
-  options.warn(
-      absl::StrCat("the model uses opset ", newest, ", and is read as opset ", kNewestOpset,
-                   ", the newest that this hidet-vm knows; check its outputs, or export it again"));
+  if (newest <= kNewestOpset) return;
+  throw ir::GraphError(absl::StrCat("opset ", newest,
+                                    " is not supported; export the model with opset ", kNewestOpset,
+                                    " or earlier, or upgrade hidet-vm"));
 }
 
 // Null if the signature has changed on the way, and the import must start again.
@@ -65,9 +65,9 @@ std::unique_ptr<ir::Graph> ImportGraph(Importer importer, Signature& signature) 
 ir::Module Import(const std::string& path, const OperatorTable& operators,
                   const ImportOptions& options) {
   const Model model = ReadModel(path);
+  RefuseLaterOpsets(model);
   CheckExpansion(model, operators);
   operators.CheckSupported(model);
-  WarnOfLaterOpsets(model, options);
   TensorLoader loader(path);
   Signature signature(model.graph.inputs, options);
 

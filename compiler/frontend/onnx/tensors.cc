@@ -1,11 +1,15 @@
 #include "compiler/frontend/onnx/tensors.h"
 
+#include <openssl/sha.h>
+
 #include <algorithm>
 #include <array>
 #include <cstring>
 #include <utility>
 #include <vector>
 
+#include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -116,6 +120,13 @@ int64_t ExternalNumber(const Tensor& tensor, const std::string& key, int64_t fal
   throw ir::GraphError(absl::StrCat("its external ", key, " '", found->second, "' is not a size"));
 }
 
+std::string Sha1Of(const ir::Bytes& file) {
+  std::string digest(SHA_DIGEST_LENGTH, '\0');
+  SHA1(reinterpret_cast<const unsigned char*>(file.span.data()), file.span.size(),
+       reinterpret_cast<unsigned char*>(digest.data()));
+  return absl::BytesToHexString(digest);
+}
+
 }  // namespace
 
 DType ElementType(int64_t onnx_type) {
@@ -168,7 +179,17 @@ ir::Bytes TensorLoader::External(const Tensor& tensor, int64_t size) {
     throw ir::GraphError(absl::StrCat("its external data '", location,
                                       "' is outside the model's folder; keep the two together"));
   }
-  if (!files_.contains(location)) files_.emplace(location, MapFile(folder_ + location));
+  if (!files_.contains(location)) {
+    ir::Bytes mapped = MapFile(folder_ + location);
+    // Every tensor's checksum is that of the whole file.
+    const auto sum = tensor.external.find("checksum");
+    if (sum != tensor.external.end() && !sum->second.empty() &&
+        !absl::EqualsIgnoreCase(Sha1Of(mapped), sum->second)) {
+      throw ir::GraphError(absl::StrCat(location, " does not have the SHA-1 checksum ", sum->second,
+                                        " that the model gives; download it again"));
+    }
+    files_.emplace(location, std::move(mapped));
+  }
   const ir::Bytes& file = files_.at(location);
   const int64_t offset = ExternalNumber(tensor, "offset", 0);
   const int64_t length = ExternalNumber(tensor, "length", size);
