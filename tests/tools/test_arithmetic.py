@@ -14,7 +14,8 @@ def compile_for(hvm, target, graph, *flags, weights=None):
 
 @pytest.mark.parametrize(("name", "dtype"), [("float", np.float32), ("double", np.float64)])
 def test_a_models_multiply_and_add_round_separately(hvm, device, name, dtype):
-    graph = f"""g ({name}[n, 2] x, {name}[n, 2] y) => ({name}[] error, {name}[] dot, {name}[] folded)
+    graph = f"""g ({name}[n, 2] x, {name}[n, 2] y)
+    => ({name}[] error, {name}[] dot, {name}[] folded)
     <int64[1] last = {{1}}, {name}[2] a = {{0.1, 0.7}}> {{
         square = Mul(x, x)
         error = Sub(square, y)

@@ -1,4 +1,4 @@
-"""What ONNX Runtime's own quantiser makes of small models, and the recurrent layers' activations."""
+"""What ONNX Runtime's own quantiser makes of small models, and recurrent activations."""
 
 import numpy as np
 import onnx
@@ -47,7 +47,8 @@ def test_a_statically_quantised_network(hvm):
         weight_type=quantization.QuantType.QUInt8,
         per_channel=True,
     )
-    kinds = "LeakyRelu Sigmoid Mul Add Concat AveragePool GlobalAveragePool Softmax".split()
+    kinds = ["LeakyRelu", "Sigmoid", "Mul", "Add", "Concat", "Softmax"]
+    kinds += ["AveragePool", "GlobalAveragePool"]
     assert {"QGemm", *(f"QLinear{kind}" for kind in kinds)} <= operators_of("q.onnx")
     hvm.ok("compile", "q.onnx", "-o", "model.hvm", "--target=cpu")
     expected = oracle.Oracle("q.onnx", threads=1).run(feed)["y"]

@@ -13,7 +13,8 @@ def compile_for(hvm, target, graph):
 
 
 def test_distributions(hvm, target):
-    graph = f"""g (float[n] chance) => (float[] a, float[] b, double[] u, bool[] coins, int32[] picks)
+    graph = f"""g (float[n] chance)
+    => (float[] a, float[] b, double[] u, bool[] coins, int32[] picks)
     <float[1, 4] logits = {{0, -1000, 1.0986123, -1000}}> {{
         a = RandomNormalLike<mean = 3.0, scale = 2.0>(chance)
         b = RandomNormalLike<mean = 3.0, scale = 2.0>(chance)

@@ -83,7 +83,8 @@ def test_a_negated_size_of_zero_counts_from_the_front(hvm, bounds):
 
 
 def test_namesakes_differ_unless_the_graph_needs_them_equal(hvm, target):
-    graph = """g (float[b, n, 4] query, float[b, n, 4] passage, float[b, n, 1] mask) => (float[] y) {
+    graph = """g (float[b, n, 4] query, float[b, n, 4] passage, float[b, n, 1] mask)
+    => (float[] y) {
         masked = Mul(passage, mask)
         turned = Transpose<perm = [0, 2, 1]>(masked)
         y = MatMul(query, turned)
