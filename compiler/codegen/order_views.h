@@ -8,7 +8,7 @@ namespace hvm::codegen {
 struct SortView {
   explicit SortView(const fusion::Fused& fused);
 
-  // Adds what kernels/ranked.hpp describes.
+  // Adds what kernels/common/ranked.hpp describes.
   void AddRows(ProblemWriter& writer) const;
   // For a Ranked of each element.
   ir::Dim RankedBytes() const;

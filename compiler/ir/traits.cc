@@ -14,7 +14,7 @@ constexpr Role kRightFactor = {Access::kCopied, Precision::kNarrow};
 constexpr Role kFactor = {.precision = Precision::kNarrow};
 constexpr Role kRowsInRegisters = {.precision = Precision::kNarrow, .in_rows = true};
 
-constexpr Role kMask = {Access::kRepeated, Precision::kWide};
+constexpr Role kMask = {Access::kRepeated, Precision::kWide, /*in_rows=*/true};
 constexpr Role kScores = {.precision = Precision::kWide, .in_rows = true};
 constexpr Role kLogits = {Access::kStored, Precision::kWide};
 constexpr Role kLarge = {.precision = Precision::kWide};

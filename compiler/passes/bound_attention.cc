@@ -36,6 +36,8 @@ Value* SpansOf(Value* mask, double hidden) {
 Value* WithSpans(Value* value) {
   const ir::Node* attention = ProducedBy(value, "attention");
   if (attention == nullptr || attention->operands.size() != 4) return nullptr;
+  // Under a causal mask too, the keys that the bias hides may be all that a query has.
+  if (attention->attribute<int64_t>("causal") != 0) return nullptr;
   const Value* bias = attention->operands[3];
   const ir::Node* expand = ProducedBy(bias, "expand");
   if (expand == nullptr || Typical(bias->dim(3)) < kManyKeys) return nullptr;

@@ -58,12 +58,25 @@ std::map<const Value*, int> FindReadAxes(const ir::Graph& graph) {
   return axes;
 }
 
+// Whether `load` picks its place along `axis` by a computed index, as a resize or a gather does.
+bool LooksUp(const Node& node, const ir::Expr& load, size_t axis) {
+  const ir::Position& axes = node.compute->axes;
+  if (load->position.size() != axes.size() || load->position[axis].constant()) return false;
+  return std::ranges::none_of(axes, [&](const ir::Dim& other) {
+    return !other.constant() && Mentions(load->position[axis], other);
+  });
+}
+
 // For each axis of the result, how far into the operand's memory order `load` last uses it.
 std::vector<std::optional<int>> Depths(const Node& node, const ir::Expr& load) {
   const Order& order = node.operands[load->operand]->storage.order;
   std::vector<std::optional<int>> depths;
   for (const ir::Dim& axis : node.compute->axes) {
+    const size_t own = depths.size();
     depths.emplace_back();
+    if (!axis.constant() && LooksUp(node, load, own)) {
+      depths.back() = static_cast<int>(std::ranges::find(order, own) - order.begin());
+    }
     for (int depth = 0; depth < std::ssize(order) && !axis.constant(); ++depth) {
       if (Mentions(load->position[order[depth]], axis)) depths.back() = depth;
     }

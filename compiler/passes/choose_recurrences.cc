@@ -5,9 +5,10 @@
 namespace hvm::passes {
 namespace {
 
-// The largest states that one block, and one cluster, have the threads for.
+// The largest states for one block, and for one cluster. Beyond that, its few multiprocessors would
+// fetch the weights from L2 more slowly than a matmul's many.
 constexpr int64_t kMaxBlockState = 256;
-constexpr int64_t kMaxClusterState = 1024;
+constexpr int64_t kMaxClusterState = 512;
 // The batch times the state's size squared. Each 16 rows read all the weights at every step, so
 // beyond this a loop of matmuls is faster.
 constexpr int64_t kMaxStepWork = int64_t{1} << 27;

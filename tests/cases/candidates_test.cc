@@ -270,7 +270,7 @@ TEST_F(GpuCandidates, OfFiveWideMatmul) {
 TEST_F(GpuCandidates, OfDepthwise) {
   ExpectAllToMatch(Depthwise(), [](const Names&) {
     return Names{"depthwise x2, 4-pixel strips, 256 threads",
-                 "depthwise x8, 7-pixel strips, 128 threads, by rows"};
+                 "depthwise x8, 7-pixel strips, 128 threads"};
   });
 }
 TEST_F(GpuCandidates, OfQuantizedMatmul) { ExpectAllToMatch(Quantized(), OneOfEachKind); }

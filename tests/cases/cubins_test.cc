@@ -157,7 +157,8 @@ TEST_P(Cubins, CoverEveryTemplate) {
   EXPECT_EQ(unused, std::set<std::string>());
 }
 
-INSTANTIATE_TEST_SUITE_P(, Cubins, testing::Values("sm_75", "sm_80", "sm_86", "sm_89", "sm_90a"),
+INSTANTIATE_TEST_SUITE_P(, Cubins,
+                         testing::Values("sm_75", "sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"),
                          [](const auto& info) { return info.param; });
 
 }  // namespace

@@ -25,7 +25,7 @@ SEPARATOR = b"\n\x1e\n"  # As in target.h.
 READERS = {
     "hvm": ["schema", "vm/llm"],
     "onnx": ["compiler/frontend/onnx"],
-    "checkpoint": ["compiler/frontend/hf"],
+    "checkpoint": [*(f"compiler/frontend/{each}" for each in ("checkpoint", "layers", "models"))],
     "arrays": ["tools/cli/tensors/npy.cc", "tools/cli/tensors/array_files.cc"],
     "tokenizer": ["vm/text/tokenizer", "vm/text/tokenizer.cc"],
     "template": ["vm/text/jinja", "vm/text/chat_template.cc"],

@@ -106,7 +106,7 @@ def test_an_overflow_fails_the_run_although_its_output_is_finite(hvm, device, hi
     x = floats(3, 16)
     assert np.isfinite(hvm.run(model, {"x": x * 1000})["y"]).all()
     error = run_error(hvm, x=np.sign(x) * np.float32(40000))
-    assert "node 'product': a result overflows f16" in error and "bf16" in error
+    assert "'product'" in error and "a result overflows f16" in error and "bf16" in error
 
 
 OWN_INFINITIES = """g (float[n, 16] x, float[n, 16] distance, float[n, 16] mask) => (float[] y)

@@ -103,6 +103,13 @@ def test_depthwise_convolutions_have_their_own_kernel(hvm, device, attributes, f
     assert device == "cpu" or elementwise(schedules) == []
 
 
+def test_a_resize_keeps_the_channels_last(hvm, fake_target):
+    layer = """scales = Constant<value = float[4] {1, 1, 2, 2}>()
+        y = Resize<mode = "linear">(x, "", scales)"""
+    schedules = between_convolutions(hvm, fake_target, layer, 16, {}, [(2, 5, 3)])
+    assert set(elementwise(schedules)) == {"elementwise x8"}
+
+
 # As PyTorch exports it.
 GROUP_NORM = """
     rows = Constant<value = int64[3] {0, 4, -1}>()

@@ -25,10 +25,11 @@ def test_a_layer_is_one_launch(hvm, device, kind, size, direction, whole):
         pytest.skip("the CPU runs a loop")
     ways, width = 1 + (direction == "bidirectional"), GATES[kind] * size
     states = ["h", "c"][: 1 + (kind == "LSTM")] if whole else []
+    reset = ", linear_before_reset = 1" * (kind == "GRU")
     graph = f"""g (float[t, b, 8] x, int32[b] lengths, float[{ways}, b, {size}] start)
     => (float[?, ?, ?, ?] y {"".join(f", float[?, ?, ?] {name}" for name in states)}) {{
-        {", ".join(["y", *states])} = {kind}<hidden_size = {size}, direction = "{direction}"
-            {", linear_before_reset = 1" * (kind == "GRU")}>(x, w, r{", bias, lengths, start" * whole})
+        {", ".join(["y", *states])} = {kind}<hidden_size = {size}, direction = "{direction}"{reset}>
+            (x, w, r{", bias, lengths, start" * whole})
     }}"""
     source = write(graph, weights={"w": [ways, width, 8], "bias": [ways, 2 * width]})
     model = onnx.load(source)

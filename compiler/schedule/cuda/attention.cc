@@ -161,7 +161,16 @@ Space AttentionSpace(const fusion::Fused& fused, const Gpu& gpu) {
     return list;
   };
   const fusion::AttentionView& view = problem->view;
-  return {view.batches * view.heads * view.queries, int64_t{256} * gpu.multiprocessors, candidates};
+  Space space = {view.batches * view.heads * view.queries, int64_t{256} * gpu.multiprocessors,
+                 candidates};
+  // The tuner times attention with every key in sight.
+  if (view.spans) {
+    ir::ForEachPart(view.spans({0, 0, 0, 0}), [&](const ir::Expr& part) {
+      if (part->kind != ir::ExprNode::Kind::kLoad) return;
+      space.examples[fused.buffers()[part->operand]] = [](int64_t) { return INT32_MAX; };
+    });
+  }
+  return space;
 }
 
 }  // namespace hvm::schedule::cuda

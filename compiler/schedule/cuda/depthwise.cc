@@ -16,6 +16,9 @@ constexpr int64_t kMaxRowProducts = 1024;
 // The inputs along a strip times the taps across, each pair of which the compiler looks at.
 constexpr int64_t kMaxUnrolled = 8192;
 
+// A filter this small is bound by memory, and so wants all its loads in flight at once.
+constexpr int64_t kFewTaps = 9;
+
 struct Strip {
   int lanes, pixels, threads;
   bool held;  // Whether the whole filter is in registers.
@@ -65,8 +68,8 @@ struct DepthwiseConv {
       for (const int pixels : {1, 2, 4, 7, 8, 14, 16}) {
         for (const Strip strip : {Strip{lanes, pixels, 128, true}, Strip{lanes, pixels, 256, true},
                                   Strip{lanes, pixels, 128, false}}) {
-          const bool distinct = strip.held || height > 1;
-          if (distinct && HeldValues(strip) <= kMaxHeldValues &&
+          const bool useful = strip.held || (height > 1 && height * width > kFewTaps);
+          if (useful && HeldValues(strip) <= kMaxHeldValues &&
               Span(pixels) * width <= kMaxUnrolled &&
               (strip.held ? height : 1) * width * pixels * lanes <= kMaxRowProducts) {
             strips.push_back(strip);
@@ -85,7 +88,7 @@ struct DepthwiseConv {
                                 real(strip.pixels * (10 + strip.lanes * (height * width + 8)));
     const double blocks =
         std::ceil(real(At(ir::CeilDiv(Tasks(strip), strip.threads), point)) / gpu.multiprocessors);
-    const double alone = 1200 + 2 * instructions + (strip.held ? 0 : 300 * real(height));
+    const double alone = 2400 + 2 * instructions + (strip.held ? 0 : 1800 * real(height));
     return 1000 + std::hypot(std::ceil(blocks / Resident(strip)) * alone,
                              blocks * instructions * strip.threads / 128);
   }

@@ -98,7 +98,8 @@ struct PipelinedAttention {
     const double softmax = ring.keys * (4 + 3 * BiasLoads()) + 40;
     const double busy = std::max(ring.warpgroups * std::hypot(products, softmax), products * 2.6);
     const double step = std::hypot(blocks / waves * busy, products / 2 + softmax + 300);
-    return 1200 + waves * (3500 + steps * step);
+    // Blocks that share a multiprocessor each fetch the keys.
+    return 1200 + waves * (8500 + steps * step * (ring.resident > 1 ? 1.35 : 1.25));
   }
 
   Launch Build(const AttentionRing& ring, Schedule& schedule) const {

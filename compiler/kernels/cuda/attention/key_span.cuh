@@ -22,9 +22,11 @@ HVM_INLINE KeySpan<Index> VisibleKeys(const P& problem, Index batch, Index head,
     span = {problem.Keys(), 0};
     HVM_LANES(CeilDiv(kQueries, 32)) {
       const Index query = Min(first + Min(32 * l + Lane(), kQueries - 1), problem.Queries() - 1);
-      const auto reach = problem.ReadSpan(batch, head, query, 0);
-      // With no keys at all, each reach is the lowest integer.
-      span = span.Merge(span, {problem.Keys() - Max(reach[0], 0), reach[1]});
+      const auto reaches = problem.ReadSpan(batch, head, query, 0);
+      const auto reach = [&](int side) {
+        return Min<Index>(Max(reaches[side], 0), problem.Keys());
+      };
+      span = span.Merge(span, {problem.Keys() - reach(0), reach(1)});
     }
     span = AcrossLanes<32>(span);
     span.begin -= span.begin % kTile;

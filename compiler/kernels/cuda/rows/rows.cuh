@@ -2,7 +2,7 @@
 // read once. A row too long for that is cut into pieces, a block for each: one launch summarises
 // them, and a second merges the summaries and reads each piece again.
 //
-// Problem: Element, Summary (see row_statistics.cuh), the constants that Rows reads, RowCount(),
+// Problem: Element, Summary (see statistics.cuh), the constants that Rows reads, RowCount(),
 // Columns(), Read(row, column), and Write(row, column) on kLanes or, if kReduces, Write(row). For
 // pieces, `summaries` is scratch.
 #pragma once

@@ -70,7 +70,7 @@ Argument BiasAs(const ir::Value& bias, DType dtype) {
       ir::Evaluate({dtype, bias.shape()}, {at, ir::Load(0, bias.dtype(), at)}, {bias.constant})};
 }
 
-// Finishes a kernel of gemm.cuh, whose dense array has `count` elements.
+// Finishes a kernel of cublas_lt.cuh, whose dense array has `count` elements.
 Launch LaunchOverVectors(codegen::ProblemWriter& writer, const std::string& call,
                          const ir::Dim& count, int lanes, const Gpu& gpu, Schedule& schedule) {
   constexpr int kThreads = 128;
