@@ -5,7 +5,7 @@ from pathlib import Path
 import httpx2
 import huggingface_hub
 import pytest
-from tokenizers import Tokenizer
+from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 import strings
 from trained import RECIPES, tokenizer_json
@@ -83,6 +83,35 @@ def test_matches_the_tokenizers_library(probe, pytestconfig, name):
     for request, answer in zip(decodes, answers[len(encodes) :], strict=True):
         wanted = oracle.decode(request["ids"], skip_special_tokens=not request["special"])
         assert answer["text"] == "".join(answer["pieces"]) == wanted, request
+
+
+@pytest.mark.parametrize(
+    "normalizer",
+    [
+        normalizers.BertNormalizer(lowercase=False, strip_accents=True),
+        normalizers.StripAccents(),
+        normalizers.NFKC(),
+    ],
+    ids=lambda normalizer: type(normalizer).__name__,
+)
+def test_classes_every_character_as_the_library_does(probe, normalizer):
+    spell = pre_tokenizers.ByteLevel()
+    oracle = Tokenizer(models.BPE({c: i for i, c in enumerate(sorted(spell.alphabet()))}, []))
+    oracle.normalizer = normalizer
+    oracle.pre_tokenizer = pre_tokenizers.Sequence(
+        [pre_tokenizers.BertPreTokenizer(), pre_tokenizers.ByteLevel(use_regex=False)]
+    )
+    # The first two planes hold all that has a class, but for ideographs, tags and private use.
+    codes = [*range(0xD800), *range(0xE000, 0x20000), *range(0xE0000, 0xE0200)]
+    codes += range(0x20000, 0x110000, 101)
+    # A mark that is moved or composed shows beside another.
+    texts = [
+        "".join(f"{chr(code)}\u0323x" for code in codes[at : at + 256])
+        for at in range(0, len(codes), 256)
+    ]
+    answers = probe("tokenizer", oracle.to_str(), [{"text": t, "special": True} for t in texts])
+    for text, answer in zip(texts, answers, strict=True):
+        assert answer["ids"] == oracle.encode(text).ids, ascii(text[0])
 
 
 def test_a_character_streams_as_soon_as_it_is_whole(probe):

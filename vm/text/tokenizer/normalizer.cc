@@ -5,6 +5,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_split.h"
 #include "schema/base/status.h"
+#include "vm/text/tokenizer/characters.h"
 #include "vm/text/tokenizer/pattern.h"
 #include "vm/text/tokenizer/stages.h"
 
@@ -87,27 +88,10 @@ class CharacterMap {
   std::string replacements_;
 };
 
-bool IsIdeograph(char32_t code) {
-  constexpr std::pair<char32_t, char32_t> kRanges[] = {
-      {0x3400, 0x4DBF},   {0x4E00, 0x9FFF},   {0xF900, 0xFAFF},  {0x20000, 0x2A6DF},
-      {0x2A700, 0x2B81F}, {0x2B920, 0x2CEAF}, {0x2F800, 0x2FA1F}};
-  for (const auto& [first, last] : kRanges) {
-    if (code >= first && code <= last) return true;
-  }
-  return false;
-}
-
-bool IsUnprintable(char32_t code) {
-  if (code == '\t' || code == '\n' || code == '\r') return false;
-  const std::string_view category = Category(code);
-  return code == 0xFFFD || category == "Cc" || category == "Cf" || category == "Co";
-}
-
-// `category` may be a major class alone, such as "M".
-std::string Without(std::string_view category, std::string_view text) {
+std::string Without(bool (*drop)(char32_t), std::string_view text) {
   std::string kept;
   for (std::string_view character : Characters(text)) {
-    if (!Category(CodePoint(character)).starts_with(category)) kept += character;
+    if (!drop(CodePoint(character))) kept += character;
   }
   return kept;
 }
@@ -133,7 +117,9 @@ class BertNormalizer {
         normal += character;
       }
     }
-    if (strip_accents_) normal = Without("Mn", Normalize(normal, NormalForm::kNfd));
+    if (strip_accents_) {
+      normal = Without(IsNonspacingMark, NormalizeAsUnicode9(normal, NormalForm::kNfd));
+    }
     return lowercase_ ? Lowercase(normal) : normal;
   }
 
@@ -154,7 +140,7 @@ Normalizer Rewriting(std::function<std::string(std::string_view)> rewrite) {
 }
 
 Normalizer ToForm(NormalForm form) {
-  return Rewriting([form](std::string_view text) { return Normalize(text, form); });
+  return Rewriting([form](std::string_view text) { return NormalizeAsUnicode9(text, form); });
 }
 
 Normalizer Replacing(Pattern pattern, std::string content) {
@@ -201,7 +187,7 @@ Normalizer LoadStep(const Settings& step) {
   if (type == "Precompiled") return Rewriting(CharacterMap(step["precompiled_charsmap"]));
   if (type == "Replace") return Replacing(LoadPattern(step["pattern"]), step["content"].Text());
   if (type == "StripAccents") {
-    return Rewriting([](std::string_view text) { return Without("M", text); });
+    return Rewriting([](std::string_view text) { return Without(IsMark, text); });
   }
   if (type == "Prepend") return Prepending(step["prepend"].Text());
   if (type == "Strip")

@@ -2,8 +2,8 @@
 #include <span>
 #include <utility>
 
-#include "absl/strings/ascii.h"
 #include "schema/base/status.h"
+#include "vm/text/tokenizer/characters.h"
 #include "vm/text/tokenizer/pattern.h"
 #include "vm/text/tokenizer/spelling.h"
 #include "vm/text/tokenizer/stages.h"
@@ -70,10 +70,6 @@ struct Split {
 };
 
 bool IsNumeric(char32_t code) { return Category(code)[0] == 'N'; }
-
-bool IsPunctuation(char32_t code) {
-  return code < 0x80 ? absl::ascii_ispunct(code) : Category(code)[0] == 'P';
-}
 
 PreTokenizer Respelling(std::function<std::string(Word)> respell) {
   return [respell = std::move(respell)](Word word, WordVisitor visit) {
