@@ -17,7 +17,8 @@ _SKIPPED = re.compile(r"empty|rand|dropout|rrelu|lowrank|jiterator|sparse|resize
 OPERATORS = {
     info.full_name: info
     for info in op_db
-    if not _SKIPPED.search(info.full_name) and not getattr(info, "has_nondeterministic_output", False)
+    if not _SKIPPED.search(info.full_name)
+    and not getattr(info, "has_nondeterministic_output", False)
 }
 
 # How many samples of each type go with one of float32.
