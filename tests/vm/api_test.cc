@@ -200,7 +200,7 @@ TEST(Fork, AnInheritedGeneratorGivesErrors) {
   const Request request = {.tokens = {0, 0}, .max_tokens = 1};
   std::optional<Generation> generation = generator->Submit(request);
   EXPECT_TRUE(PassesInForkedChild([&] {
-    EXPECT_TRUE(Mentions(ErrorOf([&] { generator->Submit(request); }), "made before a fork"));
+    EXPECT_TRUE(Mentions(ErrorOf([&] { (void)generator->Submit(request); }), "made before a fork"));
     EXPECT_TRUE(Mentions(ErrorOf([&] { generation->Next(); }), "made before a fork"));
     generation.reset();
     generator.reset();
