@@ -159,9 +159,10 @@ Value Value::Method(const Value& receiver, std::string_view name) {
   return value;
 }
 
-Value Value::As(Flavor flavor) const {
+Value Value::As(Flavor flavor, size_t identity) const {
   Value value = *this;
   value.flavor_ = flavor;
+  value.bits_ = static_cast<int64_t>(identity);
   return value;
 }
 

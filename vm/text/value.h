@@ -57,8 +57,8 @@ class Value {
   // Its items are the receiver and the method's name.
   static Value Method(const Value& receiver, std::string_view name);
 
-  // The same list in another flavor.
-  Value As(Flavor flavor) const;
+  // The same list in another flavor. A generator's `identity` is its integer.
+  Value As(Flavor flavor, size_t identity = 0) const;
 
   Flavor flavor() const { return flavor_; }
   // Generators and views are not.

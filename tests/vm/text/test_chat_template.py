@@ -125,6 +125,8 @@ def test_the_language_is_jinjas(probe, source):
 @pytest.mark.parametrize(
     ("source", "message"),
     [
+        ("{% set g = [1, 2] | select %}{{ g | first }}{{ g | list }}", "generator is read twice"),
+        ("{% set g = [1, 2] | select %}{{ 1 in g }}{{ 1 in g }}", "generator is read twice"),
         ("\n{{ raise_exception('No ' ~ 1) }}", "chat template: line 2: No 1"),
         ("\n\n{{ a.b }}", "line 3: 'a' is undefined"),
         ("{{ 'a' + none }}", "cannot apply '+' to a string and none"),

@@ -108,6 +108,7 @@ absl::StatusOr<bool> Less(Work& work, const Value& a, const Value& b) {
 absl::StatusOr<bool> Contains(Work& work, const Value& whole, const Value& part) {
   if (whole.is(Kind::kDict)) return work.Find(whole.entries(), part) != nullptr;
   if (whole.is(Kind::kList) || whole.is(Kind::kUndefined)) {
+    HVM_RETURN_IF_ERROR(work.Read(whole));
     return std::ranges::any_of(
         whole.items(), [&](const Value& item) { return !work.Spend(1) || work.Equal(item, part); });
   }
@@ -169,6 +170,7 @@ absl::StatusOr<bool> Compare(Work& work, std::string_view symbol, const Value& l
 }
 
 Result Iterate(Work& work, const Value& sequence) {
+  HVM_RETURN_IF_ERROR(work.Read(sequence));
   if (sequence.is(Kind::kList)) return sequence.As(Flavor::kList);
   List items;
   work.Scan(sequence);

@@ -222,7 +222,8 @@ Result Range(const Call& call) {
 template <Result (*make)(const Call&), Flavor flavor = Flavor::kGenerator>
 Result Giving(const Call& call) {
   HVM_ASSIGN_OR_RETURN(const Value result, make(call));
-  return result.is(Kind::kList) ? result.As(flavor) : result;
+  if (!result.is(Kind::kList)) return result;
+  return flavor == Flavor::kGenerator ? call.work.Generator(result) : result.As(flavor);
 }
 
 using enum Role;

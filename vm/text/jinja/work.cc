@@ -34,6 +34,20 @@ absl::Status Work::EnterBuiltin() {
   return absl::OkStatus();
 }
 
+Value Work::Generator(const Value& list) {
+  generators_read_.push_back(false);
+  return list.As(Flavor::kGenerator, generators_read_.size() - 1);
+}
+
+absl::Status Work::Read(const Value& sequence) {
+  if (sequence.flavor() != Flavor::kGenerator) return absl::OkStatus();
+  if (generators_read_[sequence.integer()]) {
+    return vm::Invalid("a generator is read twice: pass it through `list` first");
+  }
+  generators_read_[sequence.integer()] = true;
+  return absl::OkStatus();
+}
+
 bool Work::Equal(const Value& a, const Value& b) {
   if (a.kind() != b.kind() || a.flavor() != b.flavor()) return a == b;
   if (a.is(Kind::kString)) return a.text().size() == b.text().size() && Scan(a.text()) && a == b;

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "vm/text/value.h"
@@ -34,6 +35,10 @@ class Work {
   absl::Status EnterBuiltin();
   void LeaveBuiltin() { --builtin_depth_; }
 
+  // A second reading of a generator is an error: it would give what Jinja's laziness had left.
+  Value Generator(const Value& list);
+  absl::Status Read(const Value& sequence);
+
   // The functions of value.h, counted.
   bool Equal(const Value& a, const Value& b);
   const Value* Find(const Dict& dict, const Value& key);
@@ -48,6 +53,7 @@ class Work {
 
   size_t spent_ = 0;
   int builtin_depth_ = 0;
+  std::vector<bool> generators_read_;
 };
 
 }  // namespace hvm::text::jinja
