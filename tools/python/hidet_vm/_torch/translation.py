@@ -229,10 +229,15 @@ def _refuse_rounded_numbers(graph: ir.Graph) -> None:
             return False
         return bool((numbers[np.isfinite(numbers)] % _SHORT_FRACTION).any())
 
+    def serves_f64(node: ir.Node) -> bool:
+        """Operators of several types may share one constant."""
+        served = node.successors() if node.op_type == "Constant" else [node]
+        return any("node" in each.meta and nodes.gives_f64(each.meta["node"]) for each in served)
+
     rounded = [
         str(node.name)
         for node in graph
-        if "node" in node.meta and nodes.gives_f64(node.meta["node"])
+        if serves_f64(node)
         if node.op_type == "Selu" or any(map(is_rounded, node.attributes.values()))
     ]
     if rounded:
