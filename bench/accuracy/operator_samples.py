@@ -58,6 +58,8 @@ def differences(name: str, device: str, count: int, seed: int = 0) -> list[str]:
         samples = [*_drawn(info, device, count, random.Random(seed)), *_edges(info, device)]
         samples = [sample for sample in samples if not _failed(_eager(info, sample))]
         results = _compiled(info, samples, "hidet_vm")
+        if results and all(map(_failed, results)):
+            return [f"{name}: no sample ran: {_difference(info, samples[0], results[0])}"]
         return [
             f"{name} {sample}: {difference}"
             for sample, result in zip(samples, results, strict=True)
