@@ -22,7 +22,7 @@ Results Gemm(Call& call) {
   Value* b = call.Input(1);
   Value* c = call.OptionalInput(2);
   RequireRank(b, 2, "B");
-  if (a->rank() > 2) RequireRank(a, 2, "A");
+  if (call.opset() < 29 && a->rank() > 2) RequireRank(a, 2, "A");
   if (call.Flag("transA") && a->rank() > 1) a = ops::SwapAxes(a, -1, -2);
   if (call.Flag("transB")) b = ops::SwapAxes(b, -1, -2);
   Value* product = ops::BroadcastMatmul(a, b);
