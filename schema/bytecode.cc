@@ -64,14 +64,17 @@ constexpr std::array<OpcodeInfo, kOpcodeCount> kOpcodes = {{
     {"guard_less_equal", kGuardForm, Tail::kNone, "Fails with the message unless a <= b."},
     {"input", kInputForm, Tail::kNone, "An input's memory."},
     {"output", kOutputForm, Tail::kDims,
-     "Sets an output's shape, once in a run, and gives its memory."},
+     "Sets an output's shape, once in a run, and gives its memory. Leading dimensions of -1 are "
+     "omitted, so the output may have fewer axes than its signature."},
     {"weight", kWeightForm, Tail::kNone, "A weight's memory."},
     {"arena", kMemoryForm, Tail::kNone,
      "The planned working memory. At most once in a run, before any alloc."},
     {"alloc", kMemoryForm, Tail::kNone,
      "Working memory outside the plan. It is reused once no register refers to it."},
     {"status", kStatusForm, Tail::kNone,
-     "An i32 in which a kernel may store 1 plus a message's index to make the run fail."},
+     "An i32 in which a kernel may store 1 plus a message's index to make the run fail. At bytes 8 "
+     "and 16 follow two u64 for random operators: the executor's seed, and a count of draws that "
+     "kernels keep."},
     {"view", kViewForm, Tail::kNone, "A range of bytes within a tensor."},
     {"launch", kLaunchForm, Tail::kKernelArguments,
      "Runs a kernel on a grid. An empty grid does nothing."},

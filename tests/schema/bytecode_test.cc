@@ -85,10 +85,10 @@ TEST(Verifier, ChecksTables) {
       {"impossible block", [](Sample& s) { s.kernels[0].shared_bytes = -1; }},
       {"impossible block", [](Sample& s) { s.kernels[0].shared_bytes = INT64_MAX; }},
       {"'w' has an impossible", [](Sample& s) { s.weights[0].shape = {(int64_t{1} << 62) + 2}; }},
-      {"'w' has an impossible", [](Sample& s) { s.weights[0].dtype = DType{13}; }},
+      {"'w' has an impossible", [](Sample& s) { s.weights[0].dtype = DType{99}; }},
       {"'w' has an impossible", [](Sample& s) { s.weights[0].shape = {-2}; }},
       {"a launch's kernel 1", [](Sample& s) { s.launches[0].kernel = 1; }},
-      {"'y' has an unknown type", [](Sample& s) { s.launches[0].outputs[0].dtype = DType{13}; }},
+      {"'y' has an unknown type", [](Sample& s) { s.launches[0].outputs[0].dtype = DType{99}; }},
   });
 }
 
@@ -129,7 +129,7 @@ TEST(Verifier, ChecksDeclarations) {
       {"has no code", [](Sample& s) { s.main().code.clear(); }},
       {"two inputs are 'x'", [](Sample& s) { s.signature().inputs.push_back({"x"}); }},
       {"two outputs are 'y'", [](Sample& s) { s.signature().outputs.push_back({"y"}); }},
-      {"'x' has an unknown type", [](Sample& s) { s.signature().inputs[0].dtype = DType{13}; }},
+      {"'x' has an unknown type", [](Sample& s) { s.signature().inputs[0].dtype = DType{99}; }},
       {"negative dimension", [](Sample& s) { s.signature().outputs[0].shape[0].size = -2; }},
       {"range 65 to 64", [](Sample& s) { s.signature().symbols[0].min = 65; }},
       {"range -1 to 64", [](Sample& s) { s.signature().symbols[0].min = -1; }},

@@ -267,4 +267,4 @@ def test_an_endless_file_is_named(hvm, affine):
 def test_a_profile_that_nests_too_deeply_is_refused(hvm, affine):
     Path("profile.json").write_text('{"a": ' + "[" * 10**6 + "]" * 10**6 + ', "b": 1}')
     message = hvm.capped().error("inspect", affine, "--html=page.html", "--profile=profile.json")
-    assert "profile.json is nested too deeply" in message
+    assert "profile.json (it is nested too deeply" in message

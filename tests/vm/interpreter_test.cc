@@ -180,12 +180,13 @@ TEST_F(InterpreterTest, RefusesAccessesOutsideStorage) {
   EXPECT_TRUE(Mentions(Complaint(), "a view of 9 bytes at 8 is outside its 16 bytes"));
   code_.View(code_.Arena(Int(16)), Int(-1), Int(1));
   EXPECT_TRUE(Mentions(Complaint(), "at -1 is outside"));
-  code_.Copy(code_.Status(), code_.Arena(Int(16)), Int(5));
+  const Register whole = code_.Arena(Int(16));
+  code_.Copy(code_.View(whole, Int(0), Int(4)), whole, Int(5));
   EXPECT_TRUE(Mentions(Complaint(), "copies 5 bytes from a tensor of 16 to one of 4"));
   const Register arena = code_.Arena(Int(16));
   code_.Copy(arena, code_.View(arena, Int(4), Int(8)), Int(8));
   EXPECT_TRUE(Mentions(Complaint(), "overlap"));
-  code_.Read(code_.Status(), DType::kI64);
+  code_.Read(code_.Arena(Int(4)), DType::kI64);
   EXPECT_TRUE(Mentions(Complaint(), "reads from an empty tensor"));
 }
 
