@@ -52,7 +52,7 @@ def test_an_oversized_text_or_document_is_refused_unread(capped):
 
 def test_messages_that_fill_a_body_with_numbers_are_refused(capped):
     error = wire.post(capped, CHAT, chat_with_numbers(30_000_000), 400)["error"]
-    assert "JSON values, but the limit is 8388608" in error["message"]
+    assert "has more than 8388608 JSON values" in error["message"]
 
 
 def test_the_longest_json_is_read_one_at_a_time(capped):
