@@ -177,10 +177,25 @@ def test_an_argument_with_no_translation_is_left_to_pytorch():
         assert_close(torch.compile(function, backend="hidet_vm")(*inputs), function(*inputs))
 
 
+def test_a_result_of_another_type_than_pytorch_traced_is_not_misread():
+    @torch.library.custom_op("tests::mislabelled", mutates_args=())
+    def mislabelled(x: torch.Tensor) -> torch.Tensor:
+        return x < 0
+
+    mislabelled.register_fake(torch.empty_like)
+
+    def function(x):
+        return mislabelled(x) * x + 1
+
+    x = torch.randn(4, 6)
+    with pytest.warns(FallbackWarning):
+        assert_close(torch.compile(function, backend="hidet_vm")(x), function(x))
+
+
 def test_some_of_pytorchs_own_samples(device):
     """In a process of its own, since importing them freezes PyTorch's settings."""
-    names = r"^(div\.floor_rounding|erfc|amax|index_put|roll)$"
+    names = r"^(div\.floor_rounding|erfc|copysign|amax|index_put|roll)$"
     command = ["-m", "bench.accuracy.check_operators", names, f"--device={device}", "--samples=3"]
     done = subprocess.run([sys.executable, *command], cwd=ROOT, capture_output=True, text=True)
-    summary = "0 of 5 operators differ; 0 ran partly in PyTorch\n"
+    summary = "0 of 6 operators differ; 0 ran partly in PyTorch\n"
     assert (done.returncode, done.stdout) == (0, summary), done.stderr

@@ -43,6 +43,13 @@ def _signbit(x: Tensor) -> Tensor:
     return (x < 0) | (x.reciprocal() < 0) if x.is_floating_point() else x < 0
 
 
+def _copysign(x: Tensor, y: Tensor | float) -> Tensor:
+    pick = _widened(lambda x, y: torch.where(_signbit(y), -x.abs(), x.abs()))
+    return pick(
+        x if torch.result_type(x, y).is_floating_point else x.to(torch.result_type(x, 1.0)), y
+    )
+
+
 def _sign(x: Tensor) -> Any:
     return (x > 0).to(x.dtype) - (x < 0).to(x.dtype) if x.is_floating_point() else NotImplemented
 
@@ -142,6 +149,7 @@ DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {
     aten.log2.default: _of_floats(functools.partial(_logarithm, 2)),
     aten.log10.default: _of_floats(functools.partial(_logarithm, 10)),
     aten.logit.default: _logit,
+    **_each(_copysign, aten.copysign.Tensor, aten.copysign.Scalar),
     aten.sign.default: _sign,
     aten.signbit.default: _signbit,
     **_each(_of_floats(_erfc), aten.erfc.default, aten.special_erfc.default),

@@ -78,12 +78,14 @@ class Program:
         return [_arrays.adopt(view, self._model.device) for view in made]
 
     def _describe(self, inputs: Sequence[torch.Tensor]) -> Tensors:
-        return Tensors(
-            [
-                View(name, info.dtype, tuple(tensor.shape), str(tensor.device), tensor.data_ptr())
-                for (name, info), tensor in zip(self._model.inputs.items(), inputs, strict=True)
-            ]
-        )
+        """With their own types: an operator left to PyTorch may not give the one that it traced."""
+        views = []
+        for name, tensor in zip(self._model.inputs, inputs, strict=True):
+            dtype = str(tensor.dtype).removeprefix("torch.")
+            views.append(
+                View(name, dtype, tuple(tensor.shape), str(tensor.device), _address(tensor))
+            )
+        return Tensors(views)
 
     def _prepare(
         self,
