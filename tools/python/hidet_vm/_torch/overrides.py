@@ -13,6 +13,7 @@ import onnx_ir as ir
 import onnxscript
 import torch
 from onnxscript import opset23 as op
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from hidet_vm._torch import formulas, interpolation, private
 
@@ -36,14 +37,28 @@ def _unbind(x: torch.Tensor, dim: int = 0) -> list[torch.Tensor]:
 
 def _mean(
     x: torch.Tensor,
-    dim: list[int] | None,
+    dim: list[int] | None = None,
     keepdim: bool = False,
     *,
     dtype: torch.dtype | None = None,
 ) -> Any:
+    sizes = [x.size(axis) for axis in dim] if dim and x.dim() else x.shape
+    if not all(statically_known_true(size > 0) for size in sizes):  # ONNX's mean of nothing is 0.
+        total = x.sum(dim, keepdim, dtype=torch.promote_types(dtype or x.dtype, torch.float32))
+        return (total / math.prod(sizes)).to(dtype or x.dtype)
     if dtype is None and (dim or x.dim() == 0):
         return NotImplemented
     return x.to(dtype or x.dtype).mean(dim or list(range(x.dim())), keepdim)
+
+
+def _variance(x: torch.Tensor, dims: list[int], correction: float | None = 1, **_: Any) -> Any:
+    """The translation gives 0, or a negative number, where no degree of freedom is left."""
+    count = math.prod(x.size(axis) for axis in dims)
+    freedom = count - (1 if correction is None else correction)
+    if statically_known_true(count > 0) and statically_known_true(freedom > 0):
+        return NotImplemented
+    centred = x - x.sum(dims, keepdim=True) / count
+    return centred.square().sum(dims) / torch.sym_max(freedom, 0)
 
 
 def _accumulate(reduce: Any, x: torch.Tensor, *axes: Any, dtype: torch.dtype | None = None) -> Any:
@@ -147,7 +162,9 @@ DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {
     aten.unbind.int: _unbind,
     # These would differ for some arguments.
     aten.einsum.default: _einsum,
+    aten.mean.default: _mean,
     aten.mean.dim: _mean,
+    torch.ops.prims.var.default: _variance,
     aten.instance_norm.default: _instance_norm,
     aten.arange.default: functools.partial(_arange, 0),
     aten.arange.start: _arange,
