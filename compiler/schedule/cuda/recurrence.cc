@@ -30,7 +30,7 @@ struct UnitLayout {
 };
 
 Packed PackFragments(const ir::Value& weights, DType element, const UnitLayout& layout) {
-  const ir::Dim size = weights.dim(1);
+  const ir::Dim& size = weights.dim(1);
   const ir::Shape shape = {weights.dim(0),
                            layout.cluster * layout.warps * layout.tiles,
                            layout.rounds,
