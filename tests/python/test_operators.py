@@ -54,6 +54,7 @@ def edges(x, special):
         torch.arange(0, 0.3, 0.1, device=x.device),
         torch.stack([special.logit(0.1), special.heaviside(x[0, 0])]),
         special.isclose(special[:, None]),
+        (special.xlogy(special[:, None]), special.xlogy(2), torch.xlogy(0, special)),
         (x[:0].mean(), x[:0].mean(0), x[:0].mean(1), *torch.var_mean(x[:0], 0), x[:1].std(0)),
     )
 

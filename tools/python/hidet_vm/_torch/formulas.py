@@ -43,11 +43,24 @@ def _signbit(x: Tensor) -> Tensor:
     return (x < 0) | (x.reciprocal() < 0) if x.is_floating_point() else x < 0
 
 
-def _copysign(x: Tensor, y: Tensor | float) -> Tensor:
-    pick = _widened(lambda x, y: torch.where(_signbit(y), -x.abs(), x.abs()))
-    return pick(
-        x if torch.result_type(x, y).is_floating_point else x.to(torch.result_type(x, 1.0)), y
-    )
+def _floating(formula: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """As `_widened`, for a binary operator that gives floats even of integers."""
+
+    def call(*operands: Any) -> Tensor:
+        if not torch.result_type(*operands).is_floating_point:
+            dtype = torch.get_default_dtype()
+            operands = tuple(each.to(dtype) if torch.is_tensor(each) else each for each in operands)
+        return _widened(formula)(*operands)
+
+    return call
+
+
+def _copysign(x: Tensor, y: Tensor) -> Tensor:
+    return torch.where(_signbit(y), -x.abs(), x.abs())
+
+
+def _xlogy(x: Tensor, y: Tensor) -> Tensor:
+    return torch.where((x == 0) & ~y.isnan(), 0.0, x * y.log())
 
 
 def _sign(x: Tensor) -> Any:
@@ -149,7 +162,8 @@ DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {
     aten.log2.default: _of_floats(functools.partial(_logarithm, 2)),
     aten.log10.default: _of_floats(functools.partial(_logarithm, 10)),
     aten.logit.default: _logit,
-    **_each(_copysign, aten.copysign.Tensor, aten.copysign.Scalar),
+    **_each(_floating(_copysign), aten.copysign.Tensor, aten.copysign.Scalar),
+    **_each(_floating(_xlogy), aten.xlogy.Tensor, aten.xlogy.Scalar_Self, aten.xlogy.Scalar_Other),
     aten.sign.default: _sign,
     aten.signbit.default: _signbit,
     **_each(_of_floats(_erfc), aten.erfc.default, aten.special_erfc.default),
