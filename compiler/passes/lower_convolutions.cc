@@ -23,11 +23,6 @@ using ir::Position;
 using ir::Shape;
 using ir::Value;
 
-// The channels that go into a merged group: one step of K, so that no load is split between taps.
-constexpr int64_t kMergedGroupWidth = 64;
-// The channels in a GPU's 16-byte load, if they have a type that tensor cores always take.
-constexpr int kHalfLanes = 8;
-
 class Lowering {
  public:
   Lowering(const ir::Node& conv, int lanes)
@@ -143,41 +138,16 @@ class Lowering {
                        Named(ops::SwapAxes(w, 0, 1)));
   }
 
-  // How many neighbouring groups to take as one. A matmul by narrow groups is bound by its many
-  // small loads, and tensor cores multiply the zeros between merged groups for nothing.
-  int64_t GroupsToMerge() const {
-    const int64_t width = w_->dim(1).offset();
-    if (lanes_ < kHalfLanes || !w_->constant) return 1;
-    for (int64_t count = kMergedGroupWidth / width; count > 1; --count) {
-      if (groups_ % count == 0 && count * width % lanes_ == 0) return count;
-    }
-    return 1;
-  }
-
-  // The channels-last filters w, as blocks on the diagonal of each `count` groups.
-  Value* BlockDiagonal(Value* w, int64_t count) const {
-    const Dim width = w->dim(-1);
-    const auto element = [&](const auto& in, const Position& at) {
-      const Dim own = at[0] / (w->dim(0) / groups_) % count;
-      return If(Equal(ir::Index(at.back() / width), ir::Index(own)),
-                in[0](ops::With(at, -1, at.back() % width)), ir::Float(0));
-    };
-    return ForceFold(w->graph->Define(
-        "block_diagonal", {w}, {w->dtype(), ops::With(w->shape(), -1, count * width)}, element));
-  }
-
+  // Narrow groups are not merged into diagonal blocks, whose zeros would spread a NaN among them.
   Value* OverGroups(Value* x, Value* w) const {
-    const int64_t merged = GroupsToMerge();
-    const int64_t groups = groups_ / merged;
-    if (merged > 1) w = BlockDiagonal(w, merged);
     const Dim channels = w->dim(-1);
     const Dim depth = ElementCount(kernel_) * channels;
     const auto read = [&](const auto& operands, const Position& at) {
       return Read(operands[0], Unflatten(at[1], pixels_), Unflatten(at[2] / channels, kernel_),
                   at[0] * channels + at[2] % channels);
     };
-    Value* columns = Im2col(x, {groups, ElementCount(pixels_)}, depth, read);
-    Value* weight = ops::SwapAxes(ops::Reshape(w, {groups, w->dim(0) / groups, depth}), 1, 2);
+    Value* columns = Im2col(x, {groups_, ElementCount(pixels_)}, depth, read);
+    Value* weight = ops::SwapAxes(ops::Reshape(w, {groups_, w->dim(0) / groups_, depth}), 1, 2);
     Shape shape = pixels_;
     shape.push_back(w->dim(0));
     return ops::Reshape(ops::SwapAxes(ops::Matmul(columns, Named(weight)), 0, 1), shape);

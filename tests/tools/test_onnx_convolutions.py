@@ -88,6 +88,16 @@ def test_narrow_groups_are_one_matmul(hvm, device, groups, inputs, outputs):
     assert elementwise(schedules) == []
 
 
+def test_a_nan_stays_in_its_group(hvm, device):
+    graph = "g (float[1, 64, 3, 3] x) => (float[1, 64, 3, 3] y) { y = Conv<group = 16>(x, w) }"
+    flags = [f"--target={device}", *["--dtype=bf16"] * (device != "cpu")]
+    hvm.ok("compile", write(graph, weights={"w": [64, 4, 1, 1]}), "-o", "model.hvm", *flags)
+    x = floats(1, 64, 3, 3)
+    x[0, 5] = np.nan
+    spoiled = np.isnan(hvm.run("model.hvm", {"x": x})["y"]).any(axis=(0, 2, 3))
+    assert np.flatnonzero(spoiled).tolist() == [4, 5, 6, 7]
+
+
 @pytest.mark.parametrize(
     ("attributes", "filters", "sizes"),
     [
