@@ -14,6 +14,7 @@
 #include "hvm/hvm.h"
 #include "hvm/language.hpp"
 #include "hvm/model.hpp"
+#include "hvm/request.hpp"
 #include "hvm/tensors.hpp"
 // IWYU pragma: end_exports
 

@@ -5,7 +5,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
-#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -16,6 +15,7 @@
 #include "hvm/handle.hpp"
 #include "hvm/hvm.h"
 #include "hvm/model.hpp"
+#include "hvm/request.hpp"
 #include "hvm/tensors.hpp"
 
 namespace hvm {
@@ -28,48 +28,7 @@ struct GeneratorOptions {
   bool reuse_prefixes = true;
   int threads = 0;
   bool graphs = true;
-};
-
-// What is left unset is the model's own.
-struct Sampling {
-  std::optional<float> temperature;
-  std::optional<int32_t> top_k;
-  std::optional<float> top_p;
-  std::optional<float> min_p;
-  std::optional<float> repetition_penalty;
-  std::optional<float> presence_penalty;
-  std::optional<float> frequency_penalty;
-  std::map<std::string, double> settings;  // Any of SamplingOptions(), as in {"min_tokens", 8}.
-};
-
-inline std::vector<hvm_sampling_option> SamplingOptions() {
-  std::vector<hvm_sampling_option> options;
-  while (const auto* option = hvm_sampling_option_get(options.size())) options.push_back(*option);
-  return options;
-}
-
-// Set one of `text`, `messages` and `tokens`.
-struct Request {
-  std::optional<std::string> text;
-  std::optional<std::string> messages;  // These three are JSON.
-  std::optional<std::string> tools;
-  std::optional<std::string> template_variables;
-  std::vector<int32_t> tokens;
-  Sampling sampling;
-  uint64_t seed = 0;
-  int max_tokens = 0;
-  bool ignore_end_tokens = false;
-  std::vector<std::string> stop_strings;
-  bool keep_special_tokens = false;
-  int alternatives = 0;
-  bool logits = false;
-  std::function<void()> notify;  // It must not throw.
-  std::vector<int32_t> answer;
-  std::map<int32_t, float> logit_bias;
-  std::vector<int32_t> stop_tokens;
-  hvm_echo echo = HVM_ECHO_NONE;
-  std::string scope;
-  uint64_t group = 0;
+  std::optional<std::string> chat_template;
 };
 
 struct Token {
@@ -90,22 +49,6 @@ struct Passage {
 };
 
 namespace detail {
-
-inline hvm_string View(const std::optional<std::string>& text) {
-  return text ? hvm_string{text->data(), text->size()} : hvm_string{};
-}
-
-inline hvm_request ViewPrompt(const Request& request) {
-  hvm_request raw = {};
-  raw.struct_size = sizeof(raw);
-  raw.text = View(request.text);
-  raw.messages = View(request.messages);
-  raw.tools = View(request.tools);
-  raw.template_variables = View(request.template_variables);
-  raw.tokens = request.tokens.data();
-  raw.token_count = request.tokens.size();
-  return raw;
-}
 
 inline hvm_passage View(const Passage& passage) {
   return {sizeof(hvm_passage),   View(passage.text),    View(passage.pair),
@@ -181,7 +124,8 @@ class Generator {
                                        options.max_step_tokens,
                                        options.reuse_prefixes ? 0 : 1,
                                        options.threads,
-                                       options.graphs ? 0 : 1};
+                                       options.graphs ? 0 : 1,
+                                       detail::View(options.chat_template)};
     hvm_generator* handle = nullptr;
     detail::Check(hvm_generator_create(model.handle(), &raw, &handle));
     handle_.reset(handle);
@@ -191,9 +135,7 @@ class Generator {
 
   [[nodiscard]] Generation Submit(const Request& request) const {
     const hvm_sampling sampling = Complete(request.sampling);
-    std::vector<hvm_string> stops;
-    for (const std::string& stop : request.stop_strings)
-      stops.push_back({stop.data(), stop.size()});
+    const std::vector<hvm_string> stops = detail::View(request.stop_strings);
     std::vector<hvm_setting> settings;
     for (const auto& [name, value] : request.sampling.settings)
       settings.push_back({name.c_str(), value});
@@ -223,6 +165,8 @@ class Generator {
     raw.echo = request.echo;
     raw.scope = {request.scope.data(), request.scope.size()};
     raw.group = request.group;
+    std::optional<detail::ConstraintView> constraint;
+    if (request.constraint) raw.constraint = &constraint.emplace(*request.constraint).raw;
     if (state->notify) {
       raw.notify = [](void* context) { static_cast<Generation::State*>(context)->notify(); };
       raw.notify_context = state.get();

@@ -87,6 +87,9 @@ inline constexpr size_t kReleasedSize<hvm_compile_options> =
 template <>
 inline constexpr size_t kReleasedSize<hvm_request> = offsetof(hvm_request, answer);
 template <>
+inline constexpr size_t kReleasedSize<hvm_generator_options> =
+    offsetof(hvm_generator_options, chat_template);
+template <>
 inline constexpr size_t kReleasedSize<hvm_executor_options> =
     offsetof(hvm_executor_options, max_run_bytes);
 

@@ -40,10 +40,12 @@ def test_the_schema_only_adds_to_the_released_one(schema):
 
 def test_the_libraries_export_the_released_symbols_and_only_what_the_headers_declare(hvm):
     exported = []
-    for library, header in {"libhvm": "hvm.h", "libhvm_compiler": "compiler.h"}.items():
+    compiler = {ROOT / "include/hvm/compiler.h"}
+    runtime = set((ROOT / "include/hvm").glob("*.h")) - compiler
+    for library, headers in {"libhvm": runtime, "libhvm_compiler": compiler}.items():
         file = hvm.program.parents[1] / f"lib/{library}.so.0"
         names = output_of("nm", "--dynamic", "--defined-only", "--just-symbols", file).split()
-        text = (ROOT / "include/hvm" / header).read_text()
+        text = "".join(header.read_text() for header in headers)
         assert set(names) == set(re.findall(r"^HVM_API [^(]*?(\w+)\(", text, re.M))
         exported += [f"{file.name} {name}" for name in names]
     promises.check("symbols", exported)

@@ -125,6 +125,8 @@ absl::StatusOr<llm::Request> ReadRequest(const hvm_request& given, const llm::La
   HVM_ASSIGN_OR_RETURN(const auto biases,
                        ReadArray(given.logit_biases, given.logit_bias_count, "logit_biases"));
   for (const auto& [token, bias] : biases) request.decoding.logit_bias.push_back({token, bias});
+  if (given.constraint != nullptr)
+    return vm::Invalid("cannot enforce the constraint: no grammar engine is built in");
   if (given.notify != nullptr) request.notify = std::bind_front(given.notify, given.notify_context);
   return request;
 }
@@ -140,7 +142,8 @@ hvm_error* hvm_generator_create(const hvm_model* model, const hvm_generator_opti
     HVM_RETURN_IF_ERROR(vm::CheckThreads(given.threads));
     HVM_ASSIGN_OR_RETURN(
         llm::Language language,
-        llm::Language::Load(*model->model, hvm::schema::LanguageModel::Kind::kDecoder));
+        llm::Language::Load(*model->model, hvm::schema::LanguageModel::Kind::kDecoder,
+                            ReadString(given.chat_template)));
     HVM_ASSIGN_OR_RETURN(
         std::unique_ptr<llm::Runner> runner,
         llm::NewDeviceRunner(model->model, language.description,

@@ -52,10 +52,20 @@ absl::StatusOr<text::Encoding> EncodeWithin(
 
 }  // namespace
 
-absl::StatusOr<Language> Language::Load(const Model& model, Kind kind) {
+absl::StatusOr<Language> Language::Load(const Model& model, Kind kind,
+                                        std::optional<std::string_view> chat_template) {
   HVM_RETURN_IF_ERROR(CheckKind(model, kind));
-  return Load(model.language_model().value_or(schema::LanguageModel()),
-              [&](const char* name) { return model.ReadAsset(name); });
+  if (chat_template) {
+    const absl::Status parsed = text::ChatTemplate::Parse(*chat_template).status();
+    if (!parsed.ok()) return Invalid("cannot use the given chat template: ", parsed.message());
+  }
+  const auto read = [&](const char* name) -> absl::StatusOr<std::optional<std::string>> {
+    const std::string_view asset = name;
+    if (chat_template && asset == schema::kChatTemplateAsset) return std::string(*chat_template);
+    if (chat_template && asset == schema::kToolTemplateAsset) return std::nullopt;
+    return model.ReadAsset(name);
+  };
+  return Load(model.language_model().value_or(schema::LanguageModel()), read);
 }
 
 absl::StatusOr<Language> Language::Load(schema::LanguageModel description, AssetReader read) {

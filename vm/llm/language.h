@@ -20,8 +20,9 @@ namespace hvm::vm::llm {
 
 // A part that is missing or cannot be loaded fails only the requests that need it.
 struct Language {
-  // Fails if the model is of another kind.
-  static absl::StatusOr<Language> Load(const Model& model, schema::LanguageModel::Kind kind);
+  // Fails if the model is of another kind. `chat_template` replaces all of the model's own.
+  static absl::StatusOr<Language> Load(const Model& model, schema::LanguageModel::Kind kind,
+                                       std::optional<std::string_view> chat_template = {});
   using AssetReader =
       absl::FunctionRef<absl::StatusOr<std::optional<std::string>>(const char* name)>;
   static absl::StatusOr<Language> Load(schema::LanguageModel description, AssetReader read);
