@@ -7,10 +7,10 @@ failure. It needs the `hidet_vm` package.
 
 import argparse
 import copy
+import functools
 import multiprocessing
 import os
 import sys
-import tempfile
 import time
 import traceback
 import warnings
@@ -114,34 +114,35 @@ def at_one_shape(name: str, args: argparse.Namespace) -> tuple[torch.nn.Module, 
     return model, sample(name, (args.batch, args.length), args.device, dtype)
 
 
-def single(name: str, args: argparse.Namespace) -> Iterator[str | Timer]:
-    model, inputs = at_one_shape(name, args)
-    compiled = torch.compile(model, backend="hidet_vm")
-    yield check(compiled, model, inputs, args.time)
+def follow_weights(
+    model: torch.nn.Module, compiled: Any, inputs: Inputs, timed: bool = False
+) -> Iterator[str]:
+    yield check(compiled, model, inputs, timed)
     before = first_output(compiled(**inputs))
     for weight in model.parameters():
         weight.data *= 0.9  # As peft merges an adapter: no version counter sees it.
     yield f"with changed weights, {check(compiled, model, inputs)}"
     if torch.allclose(first_output(compiled(**inputs)), before, rtol=0.05):
         raise AssertionError("the change of weights did not show")
-    if args.time:
-        yield lambda: {"default": call_times.measure(lambda: compiled(**inputs))}
 
 
-def frozen(name: str, args: argparse.Namespace) -> Iterator[str | Timer]:
+def single(name: str, args: argparse.Namespace) -> Iterator[str | Timer]:
     model, inputs = at_one_shape(name, args)
-    compiled = torch.compile(model, backend="hidet_vm", options={"freeze": True})
-    yield f"frozen, {check(compiled, model, inputs)}"
-    yield lambda: {"freeze": call_times.measure(lambda: compiled(**inputs))}
+    yield from follow_weights(model, torch.compile(model, backend="hidet_vm"), inputs)
 
 
-def saved(name: str, args: argparse.Namespace) -> Iterator[str | Timer]:
-    """A saved file holds every weight, so each call checks them all."""
+def beside_peer(name: str, args: argparse.Namespace) -> Iterator[str | Timer]:
+    """The peer goes first, or it would get the stricter guards that our backend asks Dynamo for."""
     model, inputs = at_one_shape(name, args)
-    with tempfile.TemporaryDirectory() as folder:
-        compiled = torch.compile(model, backend="hidet_vm", options={"save_dir": folder})
-        yield f"saved, {check(compiled, model, inputs)}"
-    yield lambda: {"save_dir": call_times.measure(lambda: compiled(**inputs))}
+    ways = {PEER: torch.compile(model, mode=PEER)}
+    yield f"{PEER}, {check(ways[PEER], model, inputs)}"
+    ways["default"] = torch.compile(model, backend="hidet_vm")
+    yield from follow_weights(model, ways["default"], inputs, timed=True)
+    ways["freeze"] = torch.compile(model, backend="hidet_vm", options={"freeze": True})
+    yield f"frozen, {check(ways['freeze'], model, inputs)}"
+    torch.compiler.set_stance("fail_on_recompile")
+    calls = {way: functools.partial(compiled, **inputs) for way, compiled in ways.items()}
+    yield lambda: call_times.compare(calls)
 
 
 def strided(name: str, args: argparse.Namespace) -> Iterator[str | Timer]:
@@ -152,26 +153,16 @@ def strided(name: str, args: argparse.Namespace) -> Iterator[str | Timer]:
         torch.compiler.set_stance("fail_on_recompile")
 
 
-def peer(name: str, args: argparse.Namespace) -> Iterator[str | Timer]:
-    model, inputs = at_one_shape(name, args)
-    compiled = torch.compile(model, mode=PEER)
-    for _ in range(3):
-        compiled(**inputs)
-    yield lambda: {PEER: call_times.measure(lambda: compiled(**inputs))}
-
-
 def beats_peer(name: str, figures: Figures) -> bool:
-    """Also prints the figures. A job that has failed leaves its own out."""
+    """Also prints the figures. A job that has failed has none."""
     for way, times in figures.items():
         print(f"{name:9} {way:16} {times.alone:6.0f} us a call, {times.queued:6.0f} us queued")
-    return {"default", PEER} <= figures.keys() and figures["default"].alone < figures[PEER].alone
+    return bool(figures) and figures["default"].alone < figures[PEER].alone
 
 
 def work(job: Callable[..., Any], name: str, args: argparse.Namespace, parent: Connection) -> None:
     """Says when it is ready to be timed, and waits for its turn."""
     warnings.simplefilter("error", hidet_vm.FallbackWarning)
-    if args.time and job is not single:
-        os.nice(10)  # So that it slows no first call that is timed.
     torch.set_num_threads(2)
     torch.set_grad_enabled(False)
     try:
@@ -201,7 +192,7 @@ def main() -> None:
     if unknown := set(args.names) - set(MODELS):
         parser.error(f"there is no model {unknown.pop()}")
     names = args.names or MODELS
-    kinds = (peer, single, frozen, saved) if args.time else (single, strided)
+    kinds = (beside_peer,) if args.time else (single, strided)
     jobs = [(job, name) for job in kinds for name in names]
 
     context = multiprocessing.get_context("spawn")
@@ -229,7 +220,7 @@ def main() -> None:
             connection.recv()
             connection.send("go")
             name, measured = connection.recv()
-            figures[name] |= measured
+            figures[name] = measured
         except EOFError:
             pass
         process.join()
