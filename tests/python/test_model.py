@@ -1,6 +1,9 @@
 """Compiling, loading and running."""
 
 import multiprocessing
+import os
+import signal
+import socket
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -187,6 +190,51 @@ def test_another_thread_cancels_an_endless_loop(tmp_path):
         model.run({"trips": 10**12, "x": [1, 2]}, canceller=job)
     assert raised.value.kind == "cancelled"
     assert_array_equal(model(3, [1, 2])["y"], [-1, -2])
+
+
+def press_ctrl_c_soon():
+    threading.Timer(0.05, os.kill, [os.getpid(), signal.SIGINT]).start()
+
+
+@pytest.fixture
+def wake_up_socket():
+    """Where an event loop learns of signals."""
+    reader, writer = socket.socketpair()
+    with reader, writer:
+        writer.setblocking(False)
+        reader.settimeout(60)
+        handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+        signal.set_wakeup_fd(writer.fileno())
+        yield reader
+        signal.signal(signal.SIGINT, handler)
+        assert signal.set_wakeup_fd(-1) == writer.fileno()
+
+
+def test_ctrl_c_stops_an_endless_loop(tmp_path, device, wake_up_socket):
+    model = build(tmp_path, LOOP, device)
+    for _ in range(3):
+        with pytest.raises(KeyboardInterrupt):
+            press_ctrl_c_soon()
+            model(10**12, [1, 2])
+        assert_array_equal(model(3, [1, 2])["y"], [-1, -2])
+        assert wake_up_socket.recv(8) == bytes([signal.SIGINT])
+
+
+def test_ctrl_c_stops_no_run_if_the_program_handles_it(tmp_path, wake_up_socket):
+    model, job, heard = build(tmp_path, LOOP), hidet_vm.Canceller(), []
+    signal.signal(signal.SIGINT, lambda *_: None)
+
+    def cancel_once_it_has_been_relayed():
+        wake_up_socket.recv(8)
+        threading.Event().wait(0.2)
+        heard.append(True)
+        job.cancel()
+
+    threading.Thread(target=cancel_once_it_has_been_relayed).start()
+    press_ctrl_c_soon()
+    with pytest.raises(Error, match="cancelled"):
+        model.run({"trips": 10**12, "x": [1, 2]}, canceller=job)
+    assert heard
 
 
 def test_python_runs_while_a_model_does(tmp_path):

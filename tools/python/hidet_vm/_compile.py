@@ -3,11 +3,12 @@
 import ctypes
 import functools
 import os
+import threading
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Literal, get_args
 
-from hidet_vm import _abi, _locations
+from hidet_vm import _abi, _interrupts, _locations
 from hidet_vm._errors import Error
 
 Path = str | os.PathLike[str]
@@ -56,7 +57,11 @@ def compile(
         operators=(ctypes.c_char_p * len(sources))(*map(_abi.encode, sources)),
         operator_count=len(sources),
     )
-    _abi.compiler().hvm_compile(_abi.encode(source), _abi.encode(output), ctypes.byref(options))
+    interrupted = threading.Event()
+    with _interrupts.calling(interrupted.set):
+        _abi.compiler().hvm_compile(_abi.encode(source), _abi.encode(output), ctypes.byref(options))
+    if interrupted.is_set():  # Python raised it in the log's callback, and ctypes dropped it.
+        raise KeyboardInterrupt
     for warning, line in log:
         if warning:
             warnings.warn(line.decode(errors="replace"), stacklevel=2)

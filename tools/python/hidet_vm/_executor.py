@@ -6,10 +6,11 @@ import functools
 import os
 import warnings
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
-from hidet_vm import _abi
+from hidet_vm import _abi, _interrupts
 from hidet_vm._errors import Error
 
 LEGACY_STREAM = 1  # CUDA's default stream, as the driver and DLPack name it.
@@ -82,6 +83,20 @@ class Canceller:
         _abi.runtime().hvm_canceller_cancel(self._handle)
 
 
+@contextlib.contextmanager
+def heeding(
+    canceller: Canceller | None, set_canceller: Callable[..., None], runner: _abi.Handle
+) -> Iterator[None]:
+    """Has an executor or an encoder stop for `canceller`, and for Ctrl-C."""
+    canceller = canceller or Canceller()
+    try:
+        set_canceller(runner, canceller._handle)
+        with _interrupts.calling(canceller.cancel):
+            yield
+    finally:
+        set_canceller(runner, None)
+
+
 class Executor:
     """For one thread at a time."""
 
@@ -117,13 +132,8 @@ class Executor:
         if stream is not None:
             weakref.finalize(self, _warn_of_last_error, self._handle, os.getpid())
 
-    @contextlib.contextmanager
-    def heeding(self, canceller: Canceller | None) -> Iterator[None]:
-        self._library.hvm_executor_set_canceller(self._handle, canceller and canceller._handle)
-        try:
-            yield
-        finally:
-            self._library.hvm_executor_set_canceller(self._handle, None)
+    def heeding(self, canceller: Canceller | None = None) -> AbstractContextManager[None]:
+        return heeding(canceller, self._library.hvm_executor_set_canceller, self._handle)
 
     def output_shapes(self, inputs: Tensors) -> list[View] | None:
         """None if they depend on the data, or if the inputs are wrong, which `run` then says."""

@@ -11,9 +11,9 @@ from typing import Any, Literal
 import numpy as np
 import numpy.typing as npt
 
-from hidet_vm import _abi, _arrays
+from hidet_vm import _abi, _arrays, _interrupts
 from hidet_vm._errors import Error
-from hidet_vm._executor import Canceller, views_of
+from hidet_vm._executor import Canceller, heeding, views_of
 from hidet_vm._fork import Locked
 from hidet_vm._model import Model
 
@@ -79,7 +79,8 @@ class Generation(Locked):
         with self._lock:
             if index == len(self._tokens):
                 found = ctypes.POINTER(_abi.Token)()
-                _abi.runtime().hvm_generation_next(self._handle, 1, ctypes.byref(found))
+                with _interrupts.calling(self.cancel):
+                    _abi.runtime().hvm_generation_next(self._handle, 1, ctypes.byref(found))
                 if not found:
                     return None
                 token = found.contents
@@ -197,8 +198,7 @@ class Encoder(Locked):
         structs = [_abi.Passage(**_passage(each), truncate=truncate) for each in passages]
         array = (_abi.Passage * len(structs))(*structs)
         library = _abi.runtime()
-        with self._lock:
-            library.hvm_encoder_set_canceller(self._handle, canceller and canceller._handle)
+        with self._lock, heeding(canceller, library.hvm_encoder_set_canceller, self._handle):
             outputs = _abi.Handle(
                 library.hvm_encoder_run, library.hvm_tensors_free, self._handle, array, len(array)
             )

@@ -124,13 +124,13 @@ class Model(Locked):
 
     def needed_bytes(self, shapes: Mapping[str, Sequence[int]]) -> int:
         """The working memory and outputs of a run on inputs of these shapes."""
-        with self._lock:
-            return self._current_executor().needed_bytes(self._without_data(shapes))
+        with self._lock, (executor := self._current_executor()).heeding():
+            return executor.needed_bytes(self._without_data(shapes))
 
     def warm_up(self, shapes: Mapping[str, Sequence[int]]) -> None:
         """Runs zeros of these shapes until the current stream's memory and graphs are ready."""
-        with self._lock:
-            self._current_executor().warm_up(self._without_data(shapes))
+        with self._lock, (executor := self._current_executor()).heeding():
+            executor.warm_up(self._without_data(shapes))
 
     @property
     def held_bytes(self) -> int:

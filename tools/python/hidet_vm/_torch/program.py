@@ -37,7 +37,7 @@ class Program:
         """If it `may_overflow`, good inputs can fail too, so each run waits to learn of that."""
         self._model = model
         self._device = torch.device(model.device)
-        on_gpu = self._device.type == "cuda"
+        self._on_gpu = on_gpu = self._device.type == "cuda"
         self._waits = may_overflow or not on_gpu
         self._empty: Callable[..., torch.Tensor] = functools.partial(_empty, self._device)
         if on_gpu and torch.cuda.device_count() == 1:
@@ -69,7 +69,11 @@ class Program:
                 outputs = list(starmap(self._empty, layouts))
                 for index, tensor in enumerate(inputs + outputs):
                     slots[index].data = tensor.data_ptr()
-                executor.enqueue(arguments, results)
+                if self._on_gpu:
+                    executor.enqueue(arguments, results)
+                else:
+                    with executor.heeding():
+                        executor.enqueue(arguments, results)
                 if self._waits:
                     executor.wait()
                 return outputs
