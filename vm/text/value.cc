@@ -204,8 +204,8 @@ bool Value::truth() const {
 bool operator==(const Value& a, const Value& b) {
   if (a.is_integral() && b.is_integral()) return a.integer() == b.integer();
   if (a.is_number() && b.is_number()) return a.number() == b.number();
+  if (a.is(Kind::kString) && b.is(Kind::kString)) return a.text() == b.text();
   if (a.kind() != b.kind() || a.flavor() != b.flavor()) return false;
-  if (a.is(Kind::kString)) return a.text() == b.text();
   return a.integer() == b.integer() && a.items() == b.items() &&
          SameEntries(a.entries(), b.entries());
 }

@@ -37,8 +37,9 @@ class Value {
     kMethod,
   };
 
-  // Which of Python's types a list stands for. The last three are a dict's views.
-  enum class Flavor : uint8_t { kList, kTuple, kGenerator, kKeys, kValues, kItems };
+  // Which of Python's types a list stands for, a dict's three views among them. A string is kSafe
+  // if it stands for Jinja's Markup, which escapes for HTML what is added to it.
+  enum class Flavor : uint8_t { kList, kTuple, kGenerator, kKeys, kValues, kItems, kSafe };
 
   Value() = default;
   // `name` is what was looked for, for a later error.
@@ -57,12 +58,13 @@ class Value {
   // Its items are the receiver and the method's name.
   static Value Method(const Value& receiver, std::string_view name);
 
-  // The same list in another flavor. A generator's `identity` is its integer.
+  // The same value in another flavor. A generator's `identity` is its integer.
   Value As(Flavor flavor, size_t identity = 0) const;
 
   Flavor flavor() const { return flavor_; }
   // Generators and views are not.
-  bool is_indexed() const { return flavor_ <= Flavor::kTuple; }
+  bool is_indexed() const { return flavor_ <= Flavor::kTuple || is_safe(); }
+  bool is_safe() const { return flavor_ == Flavor::kSafe; }
   Kind kind() const { return kind_; }
   bool is(Kind kind) const { return kind_ == kind; }
   bool is_absent() const { return is(Kind::kUndefined) || is(Kind::kNone); }

@@ -96,6 +96,9 @@ EXPRESSIONS = [
     "schema.items(), schema.keys(), schema.values(), schema.keys()[0] is defined",
     "'y' if [0] | select else 'n', 'y' if {}.keys() else 'n', ([1] | select)[0] is defined",
     "[1] | map('abs') is sequence, [1] | unique is iterable, [1] | reverse == [1]",
+    "('<a>' + '<' | safe + odd + '&') ~ '>', ((('<' | safe | trim) * 2)[1:][0] + '>') ~ 1",
+    "'a' | safe == 'a', 'a' | safe is sequence, schema['b' | safe]",
+    "'<' | safe | replace(1, 2) + '>'",
     "tools, documents, bos_token, strftime_now('%Y') | length, strftime_now is defined",
 ]
 
@@ -135,6 +138,7 @@ def test_the_language_is_jinjas(probe, source):
         ("{{ 1 | wordwrap }}", "the filter 'wordwrap' is not supported"),
         ("{{ 1 | int(base=2) }}", "int: the argument 'base' is not supported"),
         ("{{ 'a'.zfill(2) }}", "cannot call 'zfill'"),
+        ("{{ ('a' | safe).split() }}", "of a `safe` string are not supported"),
         ("{% include 'a' %}", "the tag 'include' is out of place or not supported"),
         ("{% break %}", "the tag 'break' is out of place"),
         ("{% if 1 %}\na", "line 2: expected 'endif', found the end"),

@@ -62,6 +62,23 @@ MarkedText Joinable(Work& work, const Value& value) {
   return value.is(Kind::kString) ? value.marked() : work.ToMarkedText(value);
 }
 
+// Of two strings of which at least one is safe.
+Result AddEscaped(Work& work, const Value& left, const Value& right) {
+  static constexpr std::pair<std::string_view, std::string_view> kEntities[] = {
+      {"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"'", "&#39;"}, {"\"", "&#34;"}};
+  MarkedText sum;
+  for (const Value* operand : {&left, &right}) {
+    MarkedText text = operand->marked();
+    for (const auto& [character, entity] : kEntities) {
+      if (operand->is_safe() || !work.Spell(*operand)) break;
+      HVM_RETURN_IF_ERROR(CheckSize(entity.size(), std::ranges::count(text.view(), character[0])));
+      text = text.Replaced(character, {std::string(entity), Trust::kUntrusted});
+    }
+    sum.Append(text);
+  }
+  return Value::String(std::move(sum)).As(Flavor::kSafe);
+}
+
 // `part` is a piece of the string's own text.
 Value Substring(const Value& string, std::string_view part) {
   return Value::String(string.marked().Part(part));
@@ -88,8 +105,8 @@ Result Repeat(const Value& sequence, int64_t count) {
   for (int64_t i = 0; i < count && sequence.is(Kind::kList); ++i) {
     items.insert(items.end(), sequence.items().begin(), sequence.items().end());
   }
-  return sequence.is(Kind::kString) ? Value::String(std::move(text))
-                                    : Value::Of(std::move(items)).As(sequence.flavor());
+  return (sequence.is(Kind::kString) ? Value::String(std::move(text)) : Value::Of(std::move(items)))
+      .As(sequence.flavor());
 }
 
 absl::StatusOr<bool> Less(Work& work, const Value& a, const Value& b) {
@@ -143,6 +160,7 @@ Result Calculate(Work& work, std::string_view symbol, const Value& left, const V
     return Value::Float(OnFloats(symbol, left.number(), right.number()));
   }
   if (symbol == "~" || (symbol == "+" && left.is(Kind::kString) && right.is(Kind::kString))) {
+    if (symbol == "+" && (left.is_safe() || right.is_safe())) return AddEscaped(work, left, right);
     return Value::String(std::move(Joinable(work, left).Append(Joinable(work, right))));
   }
   if (symbol == "+" && left.is(Kind::kList) && right.is(Kind::kList)) {
@@ -197,7 +215,8 @@ Result Item(Work& work, const Value& object, const Value& key) {
     if (index >= 0 && index < size) {
       return object.is(Kind::kList)
                  ? object.items()[index]
-                 : Substring(object, FirstCharacter(object.text().substr(starts[index])));
+                 : Substring(object, FirstCharacter(object.text().substr(starts[index])))
+                       .As(object.flavor());
     }
   }
   return Value::Undefined((key.is(Kind::kString) ? "" : "item ") + work.ToString(key));
@@ -230,8 +249,8 @@ Result Slice(Work& work, const Value& object, const Value& start, const Value& s
       items.push_back(object.items()[i]);
     }
   }
-  return object.is(Kind::kString) ? Value::String(std::move(text))
-                                  : Value::Of(std::move(items)).As(object.flavor());
+  return (object.is(Kind::kString) ? Value::String(std::move(text)) : Value::Of(std::move(items)))
+      .As(object.flavor());
 }
 
 }  // namespace hvm::text::jinja

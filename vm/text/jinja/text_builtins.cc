@@ -15,6 +15,25 @@ size_t CountOrAll(const Value& count) {
 
 Result Stringify(const Call& call) { return Value::String(call.work.ToMarkedText(call.subject)); }
 
+Result Safe(const Call& call) {
+  return Value::String(call.work.ToMarkedText(call.subject)).As(Flavor::kSafe);
+}
+
+// For a builtin that makes a safe string of a safe one.
+template <Result (*run)(const Call&)>
+Result KeepingSafe(const Call& call) {
+  HVM_ASSIGN_OR_RETURN(const Value text, run(call));
+  return call.subject.is_safe() ? text.As(Flavor::kSafe) : text;
+}
+
+// For a method that would escape its arguments, or make several safe strings.
+template <Result (*run)(const Call&)>
+Result UnlessSafe(const Call& call) {
+  if (!call.subject.is_safe()) return run(call);
+  return absl::UnimplementedError(
+      "`join`, `replace` and `split` of a `safe` string are not supported");
+}
+
 // The text of what is about to be handled a character at a time.
 MarkedText Spelled(Work& work, const Value& value) {
   return work.Spell(value) ? work.ToMarkedText(value) : MarkedText();
@@ -179,37 +198,40 @@ constexpr Parameter kChars = Optional("chars", Kind::kString);
 constexpr Parameter kCount = Optional("count", Kind::kInteger);
 
 constexpr Builtin kTextBuiltins[] = {
-    {kFilter, "string", Stringify},
-    {kFilter, "safe", Stringify},
-    {kFilter, "lower", Lower},
-    {kFilter, "upper", Upper},
-    {kFilter, "capitalize", Capitalize},
+    {kFilter, "string", KeepingSafe<Stringify>},
+    {kFilter, "safe", Safe},
+    {kFilter, "lower", KeepingSafe<Lower>},
+    {kFilter, "upper", KeepingSafe<Upper>},
+    {kFilter, "capitalize", KeepingSafe<Capitalize>},
     {kFilter, "title", TitleFilter},
-    {kFilter, "trim", Strip<true, true>, {kChars}},
+    {kFilter, "trim", KeepingSafe<Strip<true, true>>, {kChars}},
     {kFilter, "replace", ReplaceText, {Required("old"), Required("new"), kCount}},
-    {kFilter, "indent", Indent, {Optional("width"), Optional("first"), Optional("blank")}},
+    {kFilter,
+     "indent",
+     KeepingSafe<Indent>,
+     {Optional("width"), Optional("first"), Optional("blank")}},
     {kFilter,
      "tojson",
      ToJson,
      {Optional("ensure_ascii"), Optional("indent"), Optional("separators"), Optional("sort_keys")}},
-    {kStringMethod, "lower", Lower},
-    {kStringMethod, "upper", Upper},
-    {kStringMethod, "capitalize", Capitalize},
-    {kStringMethod, "title", TitleMethod},
-    {kStringMethod, "strip", Strip<true, true>, {kChars}},
-    {kStringMethod, "lstrip", Strip<true, false>, {kChars}},
-    {kStringMethod, "rstrip", Strip<false, true>, {kChars}},
+    {kStringMethod, "lower", KeepingSafe<Lower>},
+    {kStringMethod, "upper", KeepingSafe<Upper>},
+    {kStringMethod, "capitalize", KeepingSafe<Capitalize>},
+    {kStringMethod, "title", KeepingSafe<TitleMethod>},
+    {kStringMethod, "strip", KeepingSafe<Strip<true, true>>, {kChars}},
+    {kStringMethod, "lstrip", KeepingSafe<Strip<true, false>>, {kChars}},
+    {kStringMethod, "rstrip", KeepingSafe<Strip<false, true>>, {kChars}},
     {kStringMethod, "startswith", HasAffix<true>, {Required("prefix")}},
     {kStringMethod, "endswith", HasAffix<false>, {Required("suffix")}},
     {kStringMethod, "find", FindText, {Required("sub", Kind::kString)}},
-    {kStringMethod, "join", JoinMethod, {Required("iterable")}},
+    {kStringMethod, "join", UnlessSafe<JoinMethod>, {Required("iterable")}},
     {kStringMethod,
      "replace",
-     ReplaceText,
+     UnlessSafe<ReplaceText>,
      {Required("old", Kind::kString), Required("new", Kind::kString), kCount}},
     {kStringMethod,
      "split",
-     Split,
+     UnlessSafe<Split>,
      {Optional("sep", Kind::kString), Optional("maxsplit", Kind::kInteger)}},
 };
 

@@ -49,8 +49,9 @@ absl::Status Work::Read(const Value& sequence) {
 }
 
 bool Work::Equal(const Value& a, const Value& b) {
-  if (a.kind() != b.kind() || a.flavor() != b.flavor()) return a == b;
+  if (a.kind() != b.kind()) return a == b;
   if (a.is(Kind::kString)) return a.text().size() == b.text().size() && Scan(a.text()) && a == b;
+  if (a.flavor() != b.flavor()) return false;
   if (a.is(Kind::kDict)) {
     return a.entries().size() == b.entries().size() &&
            std::ranges::all_of(a.entries(), [&](const auto& entry) {
