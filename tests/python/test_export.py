@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 from torch import nn
 from torch.export import Dim
 from torch.testing import assert_close
@@ -163,3 +164,44 @@ def test_bad_sources_are_errors(tmp_path):
     ):
         with pytest.raises(hidet_vm.Error, match=message):
             hidet_vm.export(source, None, output)
+
+
+class Calls(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x)
+
+
+def test_numbers_keep_their_digits_in_f64():
+    def function(x):
+        matrix, weight = x[0, 0], x[0, :, 0, 0].abs()
+        return {
+            "layer": F.layer_norm(F.leaky_relu(x, 0.1), [6], eps=0.3),
+            "rms": F.rms_norm(x * 1e-9, [6]),
+            "batch": F.batch_norm(x, weight, weight, eps=0.3),
+            "attention": F.scaled_dot_product_attention(x, x, x),
+            "activations": F.selu(x) + F.celu(x, 0.3) + F.softplus(x, 0.3) + F.hardsigmoid(x),
+            "product": torch.addmv(matrix[0], matrix, matrix[1], alpha=0.3),
+            "linear": F.interpolate(x, scale_factor=1.7, mode="bilinear"),
+            "nearest": F.interpolate(x, scale_factor=1.7),
+        }
+
+    x = torch.randn(2, 4, 6, 6, dtype=torch.float64)
+    hidet_vm.export(Calls(function), x, "m.hvm", target="cpu")
+    assert_close(hidet_vm.load("m.hvm")(x), function(x), rtol=1e-13, atol=1e-14)
+
+
+@pytest.mark.parametrize(
+    ("function", "cause"),
+    [
+        (lambda x: F.interpolate(x, (2, 3), mode="bicubic", antialias=True), "upsample_bicubic"),
+        (lambda x: x + 1 / x.size(0), "aten.add"),
+    ],
+)
+def test_a_number_that_would_lose_digits_in_f64_is_refused(function, cause):
+    x = torch.randn(2, 4, 6, 6, dtype=torch.float64)
+    with pytest.raises(hidet_vm.Error, match=f"{cause}.*f32"):
+        hidet_vm.export(Calls(function), x, "m.hvm", dynamic_shapes={"x": {0: "n"}}, target="cpu")

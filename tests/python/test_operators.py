@@ -138,6 +138,16 @@ def test_a_scale_that_some_eager_kernels_ignore_is_left_to_them(device, mode, sc
         assert_close(torch.compile(function, backend="hidet_vm")(x), function(x))
 
 
+def test_windows(device):
+    def function(x):
+        kinds = (torch.hann_window, torch.hamming_window, torch.blackman_window)
+        options = ((7,), (7, False), (1,), (1, False), (2, False))
+        return x * torch.cat([kind(*each, device=x.device) for kind in kinds for each in options])
+
+    x = torch.tensor(2.0, device=device)
+    assert_close(torch.compile(function, backend="hidet_vm")(x), function(x))
+
+
 def test_numbers_keep_their_digits_in_f64(device):
     def function(x):
         filled = x.masked_fill(x < 0, 0.7).clamp(max=0.9)
@@ -151,7 +161,7 @@ def test_numbers_keep_their_digits_in_f64(device):
 
 def test_what_onnx_would_round_in_f64_is_left_to_pytorch(device):
     def function(x):
-        return F.layer_norm(F.leaky_relu(x, 0.1), [7], eps=0.3)
+        return F.interpolate(x.expand(1, 1, 2, 7), (2, 3), mode="bilinear", antialias=True) * 0.1
 
     x = torch.linspace(-1, 2, 7, dtype=torch.float64, device=device)
     with pytest.warns(FallbackWarning, match="f32"):

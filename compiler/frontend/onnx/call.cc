@@ -169,7 +169,9 @@ int Call::Axis(const std::string& name, int64_t fallback, int rank) {
 
 double Call::Float(const std::string& name, std::optional<double> fallback) {
   const Attribute* attribute = Find(name, !fallback);
-  return attribute ? Only(attribute->reals, name, "a float") : *fallback;
+  if (attribute == nullptr) return *fallback;
+  // ONNX's float attributes are f32, so the Python package gives an f64 graph's as tensors.
+  return Only(attribute->tensor ? attribute->tensor->reals : attribute->reals, name, "a float");
 }
 
 std::string Call::String(const std::string& name, const char* fallback) {

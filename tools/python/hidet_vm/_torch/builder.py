@@ -77,6 +77,4 @@ class Builder:
         """With the weights as inputs, so that it serves for any."""
         graph = torch.fx.Graph()
         graph.output(graph.graph_copy(self._module.graph, {}))
-        return translation.translate(
-            GraphModule({}, graph), self._inputs, self._outputs, exact_f64=True
-        )
+        return translation.translate(GraphModule({}, graph), self._inputs, self._outputs)

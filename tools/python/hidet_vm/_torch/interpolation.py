@@ -53,7 +53,9 @@ def _nearest(x: Value, sizes: Sequence[Any] | None, scales: Scales) -> Value:
         if scales is None:
             step = op.Div(op.Cast(length, to=_FLOAT), op.Cast(count, to=_FLOAT))
         else:
-            step = op.Constant(value_float=1 / scales[axis])
+            # Eager mode rounds it to f32 even for an f64 image, so it is no number to restore.
+            exact = op.Constant(value=ir.tensor(1 / scales[axis], ir.DataType.DOUBLE))
+            step = op.Cast(exact, to=_FLOAT)
         places = op.Cast(op.Range(op.Constant(value_int=0), count, 1), to=_FLOAT)
         picked = op.Min(op.Cast(op.Mul(places, step), to=_INT64), op.Sub(length, 1))
         x = op.Gather(x, picked, axis=axis + 2)

@@ -15,7 +15,7 @@ import torch
 from onnxscript import opset23 as op
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from hidet_vm._torch import formulas, interpolation, private
+from hidet_vm._torch import doubles, formulas, interpolation, private
 
 aten = torch.ops.aten
 Value = Any  # An ONNX value, which the operators of `op` record as they are called.
@@ -71,7 +71,11 @@ def _add_product(
     multiply: Any, addend: Any, a: Any, b: Any, *, beta: Any = 1, alpha: Any = 1
 ) -> Any:
     """With a `beta` of 0 the addend is not read, and often comes from `torch.empty`."""
-    return multiply(a, b) * alpha if beta == 0 else NotImplemented
+    if beta == 0:
+        return multiply(a, b) * alpha
+    if a.dtype == torch.float64:  # The translation would round the factors to f32.
+        return multiply(a, b) * alpha + addend * beta
+    return NotImplemented
 
 
 def _arange(start: Any, end: Any, step: Any = 1, *, dtype: Any = None, **place: Any) -> Any:
@@ -82,6 +86,17 @@ def _arange(start: Any, end: Any, step: Any = 1, *, dtype: Any = None, **place: 
         return NotImplemented
     steps = torch.arange(math.ceil((end - start) / step), device=place.get("device"))
     return (steps.double() * step + start).to(dtype)
+
+
+def _window(
+    terms: Sequence[float], length: Any, periodic: bool = True, *, dtype: Any = None, **place: Any
+) -> torch.Tensor:
+    """ONNX's Hamming window has other terms, and its windows of one element are not 1."""
+    steps = torch.arange(length, device=place.get("device")).double()
+    period = steps.new_full((), length if periodic else length - 1)
+    waves = (term * (steps * (2 * math.pi * k) / period).cos() for k, term in enumerate(terms))
+    window = torch.where(period + (not periodic) == 1, 1, functools.reduce(torch.add, waves))
+    return window.to(dtype or torch.get_default_dtype())
 
 
 def _instance_norm(x: Any, weight: Any, bias: Any, mean: Any, variance: Any, *more: Any) -> Any:
@@ -154,6 +169,12 @@ def _attention(
     return result if rank == 4 else op.Squeeze(result, list(range(4 - rank)))
 
 
+_WINDOWS = {
+    aten.hann_window: (0.5, -0.5),
+    aten.hamming_window: (0.54, -0.46),
+    aten.blackman_window: (0.42, -0.5, 0.08),
+}
+
 DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {
     # These would become ONNX sequences.
     aten.split.Tensor: _split,
@@ -182,7 +203,13 @@ DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {
         each: functools.partial(_position, each)
         for each in (aten.argmax.default, aten.argmin.default)
     },
+    **{
+        each: functools.partial(_window, terms)
+        for window, terms in _WINDOWS.items()
+        for each in (window.default, window.periodic)
+    },
     **formulas.DECOMPOSITIONS,
+    **doubles.DECOMPOSITIONS,
 }
 
 # PyTorch's own decompositions serve better than the translations of these.

@@ -123,10 +123,6 @@ def _reason(node: Node, device: torch.device) -> str | None:
             nodes.value(node), torch.Tensor
         ):
             return "it gives a scalar on the host"
-    if nodes.gives_f64(node) and any(
-        isinstance(nodes.value(each), torch.SymFloat) for each in node.all_input_nodes
-    ):
-        return "a float that varies would have only the digits of f32"
     return translation.obstacle(node)
 
 

@@ -6,14 +6,12 @@ calls its stages one by one.
 
 import contextlib
 import copy
-import ctypes
 import functools
 import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
 import onnx
 import onnx_ir as ir
 import torch
@@ -22,7 +20,7 @@ from torch.fx import GraphModule, Node
 
 from hidet_vm import _abi
 from hidet_vm._errors import Error
-from hidet_vm._torch import nodes, operators, overrides, private
+from hidet_vm._torch import doubles, nodes, operators, overrides, private
 
 _OPSET = 23
 _IR_VERSION = 10
@@ -36,7 +34,6 @@ _UNSIGNED = (
 )
 _INDEXING = ("Gather", "GatherElements", "ScatterElements")
 _NO_INDEX = 2**62
-_SHORT_FRACTION = 2**-10  # An f32 that is a multiple of it is taken to be what was meant.
 
 Table = dict[Any, Callable[..., Any]]
 
@@ -109,6 +106,10 @@ def obstacle(node: Node) -> str | None:
             return "only plain dense tensors are supported"
     if argument := overrides.ignored_argument(nodes.arguments(node), node.target):
         return f"{argument} has no translation into ONNX"
+    if nodes.gives_f64(node) and any(
+        isinstance(nodes.value(each), torch.SymFloat) for each in node.all_input_nodes
+    ):
+        return "a float that varies would have only the digits of f32"
     if "as_strided" in str(node.target):
         return "it depends on the layout of memory"
     if (
@@ -120,21 +121,18 @@ def obstacle(node: Node) -> str | None:
 
 
 def translate(
-    module: GraphModule, inputs: Sequence[str], outputs: Sequence[str], exact_f64: bool = False
+    module: GraphModule, inputs: Sequence[str], outputs: Sequence[str]
 ) -> onnx.ModelProto:
-    """A model with those names for the placeholders and the results. `module` is rewritten.
-
-    With `exact_f64`, it refuses an f64 operator for which ONNX would round a number to f32.
-    """
+    """A model with those names for the placeholders and the results. `module` is rewritten."""
     try:
         private.insert_type_promotions(module)
         model = _translate_modules(private.remove_assertions(module))
     except Exception as error:
         raise Error(_describe(error), "unsupported") from error
 
+    doubles.restore(model)
     graph = model.graph
     for body in (graph, *model.functions.values()):
-        _restore_doubles(body)
         _forbid_negative_indices(body)
     for index, node in enumerate(graph):
         if "node" in node.meta:
@@ -150,8 +148,8 @@ def translate(
     private.add_opset_imports(model)
     onnx_passes.NameFixPass()(model)
     onnx_passes.RemoveUnusedNodesPass()(model)
-    if exact_f64:
-        _refuse_rounded_numbers(graph)
+    if rounded := [str(node.name) for node in doubles.rounded(model)]:
+        raise Error(f"ONNX would round a number of {', '.join(rounded)} to f32", "unsupported")
     proto: onnx.ModelProto = ir.to_proto(model)
     return proto
 
@@ -197,51 +195,6 @@ def _translate_modules(root: GraphModule) -> ir.Model:
 
     lower(root, graph)
     return model
-
-
-def _restore_doubles(body: ir.Graph | ir.Function) -> None:
-    """The translation makes an f32 constant of a Python float, even to cast it to f64."""
-    for cast in [node for node in body if node.op_type in ("Cast", "CastLike")]:
-        source, operand = cast.meta.get("node"), cast.inputs[0]
-        if source is None or operand is None:
-            continue
-        constant = ir.convenience.get_const_tensor(operand)
-        if constant is None or constant.dtype != ir.DataType.FLOAT or len(constant.shape) > 0:
-            continue
-        numbers = {
-            each
-            for each in nodes.arguments(source).values()
-            if isinstance(each, float) and ctypes.c_float(each).value == constant.numpy().item()
-        }
-        if len(numbers) == 1 and nodes.gives_f64(source):
-            exact = ir.node("Constant", [], {"value": ir.tensor(numbers.pop(), ir.DataType.DOUBLE)})
-            body.insert_before(cast, exact)
-            cast.replace_input_with(0, exact.outputs[0])
-
-
-def _refuse_rounded_numbers(graph: ir.Graph) -> None:
-    def is_rounded(attribute: ir.Attr) -> bool:
-        if attribute.type == ir.AttributeType.TENSOR and attribute.value.dtype == ir.DataType.FLOAT:
-            numbers = attribute.value.numpy()
-        elif attribute.type in (ir.AttributeType.FLOAT, ir.AttributeType.FLOATS):
-            numbers = np.asarray(attribute.value)
-        else:
-            return False
-        return bool((numbers[np.isfinite(numbers)] % _SHORT_FRACTION).any())
-
-    def serves_f64(node: ir.Node) -> bool:
-        """Operators of several types may share one constant."""
-        served = node.successors() if node.op_type == "Constant" else [node]
-        return any("node" in each.meta and nodes.gives_f64(each.meta["node"]) for each in served)
-
-    rounded = [
-        str(node.name)
-        for node in graph
-        if serves_f64(node)
-        if node.op_type == "Selu" or any(map(is_rounded, node.attributes.values()))
-    ]
-    if rounded:
-        raise Error(f"ONNX would round a number of {', '.join(rounded)} to f32", "unsupported")
 
 
 def _forbid_negative_indices(body: ir.Graph | ir.Function) -> None:
