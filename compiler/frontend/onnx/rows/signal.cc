@@ -42,12 +42,24 @@ Value* WholeSpectrum(Value* half, const Dim& length) {
   return half->graph->Define("mirror", {half}, {half->dtype(), {half->dim(0), length, 2}}, element);
 }
 
+// A real signal's spectrum is real at 0 and at the Nyquist frequency. Rounding errors there would
+// flip the phase between pi and -pi.
+Value* WithRealEnds(Value* spectrum) {
+  const auto element = [&](const auto& in, const Position& at) {
+    const Expr is_end = ir::Equal(ir::Index(2 * at[1] % spectrum->dim(1)), ir::Index(0));
+    const Expr is_imaginary = ir::Equal(ir::Index(at[2]), ir::Index(1));
+    return ir::Select(is_end & is_imaginary, ir::Literal(0, spectrum->dtype()), in[0](at));
+  };
+  return spectrum->graph->Define("real_ends", {spectrum}, spectrum->type, element);
+}
+
 // Along the last axis but one.
 Value* Transform(Value* x, const Dim& length, bool inverse, bool onesided) {
   const Dim bins = length / 2 + 1;
   Value* rows =
       inverse && onesided ? WholeSpectrum(ComplexRows(x, bins), length) : ComplexRows(x, length);
   Value* y = ops::Dft(rows, inverse);
+  if (x->dim(-1) == 1) y = WithRealEnds(y);
   if (onesided) y = inverse ? ops::Slice(y, 2, 0, 1) : ops::Slice(y, 1, 0, bins);
   const Shape shape = ops::Join(ops::Part(x->shape(), 0, -2), ops::Part(y->shape(), 1));
   return ops::Cast(ops::Reshape(y, shape), x->dtype());

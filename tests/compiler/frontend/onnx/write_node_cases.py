@@ -13,6 +13,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, numpy_helper
 from onnx.backend.test.case.node import collect_testcases
+from onnx.reference import ReferenceEvaluator
 
 TYPES = {
     TensorProto.DataType.Value(name)
@@ -30,12 +31,11 @@ def write_tensors(folder, stem, values):
         (folder / f"{stem}_{index}.pb").write_bytes(value.SerializeToString())
 
 
-def absolute_tolerance(case):
-    """Where a spectrum is 0, the expected value is the rounding error of NumPy's own f32 FFT."""
-    if case.model.graph.node[0].op_type not in ("DFT", "STFT"):
-        return case.atol
-    [(_, [spectrum])] = case.data_sets
-    return np.finfo(np.float32).eps * np.abs(spectrum).max()
+def in_f64(model, inputs):
+    """The outputs of ONNX's reference, computed in f64."""
+    wide = [x.astype(np.float64) if x.dtype == np.float32 else x for x in map(np.asarray, inputs)]
+    feeds = {value.name: x for value, x in zip(model.graph.input, wide, strict=True)}
+    return [y.astype(np.float32) for y in ReferenceEvaluator(model).run(None, feeds)]
 
 
 def main():
@@ -54,9 +54,11 @@ def main():
             folder = root / case.name / f"test_data_set_{index}"
             folder.mkdir(parents=True)
             write_tensors(folder, "input", inputs)
-            write_tensors(folder, "output", outputs)
+            # Where their exact value is 0, these expect 1.9e-7: the error of NumPy's f32 FFT.
+            is_noisy = case.name.startswith("test_dft_inverse")
+            write_tensors(folder, "output", in_f64(case.model, inputs) if is_noisy else outputs)
         onnx.save(case.model, root / case.name / "model.onnx")
-        (root / case.name / "tolerance").write_text(f"{case.rtol} {absolute_tolerance(case)}\n")
+        (root / case.name / "tolerance").write_text(f"{case.rtol} {case.atol}\n")
 
 
 if __name__ == "__main__":
