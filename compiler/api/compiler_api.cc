@@ -3,8 +3,8 @@
 #include <optional>
 #include <string>
 
-#include "compiler/frontend/checkpoint/import.h"
-#include "compiler/frontend/onnx/import.h"
+#include "compiler/api/cached_compile.h"
+#include "compiler/api/source_model.h"
 #include "compiler/pipeline.h"
 #include "compiler/toolchain/kernel_cache.h"
 #include "hvm/compiler.h"
@@ -72,77 +72,60 @@ absl::StatusOr<CompileOptions> ToCompileOptions(const hvm_compile_options& given
   return options;
 }
 
-absl::StatusOr<onnx::ImportOptions> ToImportOptions(const hvm_compile_options& given) {
-  onnx::ImportOptions options;
-  if (given.log != nullptr) {
-    options.warn = [given](const std::string& line) {
-      given.log(given.log_context, 1, line.c_str());
-    };
-  }
-  for (size_t i = 0; i < given.dim_count; ++i) {
-    HVM_RETURN_IF_ERROR(CheckNotNull(given.dims, "dims"));
-    HVM_ASSIGN_OR_RETURN(const hvm_dim_range dim, ReadStruct(given.dims, "hvm_dim_range", i));
-    HVM_RETURN_IF_ERROR(CheckNotNull(dim.name, "hvm_dim_range::name"));
-    onnx::DimRange range{dim.min, dim.max};
-    if (dim.typical != 0) range.typical = dim.typical;
-    if (!options.dims.emplace(dim.name, range).second) {
-      return absl::InvalidArgumentError(absl::StrCat("dimension '", dim.name, "' is given twice"));
-    }
-  }
-  for (size_t i = 0; i < given.operator_count; ++i) {
-    HVM_RETURN_IF_ERROR(CheckNotNull(given.operators, "operators"));
-    HVM_RETURN_IF_ERROR(CheckNotNull(given.operators[i], "operators[i]"));
-    options.operators.emplace_back(given.operators[i]);
-  }
-  return options;
-}
-
-absl::Status CompileCheckpoint(const std::string& source, const std::string& output,
-                               const hvm_compile_options& given, CompileOptions options) {
-  if (given.dim_count > 0) {
-    return absl::InvalidArgumentError("a checkpoint has no dimensions to set");
-  }
-  if (given.operator_count > 0) {
-    return absl::InvalidArgumentError("custom operators are for an ONNX model, not a checkpoint");
-  }
-  const hf::ImportOptions import_options{.dtype = options.dtype,
-                                         .random_weights = given.random_weights != 0,
-                                         .reporter = {options.progress, options.tuning.log}};
-  HVM_ASSIGN_OR_RETURN(hf::Checkpoint checkpoint, hf::ImportCheckpoint(source, import_options));
-  options.dtype = checkpoint.dtype;
-  return Compile(checkpoint.module, output, options, std::move(checkpoint.assets));
+absl::Status CompileToFile(const std::string& source, const std::string& output,
+                           const hvm_compile_options& given) {
+  HVM_ASSIGN_OR_RETURN(const CompileOptions options, ToCompileOptions(given));
+  absl::Status clash;
+  const auto protect = [&](const std::string& path) {
+    if (std::error_code missing; !std::filesystem::equivalent(path, output, missing)) return;
+    clash = absl::InvalidArgumentError(
+        absl::StrCat("the output ", output, " is a source of the model: choose another path"));
+  };
+  protect(source);
+  protect(options.tuning.records);
+  HVM_RETURN_IF_ERROR(clash);
+  absl::StatusOr<SourceModel> model =
+      ImportSource(source, given, options, [&](const SourceFile& file) { protect(file.path); });
+  HVM_RETURN_IF_ERROR(clash);
+  HVM_RETURN_IF_ERROR(model.status());
+  return Compile(model->module, output, model->options, std::move(model->assets));
 }
 
 }  // namespace
 }  // namespace hvm
 
+struct hvm_cached_model {
+  hvm::toolchain::ModelEntry entry;
+};
+
 hvm_error* hvm_compile(const char* source, const char* output, const hvm_compile_options* options) {
   return hvm::c_abi::Guarded([&]() -> absl::Status {
     HVM_RETURN_IF_ERROR(hvm::CheckNotNull(source, "source"));
     HVM_RETURN_IF_ERROR(hvm::CheckNotNull(output, "output"));
-    if (std::error_code missing; std::filesystem::equivalent(source, output, missing)) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("the output ", output, " is the source model: choose another path"));
-    }
     HVM_ASSIGN_OR_RETURN(const auto given, hvm::ReadStruct(options, "hvm_compile_options"));
-    HVM_ASSIGN_OR_RETURN(const auto compile_options, hvm::ToCompileOptions(given));
-    if (hvm::hf::IsCheckpoint(source)) {
-      return hvm::CompileCheckpoint(source, output, given, compile_options);
-    }
-    if (given.random_weights != 0) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("random weights are for a checkpoint, which ", source, " is not"));
-    }
-    HVM_ASSIGN_OR_RETURN(const auto import_options, hvm::ToImportOptions(given));
-    for (const std::string& path : import_options.operators) {
-      if (std::error_code missing; !std::filesystem::equivalent(path, output, missing)) continue;
-      return absl::InvalidArgumentError(
-          absl::StrCat("the output ", output, " is an operator's source: choose another path"));
-    }
-    HVM_ASSIGN_OR_RETURN(const auto module, hvm::onnx::ImportOnnx(source, import_options));
-    return hvm::Compile(module, output, compile_options);
+    return hvm::CompileToFile(source, output, given);
   });
 }
+
+hvm_error* hvm_compile_cached(const char* source, const hvm_compile_options* options,
+                              hvm_cached_model** model) {
+  return hvm::c_abi::Guarded([&]() -> absl::Status {
+    HVM_RETURN_IF_ERROR(hvm::CheckNotNull(model, "model"));
+    *model = nullptr;
+    HVM_RETURN_IF_ERROR(hvm::CheckNotNull(source, "source"));
+    HVM_ASSIGN_OR_RETURN(const auto given, hvm::ReadStruct(options, "hvm_compile_options"));
+    HVM_ASSIGN_OR_RETURN(const auto compile_options, hvm::ToCompileOptions(given));
+    HVM_ASSIGN_OR_RETURN(auto entry, hvm::CompileCached(source, given, compile_options));
+    *model = new hvm_cached_model{std::move(entry)};
+    return absl::OkStatus();
+  });
+}
+
+const char* hvm_cached_model_get_path(const hvm_cached_model* model) {
+  return model != nullptr ? model->entry.path().c_str() : "";
+}
+
+void hvm_cached_model_free(hvm_cached_model* model) { delete model; }
 
 hvm_error* hvm_cache_status(const char* directory, hvm_cache_info* info) {
   return hvm::c_abi::Guarded([&]() -> absl::Status {

@@ -12,8 +12,8 @@ add_custom_command(OUTPUT ${embedded}
   DEPENDS ${headers} embed_headers.cmake VERBATIM)
 
 hvm_library(hvm_toolchain
-  SOURCES build.cc files.cc graph_dump.cc headers.cc host_compiler.cc kernel_cache.cc process.cc
-    targets.cc ${embedded}
+  SOURCES build.cc cache_files.cc files.cc graph_dump.cc headers.cc host_compiler.cc
+    kernel_cache.cc model_cache.cc process.cc targets.cc ${embedded}
   DEPS hvm_ir hvm_schema ${CMAKE_DL_LIBS})
 if(HVM_CUDA)
   target_sources(hvm_toolchain PRIVATE nvrtc.cc)

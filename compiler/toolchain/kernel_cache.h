@@ -25,7 +25,7 @@ class KernelCache {
 
   // $XDG_CACHE_HOME/hidet-vm or ~/.cache/hidet-vm, or empty for a user who has neither.
   static std::string DefaultDirectory();
-  // The most bytes that a cache should hold: $HVM_CACHE_MAX_MB megabytes, or else 2,000.
+  // The most bytes of kernels to keep: $HVM_CACHE_MAX_MB megabytes, or else 2,000.
   static absl::StatusOr<uint64_t> Limit();
   // With an empty `directory`, nothing is kept.
   explicit KernelCache(std::string directory) : directory_(std::move(directory)) {}
@@ -37,10 +37,11 @@ class KernelCache {
   // Does nothing if the cache cannot be written.
   void Store(const std::string& key, std::string_view bytes) const;
 
-  absl::StatusOr<Usage> Measure() const;
-  // These leave alone the files that are not the cache's. Trim removes the least recently used
-  // entries until the rest fit, as far as it is allowed to.
+  // Removes the least recently used entries until the rest fit, as far as it is allowed to.
   void Trim(uint64_t most_bytes) const;
+
+  // These cover the folder's whole models too: see model_cache.h.
+  absl::StatusOr<Usage> Measure() const;
   absl::Status Clear() const;
 
  private:

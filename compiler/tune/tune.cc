@@ -275,6 +275,10 @@ class Tuner {
 
 }  // namespace
 
+std::string TimedGpu(const Options& options) {
+  return options.search_space == 0 ? "" : vm::cuda::GpuName(options.driver_library, 0).value_or("");
+}
+
 absl::StatusOr<std::map<std::string, std::string>> Tune(const std::vector<fusion::Group>& groups,
                                                         const schedule::Target& target,
                                                         const toolchain::Toolchain& toolchain,

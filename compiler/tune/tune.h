@@ -20,6 +20,9 @@ namespace hvm::tune {
 
 using Progress = std::function<void(const std::string& stage, size_t done, size_t total)>;
 
+// The name of the GPU that a search would time kernels on. Empty without a search, or a GPU.
+std::string TimedGpu(const Options& options);
+
 // The choices for Target::tuned. What the records have from a search as wide, of the same code, is
 // not timed again.
 absl::StatusOr<std::map<std::string, std::string>> Tune(const std::vector<fusion::Group>& groups,

@@ -1,7 +1,7 @@
 // The C interface of libhvm_compiler, which compiles models into .hvm files. A program that only
 // runs them does not need it. Errors and structs follow the rules at the top of hvm.h.
 //
-// Any number of threads and processes may compile at once, and share a kernel cache.
+// Any number of threads and processes may compile at once, and share a cache.
 #ifndef HVM_COMPILER_H_
 #define HVM_COMPILER_H_
 
@@ -81,7 +81,19 @@ typedef struct hvm_compile_options {
 HVM_API hvm_error* hvm_compile(const char* source, const char* output,
                                const hvm_compile_options* options);
 
-// ---- The kernel cache. `directory` is as hvm_compile_options::cache_directory.
+// ---- The cache of kernels and models. `directory` is as hvm_compile_options::cache_directory.
+
+// An .hvm file in the cache. Until this is freed, no process removes the file to make room.
+typedef struct hvm_cached_model hvm_cached_model;
+
+// As hvm_compile, but into the cache, and only if the cache has no file that this build of the
+// library made from the same files, options and toolchains. It takes no `dump_directory`.
+HVM_API hvm_error* hvm_compile_cached(const char* source, const hvm_compile_options* options,
+                                      hvm_cached_model** model);
+// The text lives as long as `model`.
+HVM_API const char* hvm_cached_model_get_path(const hvm_cached_model* model);
+// A model that was loaded from the file is not affected.
+HVM_API void hvm_cached_model_free(hvm_cached_model* model);
 
 typedef struct hvm_cache_info {
   size_t struct_size;

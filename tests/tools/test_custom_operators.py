@@ -223,7 +223,7 @@ def test_the_files_themselves_are_checked(hvm):
     assert "cannot read conv.cu" in hvm.error(*command, "m.hvm")
     Path("conv.cu").write_text(CONV.read_text() + "\n")
     assert "both define example.causal_conv" in hvm.error(*command, "m.hvm", "--operator", CONV)
-    assert "is an operator's source" in hvm.error(*command, "conv.cu")
+    assert "is a source of the model" in hvm.error(*command, "conv.cu")
     Path("conv.cu").write_text(
         "\ufeff" + CONV.read_text().replace("batch, Ceil", "batch, \\\nCeil"), newline="\r\n"
     )

@@ -118,7 +118,7 @@ bool IsHubName(const std::string& source) {
   const bool is_ownerless = parts.size() == 1 && !absl::StrContains(parts.front(), '.');
   return (parts.size() == 2 || is_ownerless) && std::ranges::all_of(parts, IsWord) &&
          (versioned.size() == 1 || IsRevision(versioned.back())) && !source.ends_with(".onnx") &&
-         !fs::exists(parts.front(), error);
+         !source.ends_with(".gguf") && !fs::exists(parts.front(), error);
 }
 
 Snapshot::Snapshot(const std::string& name, Reporter reporter)
@@ -154,8 +154,8 @@ void Snapshot::Resolve() {
   hub_->set_patient(true);
   const std::string failure(config.status().message());
   if (absl::IsNotFound(config.status())) {
-    throw ir::GraphError(
-        absl::StrCat(model_, " is no file or folder here, and has no ", kConfig, " on the hub"));
+    throw ir::GraphError(absl::StrCat(model_, " is no file or folder here, and has no ", kConfig,
+                                      " on the hub", kNoGguf));
   }
   if (config.ok()) {
     commit_ = config->commit;

@@ -11,8 +11,12 @@
 
 namespace hvm::hf {
 
+// For the message that a model has no config.json.
+inline constexpr const char* kNoGguf =
+    "; a checkpoint needs that and safetensors, and GGUF is not read yet";
+
 // Whether it reads [OWNER/]MODEL[@REVISION], and cannot be meant as a path: it does not end in
-// ".onnx", and its first part is not in the working folder.
+// ".onnx" or ".gguf", and its first part is not in the working folder.
 bool IsHubName(const std::string& source);
 
 // One commit of a model, as a folder. Offline, or with the hub out of reach, it is what the cache

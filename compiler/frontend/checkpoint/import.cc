@@ -147,6 +147,7 @@ Checkpoint Import(const std::string& name, const ImportOptions& options) {
       named.Has("tokenizer_config.json") || named.Has(schema::kTokenizerAsset);
   const Sources sources{named, base, has_tokenizer ? named : base};
 
+  if (!base.Fetch("config.json")) base.FailToFind(absl::StrCat("config.json", kNoGguf));
   const Json config = base.Read("config.json");
   Architecture architecture = Identify(config);
   if (adapter) adapter->Amend(architecture);

@@ -7,7 +7,8 @@
 
 namespace hvm::hf {
 
-Source::Source(const std::string& name, const Reporter& reporter) : folder_(name) {
+Source::Source(const std::string& name, const Reporter& reporter)
+    : name_(name), reporter_(reporter), folder_(name) {
   if (IsHubName(name)) folder_ = snapshot_.emplace(name, reporter).folder();
 }
 
@@ -18,9 +19,12 @@ bool Source::Has(const std::string& file) {
 }
 
 bool Source::Fetch(const std::string& file) {
-  if (snapshot_) return snapshot_->Fetch(file);
   // A link that dangles is a file that cannot be read, and not one that the model does without.
-  return std::filesystem::exists(std::filesystem::symlink_status(Path(file)));
+  const bool is_there = snapshot_
+                            ? snapshot_->Fetch(file)
+                            : std::filesystem::exists(std::filesystem::symlink_status(Path(file)));
+  if (reporter_.consult) reporter_.consult(name_, file, Path(file));
+  return is_there;
 }
 
 void Source::FailToFind(const std::string& what) const {
@@ -29,7 +33,7 @@ void Source::FailToFind(const std::string& what) const {
 }
 
 std::string Source::Require(const std::string& file) {
-  if (snapshot_ && !snapshot_->Fetch(file)) FailToFind(file);
+  if (!Fetch(file) && snapshot_) FailToFind(file);
   return Path(file);
 }
 

@@ -1,5 +1,6 @@
 // Where a checkpoint's files are: in a folder, or on the hub, which is asked for each as it is
-// needed. Failures throw ir::GraphError or std::filesystem::filesystem_error.
+// needed. So no file may be read that was not asked for here. Failures throw ir::GraphError or
+// std::filesystem::filesystem_error.
 #pragma once
 
 #include <optional>
@@ -37,6 +38,8 @@ class Source {
   std::string FileName(const Json& name) const;
 
  private:
+  std::string name_;
+  Reporter reporter_;
   std::optional<Snapshot> snapshot_;
   std::string folder_;
 };

@@ -68,7 +68,7 @@ ir::Module Import(const std::string& path, const OperatorTable& operators,
   RefuseLaterOpsets(model);
   CheckExpansion(model, operators);
   operators.CheckSupported(model);
-  TensorLoader loader(path);
+  TensorLoader loader(path, options.consult);
   Signature signature(model.graph.inputs, options);
 
   std::unique_ptr<ir::Graph> graph;
@@ -88,6 +88,10 @@ ir::Module Import(const std::string& path, const OperatorTable& operators,
 }  // namespace
 
 absl::StatusOr<ir::Module> ImportOnnx(const std::string& path, const ImportOptions& options) {
+  if (options.consult) {
+    options.consult(path);
+    std::ranges::for_each(options.operators, options.consult);
+  }
   OperatorTable operators;
   try {
     for (const std::string& source : options.operators) operators.Add(ReadCustomOperator(source));

@@ -28,6 +28,8 @@ struct ImportOptions {
   std::function<void(const std::string& warning)> warn;
   // The paths of custom operators' sources. Each comes before a function or a row of its name.
   std::vector<std::string> operators;
+  // Hears of each file before it is read. May be null.
+  std::function<void(const std::string& path)> consult;
 };
 
 // A module of one function. Each dimension of its inputs is a constant, a symbol, or an expression

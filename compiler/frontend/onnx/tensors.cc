@@ -138,8 +138,9 @@ DType ElementType(int64_t onnx_type) {
                         : " is not supported"));
 }
 
-TensorLoader::TensorLoader(const std::string& model_path)
-    : folder_(model_path.substr(0, model_path.rfind('/') + 1)) {}
+TensorLoader::TensorLoader(const std::string& model_path,
+                           std::function<void(const std::string&)> consult)
+    : folder_(model_path.substr(0, model_path.rfind('/') + 1)), consult_(std::move(consult)) {}
 
 ir::ConstantPtr TensorLoader::Load(const Tensor& tensor) {
   return NamingErrors(tensor, [&] {
@@ -180,6 +181,7 @@ ir::Bytes TensorLoader::External(const Tensor& tensor, int64_t size) {
                                       "' is outside the model's folder; keep the two together"));
   }
   if (!files_.contains(location)) {
+    if (consult_) consult_(folder_ + location);
     ir::Bytes mapped = MapFile(folder_ + location);
     // Every tensor's checksum is that of the whole file.
     const auto sum = tensor.external.find("checksum");

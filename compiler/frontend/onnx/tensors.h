@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -19,7 +20,9 @@ class TensorLoader {
  public:
   // External data lies in the folder of `model_path` as it is written, or below. Links are followed
   // only to open a file, since a download cache links both the model and its data to elsewhere.
-  explicit TensorLoader(const std::string& model_path);
+  // `consult` hears of each such file before it is read.
+  explicit TensorLoader(const std::string& model_path,
+                        std::function<void(const std::string& path)> consult = nullptr);
 
   ir::ConstantPtr Load(const Tensor& tensor);
   // Nothing, unless it has a type of four bits, which Load refuses.
@@ -30,6 +33,7 @@ class TensorLoader {
   ir::Bytes External(const Tensor& tensor, int64_t size);
 
   std::string folder_;
+  std::function<void(const std::string& path)> consult_;
   std::map<std::string, ir::Bytes> files_;
 };
 
