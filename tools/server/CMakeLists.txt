@@ -1,10 +1,7 @@
 hvm_library(hvm_http SOURCES http/connection.cc http/request_reader.cc http/server.cc
   DEPS hvm_base Boost::headers Threads::Threads)
 
-file(READ chat.html page)
-file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/tools/server/chat_page.h
-  CONTENT "inline constexpr const char* kChatPage = R\"page(@page@)page\";\n" @ONLY)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS chat.html)
+add_subdirectory(page)
 
 # Of the VM it needs only the public interface, which whatever links it must supply.
 hvm_library(hvm_server
