@@ -88,7 +88,7 @@ class Client final : public server::Exchange {
 
 server::Router& TheRouter() {
   static const server::Options kOptions = {
-      .files = WriteStandIns(ScratchFolder()),
+      .models = WriteStandIns(ScratchFolder()),
       .access = {.keys = {"key"}, .hosts = {"a"}, .origins = {"http://b"}},
       .max_queue = 6,
       .threads = 1,

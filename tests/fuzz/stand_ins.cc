@@ -217,11 +217,11 @@ void WriteModel(const std::string& path, schema::Program program, const Assets& 
 
 }  // namespace
 
-std::vector<std::string> WriteStandIns(const std::string& folder) {
-  std::vector<std::string> files;
+std::vector<server::ModelFile> WriteStandIns(const std::string& folder) {
+  std::vector<server::ModelFile> files;
   const auto write = [&](const char* name, schema::Program program, const Assets& assets = {}) {
-    files.push_back(absl::StrCat(folder, "/", name, ".hvm"));
-    WriteModel(files.back(), std::move(program), assets);
+    files.push_back({name, absl::StrCat(folder, "/", name, ".hvm")});
+    WriteModel(files.back().path, std::move(program), assets);
   };
   write("qwen", Decoder(), ChatAssets("<tool_call>", "arguments"));
   write("llama3", Decoder(), ChatAssets("", "parameters"));

@@ -23,7 +23,12 @@ def test_help_and_version(hvm):
         ("", "A command"),
         ("compil", "compil"),
         ("cache", "status or clear"),
-        ("compile m.onnx", "--output"),
+        ("compile", "source"),
+        ("run m.hvm --dtype f16", "m.hvm is already compiled"),
+        ("serve m.hvm --quantize int8", "m.hvm is already compiled"),
+        ("serve name=", "NAME=MODEL"),
+        ("run m.hvm --regex a --choice b", "excludes"),
+        ("run m.hvm --prompt a --system b", "--chat"),
         ("compile m.onnx -o m.hvm --dtype f8", "f8"),
         ("compile m.onnx -o m.hvm --dim n", "NAME=N"),
         ("compile m.onnx -o m.hvm --dim n=-1", "from 0 up"),
@@ -103,7 +108,9 @@ def test_an_outputs_name_cannot_command_the_terminal(hvm):
 @pytest.mark.parametrize("command", ["run", "bench", "verify", "inspect"])
 def test_a_file_that_is_no_model_is_named(hvm, affine, command):
     Path("short.hvm").write_bytes(affine.read_bytes()[:-100])
-    for file in ("absent.hvm", "short.hvm", affine.with_suffix(".onnx")):
+    Path("notes.txt").write_text("No model")
+    sources = [] if command in ("run", "bench") else [affine.with_suffix(".onnx")]
+    for file in ("absent.hvm", "short.hvm", "notes.txt", *sources):
         assert str(file) in hvm.error(command, file)
 
 

@@ -10,7 +10,7 @@ import huggingface_hub
 import numpy as np
 import pytest
 from huggingface_hub import _tree_cache
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 
 import recorded
 from mock_hub import MODEL, MockHub, serving
@@ -57,6 +57,29 @@ def test_a_new_commit_is_followed_and_keeps_unchanged_weights(hvm, hub):
     hvm.ok(*COMPILE, MODEL)
     assert len(hub.storage_requests) == 1
     assert "num_beams" in hvm.error(*COMPILE, f"{MODEL}@{'b' * 40}", HF_HUB_OFFLINE="1")
+
+
+def test_run_compiles_once_and_again_only_for_a_commit_that_changes_the_model(hvm, hub):
+    def run(**environment):
+        words = ("run", MODEL, "--device=cpu", "--json", *tiny.decoder_flags(recorded.LENGTH))
+        done = hvm.call(*words, status=0, **environment)
+        first = np.array(json.loads(done.stdout)["logits"][0])
+        factor = round(first[0] / recorded.record("llama")["expected"][0, 0])
+        np.testing.assert_allclose(
+            first, factor * recorded.record("llama")["expected"][0], atol=1e-4
+        )
+        return factor, "Compiling" in done.stderr
+
+    assert [run(), run(), run(HF_HUB_OFFLINE="1")] == [(1, True), (1, False), (1, False)]
+    hub.failure = 503
+    assert run() == (1, False)
+    hub.failure, hub.commit = None, "b" * 40
+    weights = load_file(hub.folder / "model.safetensors")
+    weights["model.norm.weight"] *= -1
+    save_file(weights, hub.folder / "model.safetensors")
+    assert [run(HF_HUB_OFFLINE="1"), run(), run()] == [(1, False), (-1, True), (-1, False)]
+    hvm.ok("compile", f"{MODEL}@main", "--target=cpu")
+    assert Path("tiny.hvm").exists()
 
 
 @pytest.mark.parametrize("name", ["owner/old-name", "ownerless"])

@@ -1,6 +1,7 @@
 // The command line of hidet-vm: its flags, and its exit codes.
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
@@ -10,10 +11,18 @@
 #include <vector>
 
 #include "hvm/hvm.h"
-#include "tools/cli/at_least.h"
+#include "schema/base/status.h"
 #include "tools/cli/commands/commands.h"
-#include "tools/cli/commands/decoder_flags.h"
-#include "tools/cli/commands/serve_flags.h"
+#include "tools/cli/commands/compile.h"
+#include "tools/cli/files.h"
+#include "tools/cli/flags/at_least.h"
+#include "tools/cli/flags/build_flags.h"
+#include "tools/cli/flags/common_flags.h"
+#include "tools/cli/flags/constraint_flags.h"
+#include "tools/cli/flags/decoder_flags.h"
+#include "tools/cli/flags/serve_flags.h"
+#include "tools/cli/flags/text_file.h"
+#include "tools/cli/printable.h"
 #include "tools/server/server.h"
 
 namespace hvm::cli {
@@ -23,41 +32,9 @@ constexpr int kFailure = 1;
 constexpr int kBadUsage = 2;
 constexpr const char* kBuiltTargets = HVM_CUDA ? " (CUDA and CPU)" : " (CPU only)";
 
-// The headings in --help of the flags that suit only one kind of model.
-constexpr const char* kForTensors = "For tensors";
-constexpr const char* kForDecoders = "For decoders";
-constexpr const char* kForEncoders = "For encoders";
-
-enum class DimForm { kSize, kRange };
-
-// An unset shell variable must not turn a flag off.
-CLI::Validator NotEmpty() {
-  return {[](const std::string& text) { return text.empty() ? "the path is empty" : ""; }, ""};
-}
-
-CLI::Option* AddDims(CLI::App& command, std::vector<DimRange>& dims, DimForm form) {
-  const auto store = [&dims, form](const std::vector<std::string>& texts) {
-    for (const std::string& text : texts) {
-      const absl::StatusOr<DimRange> dim = ParseDim(text);
-      if (!dim.ok()) throw CLI::ValidationError("--dim", std::string(dim.status().message()));
-      if (form == DimForm::kSize && dim->min != dim->max) {
-        throw CLI::ValidationError("--dim", "found the range '" + text + "'; expected NAME=N");
-      }
-      for (const DimRange& earlier : dims) {
-        if (earlier.name != dim->name) continue;
-        throw CLI::ValidationError("--dim", "'" + dim->name + "' is given twice");
-      }
-      dims.push_back(*dim);
-    }
-  };
-  return command.add_option_function<std::vector<std::string>>("--dim", store)
-      ->allow_extra_args(false)
-      ->option_text(form == DimForm::kSize ? "NAME=N" : "NAME=N|MIN:MAX[:TYPICAL]");
-}
-
 // Returns --input.
-CLI::Option* AddSession(CLI::App& command, SessionFlags& flags) {
-  command.add_option("model", flags.model, "An .hvm file")->required();
+CLI::Option* AddSession(CLI::App& command, SessionFlags& flags, const char* model_help) {
+  command.add_option("model", flags.model, model_help)->required();
   command.add_option("--device", flags.device, "cpu, cuda, cuda:N or auto; default: as compiled");
   command.add_option("--threads", flags.threads, "CPU threads; default: one for each core")
       ->check(AtLeast(1));
@@ -67,12 +44,18 @@ CLI::Option* AddSession(CLI::App& command, SessionFlags& flags) {
       ->option_text("FILE.npz|NAME=FILE.npy");
 }
 
-void AddSessionWithSamples(CLI::App& command, SessionFlags& flags) {
-  CLI::Option* input = AddSession(command, flags)->group(kForTensors);
-  AddDims(command, flags.dims, DimForm::kSize)
+// For run and bench.
+void AddSessionOrSource(CLI::App& command, SessionFlags& flags, BuildFlags& build) {
+  AddSession(command, flags, "An .hvm file, or a hub name, folder or .onnx file to compile")
+      ->group(kForTensors);
+  AddDims(command, flags.dims, DimForm::kRange)
       ->group(kForTensors)
-      ->description("A size for the seeded samples that stand in when there is no --input")
-      ->excludes(input);
+      ->description(
+          "A size for the samples that stand in for --input; for a source, as in compile");
+  const std::string group = command.option_defaults()->get_group();
+  command.option_defaults()->group(kForSources);
+  AddBuildOptions(command, build);
+  command.option_defaults()->group(group);
 }
 
 // The library checks the sampling's ranges.
@@ -83,51 +66,24 @@ CLI::Option* AddPromptIds(CLI::App& command, std::vector<int32_t>& ids) {
       ->option_text("ID[,ID...]");
 }
 
-// The name of one of the group's flags that was given, or nothing.
-std::string GivenFlag(const CLI::App& command, const std::string& group) {
-  for (const CLI::Option* option : command.get_options()) {
-    if (option->get_group() == group && option->count() > 0) return option->get_name();
-  }
-  return "";
-}
-
 CLI::App& AddCompile(CLI::App& app, CompileFlags& flags) {
   CLI::App& command = *app.add_subcommand("compile", "Compile a model into one .hvm file");
   command.add_option("source", flags.source, "An .onnx file, a checkpoint folder or a hub name")
       ->required();
-  command.add_option("-o,--output", flags.output, "The .hvm file to write")->required();
   command
-      .add_option("--target", flags.targets,
-                  "cpu, sm_80, sm_90a and so on; default: this machine's GPU, else cpu")
-      ->delimiter(',')
-      ->allow_extra_args(false)
-      ->option_text("T[,T...]");
-  command.add_option("--dtype", flags.dtype, "The type to compute in; default: the model's own")
-      ->check(CLI::IsMember({"f32", "tf32", "f16", "bf16"}));
-  command.add_option("--quantize", flags.quantize, "Round the weights of matmuls to fewer bits")
-      ->check(CLI::IsMember({"int8", "fp8", "int4"}));
-  AddDims(command, flags.dims, DimForm::kRange)->description("Fix or bound a named dimension");
-  command.add_option("--operator", flags.operators, "A custom operator's source; may be repeated")
-      ->allow_extra_args(false)
-      ->option_text("FILE.cu");
-  command
-      .add_option("--search-space", flags.search_space,
-                  "0 picks GPU kernels by rule; 1 and 2 time more and more of them on this GPU")
-      ->check(CLI::Range(0, 2));
-  command.add_option("--tuning", flags.tuning, "A file of tuning records, to follow or to add to");
-  command.add_flag("--random-weights", flags.random_weights,
-                   "Compile a checkpoint from its config.json alone, for benchmarks");
-  command.add_flag("--verbose", flags.verbose, "Print each candidate's time while tuning");
-  command.add_flag("--no-fuse", flags.no_fuse, "Store each operator's result, to look at it");
+      .add_option("-o,--output", flags.output,
+                  "The .hvm file to write; default: the source's name, here")
+      ->check(NotEmpty());
+  AddBuild(command, flags.build);
   command.add_option("--dump-passes", flags.dump_passes, "Write the graph after each pass here")
       ->check(NotEmpty())
       ->option_text("DIR");
   return command;
 }
 
-CLI::App& AddRun(CLI::App& app, RunFlags& flags) {
-  CLI::App& command = *app.add_subcommand("run", "Run a compiled model once");
-  AddSessionWithSamples(command, flags.session);
+CLI::App& AddRun(CLI::App& app, RunFlags& flags, BuildFlags& build) {
+  CLI::App& command = *app.add_subcommand("run", "Run a model once, or chat with it");
+  AddSessionOrSource(command, flags.session, build);
   command.add_option("--output", flags.output, "An .npz file to write; default: print summaries")
       ->group(kForTensors);
   CLI::Option* json = command.add_flag("--json", flags.json, "Print JSON, for a prompt or a text");
@@ -140,9 +96,17 @@ CLI::App& AddRun(CLI::App& app, RunFlags& flags) {
   CLI::Option* prompt = command.add_option("--prompt", flags.prompt,
                                            "Text to continue; with none, chat on the terminal");
   CLI::Option* chat = command.add_flag("--chat", flags.chat, "Send the prompt as a user's message");
-  command.add_option("--system", flags.system, "The chat's system message")->needs(chat);
+  command.add_option("--system", flags.system, "The chat's system message");
+  command
+      .add_option_function<std::string>(
+          "--chat-template",
+          [&flags](const std::string& path) {
+            flags.decoder.generator.chat_template = ReadFlagFile("--chat-template", path);
+          },
+          "A Jinja template in place of the model's own")
+      ->option_text("FILE");
   AddPromptIds(command, flags.prompt_ids)->excludes(prompt, chat);
-  AddDecoder(command, flags.decoder, "512");
+  AddDecoder(command, flags.decoder, "512, and no limit on a terminal's chat");
   Request& request = flags.decoder.request;
   command.add_option("--stop", request.stop_strings, "End before this text; may be repeated")
       ->allow_extra_args(false);
@@ -151,6 +115,7 @@ CLI::App& AddRun(CLI::App& app, RunFlags& flags) {
       "--echo", [&request] { request.echo = HVM_ECHO_PROMPT; },
       "Give the prompt's tokens too; with --max-tokens 0, only those");
   command.add_flag("--logits", request.logits, "Add each token's logits to the JSON")->needs(json);
+  AddConstraints(command, request.constraint);
 
   command.option_defaults()->group(kForEncoders);
   CLI::Option* text =
@@ -159,18 +124,23 @@ CLI::App& AddRun(CLI::App& app, RunFlags& flags) {
           ->excludes("--input", "--dim", "--output");
   command.add_flag("--truncate", flags.truncate, "Cut text that exceeds the context")->needs(text);
   command.callback([&] {
+    SettleBuild(command, flags.session, build);
     SettleMaxTokens(command, flags.decoder.request);
     flags.session.seed = flags.decoder.seed;
     flags.decoder_flag = GivenFlag(command, kForDecoders);
+    for (const char* flag : {"--system", "--chat-template"}) {
+      const bool has_plain_prompt = !flags.chat && (flags.prompt || !flags.prompt_ids.empty());
+      if (has_plain_prompt && command.count(flag) > 0) throw CLI::RequiresError(flag, "--chat");
+    }
     flags.encoder_flag = GivenFlag(command, kForEncoders);
     flags.tensor_flag = GivenFlag(command, kForTensors);
   });
   return command;
 }
 
-CLI::App& AddBench(CLI::App& app, BenchFlags& flags) {
+CLI::App& AddBench(CLI::App& app, BenchFlags& flags, BuildFlags& build) {
   CLI::App& command = *app.add_subcommand("bench", "Time a model, with its tensors on the device");
-  AddSessionWithSamples(command, flags.session);
+  AddSessionOrSource(command, flags.session, build);
   command.add_option("--seconds", flags.seconds, "How long to measure for")
       ->check(AtLeast(0))
       ->capture_default_str();
@@ -197,6 +167,7 @@ CLI::App& AddBench(CLI::App& app, BenchFlags& flags) {
       ->excludes("--prompt-tokens", "--max-tokens", "--batch", "--seconds", "--input", "--dim",
                  "--queue", "--profile");
   command.callback([&] {
+    SettleBuild(command, flags.session, build);
     SettleMaxTokens(command, flags.decoder.request);
     flags.session.seed = flags.decoder.seed;
     flags.decoder_flag = GivenFlag(command, kForDecoders);
@@ -208,7 +179,7 @@ CLI::App& AddBench(CLI::App& app, BenchFlags& flags) {
 CLI::App& AddVerify(CLI::App& app, VerifyFlags& flags) {
   CLI::App& command =
       *app.add_subcommand("verify", "Check a file, and compare its outputs with expected ones");
-  CLI::Option* input = AddSession(command, flags.session);
+  CLI::Option* input = AddSession(command, flags.session, "An .hvm file");
   CLI::Option* expect =
       command.add_option("--expect", flags.expect, "An .npz file of outputs")->needs(input);
   command
@@ -276,6 +247,37 @@ CLI::App& AddInspect(CLI::App& app, InspectFlags& flags) {
   return command;
 }
 
+CLI::App& AddServe(CLI::App& app, server::Options& options, BuildFlags& build) {
+  CLI::App& command = *app.add_subcommand("serve", "Serve models over HTTP");
+  AddServeFlags(command, options);
+  command.option_defaults()->group(kForSources);
+  AddBuild(command, build);
+  command.callback([&] {
+    SettleServe(options);
+    if (std::ranges::all_of(options.models, IsCompiled, &server::ModelFile::path))
+      RefuseBuild(command, options.models.front().path);
+  });
+  return command;
+}
+
+absl::Status ServeCommand(server::Options& options, const BuildFlags& build) {
+  std::vector<std::string*> paths;
+  for (server::ModelFile& model : options.models) paths.push_back(&model.path);
+  return WithCompiled(paths, build, options.device, [&] {
+    server::Serve(options);
+    return absl::OkStatus();
+  });
+}
+
+// Likewise for run and bench. The file that one writes, `output`, must not be its source.
+template <typename Flags>
+absl::Status SessionCommand(absl::Status (*command)(const Flags&), Flags& flags,
+                            const BuildFlags& build, const std::string& output) {
+  HVM_RETURN_IF_ERROR(RequireDistinct(output, flags.session.model));
+  return WithCompiled({&flags.session.model}, build, flags.session.device,
+                      [&] { return command(flags); });
+}
+
 // CLI11 would call a misspelt command a missing one, so this checks for the command last.
 void RequireCommand(const CLI::App& app, const std::string& choices) {
   if (app.get_subcommands().empty()) throw CLI::RequiredError("A command (" + choices + ")");
@@ -283,7 +285,7 @@ void RequireCommand(const CLI::App& app, const std::string& choices) {
 
 int Fail(const std::string& message) {
   std::fflush(stdout);
-  std::fprintf(stderr, "error: %s\n", message.c_str());
+  std::fprintf(stderr, "error: %s\n", Inert(message).c_str());
   return kFailure;
 }
 
@@ -302,14 +304,14 @@ int Main(int argc, char** argv) {
   VerifyFlags verify_flags;
   InspectFlags inspect_flags;
   server::Options serve_options;
+  BuildFlags build;
   const CLI::App& compile = AddCompile(app, compile_flags);
-  const CLI::App& run = AddRun(app, run_flags);
-  const CLI::App& bench = AddBench(app, bench_flags);
+  const CLI::App& run = AddRun(app, run_flags, build);
+  const CLI::App& bench = AddBench(app, bench_flags, build);
   const CLI::App& verify = AddVerify(app, verify_flags);
   const CLI::App& inspect = AddInspect(app, inspect_flags);
-  CLI::App& serve = *app.add_subcommand("serve", "Serve models over HTTP");
-  AddServeFlags(serve, serve_options);
-  CLI::App& cache = *app.add_subcommand("cache", "Manage the cache of compiled kernels");
+  const CLI::App& serve = AddServe(app, serve_options, build);
+  CLI::App& cache = *app.add_subcommand("cache", "Manage the cache of compiled kernels and models");
   cache.require_subcommand(0, 1);
   const CLI::App& cache_status = *cache.add_subcommand("status", "Show its place and size");
   const CLI::App& cache_clear = *cache.add_subcommand("clear", "Empty it");
@@ -324,11 +326,11 @@ int Main(int argc, char** argv) {
 
   absl::Status status;
   if (compile) status = CompileCommand(compile_flags);
-  if (run) status = RunCommand(run_flags);
-  if (bench) status = BenchCommand(bench_flags);
+  if (run) status = SessionCommand(RunCommand, run_flags, build, run_flags.output);
+  if (bench) status = SessionCommand(BenchCommand, bench_flags, build, bench_flags.trace);
   if (verify) status = VerifyCommand(verify_flags);
   if (inspect) status = InspectCommand(inspect_flags);
-  if (serve) server::Serve(serve_options);
+  if (serve) status = ServeCommand(serve_options, build);
   if (cache_status) status = CacheStatusCommand();
   if (cache_clear) status = CacheClearCommand();
   if (!status.ok()) return Fail(std::string(status.message()));

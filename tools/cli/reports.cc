@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <stdexcept>
 
 #include "absl/strings/str_format.h"
 #include "tools/cli/json.h"
@@ -73,15 +72,6 @@ std::string ToJson(const Answer& answer) {
 
 std::string ToJson(const std::string& name, const std::vector<float>& values) {
   return OneLine(JsonObject{{name, List(values)}});
-}
-
-std::string ToJson(const std::vector<Message>& messages) {
-  return OneLine(List(messages, [](const Message& message) {
-    if (AsUtf8(message.content) != message.content) {
-      throw std::invalid_argument("the message is not UTF-8; convert it, as with iconv");
-    }
-    return JsonObject{{"role", message.role}, {"content", message.content}};
-  }));
 }
 
 std::string ToJson(const std::vector<OutputCheck>& checks) {

@@ -49,11 +49,6 @@ struct Answer {
   hvm_finish finish = HVM_FINISH_NOT_YET;
 };
 
-struct Message {
-  std::string role;
-  std::string content;
-};
-
 struct OutputCheck {
   std::string name;
   Difference difference;
@@ -67,8 +62,6 @@ std::string ToJson(const DecodingSpeed& speed);
 std::string ToJson(const Perplexity& result);
 std::string ToJson(const Answer& answer);
 std::string ToJson(const std::string& name, const std::vector<float>& values);
-// As a chat template takes them. Throws for text that is not UTF-8.
-std::string ToJson(const std::vector<Message>& messages);
 std::string ToJson(const std::vector<OutputCheck>& checks);
 std::string ToJson(const std::vector<OutputCheck>& checks, const Comparison& comparison,
                    const Catalog& catalog, double tolerance);

@@ -2,7 +2,7 @@
 #include <cstdio>
 #include <exception>
 
-#include "tools/cli/commands/serve_flags.h"
+#include "tools/cli/flags/serve_flags.h"
 #include "tools/server/server.h"
 
 int main(int argc, char** argv) {
@@ -11,6 +11,7 @@ int main(int argc, char** argv) {
     hvm::server::Options options;
     hvm::cli::AddServeFlags(*app.require_subcommand(1)->add_subcommand("serve"), options);
     app.parse(argc, argv);
+    hvm::cli::SettleServe(options);
     hvm::server::Serve(options);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "error: %s\n", error.what());

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <ctime>
-#include <filesystem>
 #include <stdexcept>
 #include <vector>
 
@@ -18,18 +17,22 @@ Task TaskOf(const Model& model) {
   return model.outputs().at(0).name == "scores" ? Task::kScore : Task::kEmbed;
 }
 
-std::string StemOf(const std::string& file) { return std::filesystem::path(file).stem(); }
-
-int64_t BudgetOf(const Budgets& budgets, const std::string& name) {
-  if (budgets.contains(name)) return budgets.at(name);
-  return budgets.contains("") ? budgets.at("") : 0;
+template <typename Setting>
+std::optional<Setting> SettingOf(const ByModel<Setting>& settings, const std::string& name) {
+  if (settings.contains(name)) return settings.at(name);
+  return settings.contains("") ? std::optional(settings.at("")) : std::nullopt;
 }
 
-// A budget that applies to no model is a mistake.
-void CheckBudgets(const Budgets& budgets, const char* flag, bool is_for_decoders,
-                  const std::list<ServedModel>& models) {
-  for (const auto& budget : budgets) {
-    const std::string& name = budget.first;
+int64_t BudgetOf(const Budgets& budgets, const std::string& name) {
+  return SettingOf(budgets, name).value_or(0);
+}
+
+// A setting that applies to no model is a mistake.
+template <typename Setting>
+void CheckSettings(const ByModel<Setting>& settings, const char* flag, bool is_for_decoders,
+                   const std::list<ServedModel>& models) {
+  for (const auto& setting : settings) {
+    const std::string& name = setting.first;
     const auto takes_it = [&](const ServedModel& model) {
       return (model.task == Task::kGenerate) == is_for_decoders &&
              (name.empty() || name == model.name);
@@ -80,12 +83,14 @@ void Start(ServedModel& served, const Options& options) {
     return;
   }
   const Generator& generator = served.generator.emplace(
-      served.model, GeneratorOptions{.cache_bytes = BudgetOf(options.kv_cache, served.name),
-                                     .max_sequences = options.max_sequences,
-                                     .max_step_tokens = options.step_tokens,
-                                     .reuse_prefixes = !options.no_prefix_reuse,
-                                     .threads = options.threads,
-                                     .graphs = !options.no_graphs});
+      served.model,
+      GeneratorOptions{.cache_bytes = BudgetOf(options.kv_cache, served.name),
+                       .max_sequences = options.max_sequences,
+                       .max_step_tokens = options.step_tokens,
+                       .reuse_prefixes = !options.no_prefix_reuse,
+                       .threads = options.threads,
+                       .graphs = !options.no_graphs,
+                       .chat_template = SettingOf(options.chat_templates, served.name)});
   served.has_tokenizer = HasTokenizer(generator);
   served.tool_format = DetectToolFormat(generator);
 }
@@ -97,9 +102,9 @@ const char* Describe(Task task) {
   return kTexts.at(static_cast<size_t>(task));
 }
 
-ServedModel::ServedModel(const std::string& file, const Options& options)
-    : name(StemOf(file)),
-      model(file, {.device = options.device}),
+ServedModel::ServedModel(const ModelFile& file, const Options& options)
+    : name(file.name),
+      model(file.path, {.device = options.device}),
       task(TaskOf(model)),
       admission(name, options.max_queue) {}
 
@@ -138,15 +143,11 @@ void ServedModel::Report(Exposition& exposition) const {
 }
 
 Catalog::Catalog(const Options& options) : load_time_(std::time(nullptr)) {
-  for (const std::string& file : options.files) {
-    if (std::ranges::count(options.files, StemOf(file), StemOf) == 1) continue;
-    throw std::runtime_error("two models would be named '" + StemOf(file) +
-                             "', after their files; rename one, or serve a link to it");
-  }
   // A cache's default size depends on the free memory, so all the weights come first.
-  for (const std::string& file : options.files) models_.emplace_back(file, options);
-  CheckBudgets(options.kv_cache, "--kv-cache", true, models_);
-  CheckBudgets(options.working_memory, "--working-memory", false, models_);
+  for (const ModelFile& file : options.models) models_.emplace_back(file, options);
+  CheckSettings(options.kv_cache, "--kv-cache", true, models_);
+  CheckSettings(options.chat_templates, "--chat-template", true, models_);
+  CheckSettings(options.working_memory, "--working-memory", false, models_);
   for (ServedModel& served : models_) {
     try {
       Start(served, options);

@@ -29,7 +29,7 @@ struct TokenFrame {
 };
 
 struct ServedModel {
-  explicit ServedModel(const std::string& file, const Options& options);
+  ServedModel(const ModelFile& file, const Options& options);
 
   void Report(Exposition& exposition) const;
 

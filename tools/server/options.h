@@ -12,11 +12,18 @@
 
 namespace hvm::server {
 
-// Bytes, by a model's name. The empty name stands for the models that are not named.
-using Budgets = std::map<std::string, int64_t>;
+// By a model's name. The empty name stands for the models that are not named.
+template <typename Setting>
+using ByModel = std::map<std::string, Setting>;
+using Budgets = ByModel<int64_t>;  // In bytes.
+
+struct ModelFile {
+  std::string name;
+  std::string path;
+};
 
 struct Options {
-  std::vector<std::string> files;
+  std::vector<ModelFile> models;  // No two have one name.
   HttpOptions http;
   AccessOptions access;
   int max_queue = 1024;
@@ -29,6 +36,7 @@ struct Options {
   int max_sequences = 0;
   int step_tokens = 0;
   bool no_prefix_reuse = false;
+  ByModel<std::string> chat_templates;  // Their sources.
 
   Budgets working_memory;
   int executors = 0;  // 0 means two on a GPU, and one on the CPU.

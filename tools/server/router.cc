@@ -41,6 +41,20 @@ std::string PercentDecoded(const std::string& text) {
   return decoded;
 }
 
+// The parts of a path. A served model's name is one part, though it may have slashes.
+std::vector<std::string> PathParts(std::string path, const Catalog& catalog) {
+  for (const std::string start : {"/v1/models/", "/v2/models/"}) {
+    std::string longest;
+    for (const ServedModel& model : catalog.models()) {
+      const bool is_named = (path + "/").starts_with(start + model.name + "/");
+      if (is_named && model.name.size() > longest.size()) longest = model.name;
+    }
+    if (longest.empty()) continue;
+    path.replace(start.size(), longest.size(), absl::StrReplaceAll(longest, {{"/", "%2F"}}));
+  }
+  return absl::StrSplit(path, '/', absl::SkipEmpty());
+}
+
 // Binary tensors may follow it.
 size_t MostJsonBytes(const HttpRequest& request) {
   size_t stated = 0;
@@ -215,7 +229,7 @@ bool Router::ShouldStop() {
 }
 
 const Router::Route* Router::Match(const std::string& path, std::string* model) const {
-  const std::vector<std::string> given = absl::StrSplit(path, '/', absl::SkipEmpty());
+  const std::vector<std::string> given = PathParts(path, catalog_);
   for (const Route& route : routes_) {
     const std::vector<std::string> wanted = absl::StrSplit(route.path, '/', absl::SkipEmpty());
     const auto fits = [](const std::string& a, const std::string& b) { return a == "*" || a == b; };

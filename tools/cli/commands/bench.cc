@@ -121,7 +121,6 @@ absl::Status ReportBench(const Model& model, const BenchFlags& flags, const std:
 }
 
 absl::Status BenchCommand(const BenchFlags& flags) {
-  HVM_RETURN_IF_ERROR(RequireDistinct(flags.trace, flags.session.model));
   const Clock::time_point start = Clock::now();
   Model model = LoadModel(flags.session);
   const double load_ms = MillisecondsSince(start);

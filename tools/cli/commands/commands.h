@@ -12,9 +12,8 @@
 
 namespace hvm::cli {
 
-struct CompileFlags {
-  std::string source;
-  std::string output;
+// How a source is compiled, by whichever command.
+struct BuildFlags {
   std::vector<std::string> targets;  // Empty means this machine's GPU, or else the CPU.
   std::string dtype;                 // Empty means the model's own.
   std::string quantize;              // Empty means none.
@@ -25,6 +24,12 @@ struct CompileFlags {
   std::string tuning;
   bool verbose = false;
   bool no_fuse = false;
+};
+
+struct CompileFlags {
+  std::string source;
+  std::string output;  // Empty means one that is named after the source.
+  BuildFlags build;
   std::string dump_passes;
 };
 absl::Status CompileCommand(const CompileFlags& flags);

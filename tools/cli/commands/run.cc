@@ -38,7 +38,6 @@ absl::Status RunModel(Model model, const RunFlags& flags) {
 }  // namespace
 
 absl::Status RunCommand(const RunFlags& flags) {
-  HVM_RETURN_IF_ERROR(RequireDistinct(flags.output, flags.session.model));
   Model model = LoadModel(flags.session);
   if (flags.dump.empty() && !flags.check_finite) return RunModel(std::move(model), flags);
 

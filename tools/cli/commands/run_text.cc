@@ -2,13 +2,12 @@
 
 #include <unistd.h>
 
-#include <cstdio>
-#include <iostream>
-#include <utility>
 #include <vector>
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "tools/cli/chat/answer.h"
+#include "tools/cli/chat/chat.h"
 #include "tools/cli/reports.h"
 #include "tools/cli/session.h"
 
@@ -17,58 +16,12 @@ namespace {
 
 constexpr int kRunTokens = 512;
 
-// Prints the answer as it comes, or else at the end as JSON, and returns its text.
-std::string Generate(const Generator& generator, const Request& request, const RunFlags& flags) {
-  Generation generation = generator.Submit(request);
-  Answer answer = {.prompt = generation.prompt()};
-  while (std::optional<Token> token = generation.Next()) {
-    answer.text += token->text;
-    if (!flags.json) {
-      // A model with no tokenizer has no text, so ids are answered with ids.
-      const char* separator = answer.tokens.empty() ? "" : ",";
-      absl::PrintF("%s", flags.prompt_ids.empty() ? token->text
-                                                  : absl::StrFormat("%s%d", separator, token->id));
-      if (std::fflush(stdout) != 0) generation.Cancel();
-    }
-    answer.tokens.push_back(*std::move(token));
-  }
-  answer.finish = generation.finish();
-  absl::PrintF("%s\n", flags.json ? ToJson(answer) : "");
-  std::fflush(stdout);
-  const int64_t generated =
-      std::ssize(answer.tokens) - (request.echo == HVM_ECHO_NONE ? 0 : std::ssize(answer.prompt));
-  if (answer.finish == HVM_FINISH_LENGTH && generated != flags.decoder.request.max_tokens) {
-    absl::FPrintF(stderr, "Stopped after %d tokens: %s.\n", generated,
-                  generated == request.max_tokens ? "--max-tokens allows more"
-                                                  : "the context or the KV cache is full");
-  }
-  return answer.text;
-}
-
-// Each turn sends the whole conversation, of which the generator has kept all but the end.
-void Converse(const Generator& generator, Request request, std::vector<Message> messages,
-              const RunFlags& flags) {
-  const bool is_terminal = isatty(STDIN_FILENO) != 0;
-  if (is_terminal) absl::FPrintF(stderr, "Type a message and press Enter. Ctrl-D ends the chat.\n");
-  while (true) {
-    if (is_terminal) absl::FPrintF(stderr, "\n> ");
-    std::string line;
-    if (!std::getline(std::cin, line)) break;
-    if (line.ends_with('\r')) line.pop_back();
-    if (line.empty()) continue;
-    messages.push_back({"user", std::move(line)});
-    request.messages = ToJson(messages);
-    messages.push_back({"assistant", Generate(generator, request, flags)});
-    ++request.seed;
-  }
-  if (is_terminal) absl::FPrintF(stderr, "\n");
-}
-
 }  // namespace
 
 absl::Status RunDecoder(const Model& model, const RunFlags& flags) {
   const bool has_prompt = flags.prompt || !flags.prompt_ids.empty();
-  if (!has_prompt && !flags.chat && isatty(STDIN_FILENO) == 0) {
+  const bool is_terminal = isatty(STDIN_FILENO) != 0;
+  if (!has_prompt && !flags.chat && !is_terminal) {
     return absl::InvalidArgumentError(
         "there is no prompt and no terminal to chat on; give --prompt, or --chat to read a message "
         "from each line of standard input");
@@ -80,20 +33,28 @@ absl::Status RunDecoder(const Model& model, const RunFlags& flags) {
   options.max_sequences = 1;
   const Generator generator = OpenGenerator(model, options, flags.session);
   Request request = RequestOf(flags.decoder, kRunTokens);
-  std::vector<Message> messages;
-  if (flags.system) messages.push_back({"system", *flags.system});
+  if (!has_prompt && is_terminal) {
+    request.max_tokens = flags.decoder.request.max_tokens;  // Ctrl-C stops one that goes on.
+    ChatOnTerminal(generator, request, flags);
+    return absl::OkStatus();
+  }
   if (!has_prompt) {
-    Converse(generator, request, std::move(messages), flags);
+    ChatByLines(generator, request, flags);
     return absl::OkStatus();
   }
   if (flags.chat) {
+    std::vector<Message> messages = OpeningMessages(flags);
     messages.push_back({"user", flags.prompt.value_or("")});
-    request.messages = ToJson(messages);
+    request.messages = Messages(messages);
   } else {
     request.text = flags.prompt;
     request.tokens = flags.prompt_ids;
   }
-  Generate(generator, request, flags);
+  const Answer answer = PrintAnswer(generator, request, flags);
+  if (request.constraint && answer.finish == HVM_FINISH_LENGTH && !flags.json) {
+    return absl::OutOfRangeError(
+        "the answer was cut short, so it may not meet its constraint; raise --max-tokens");
+  }
   return absl::OkStatus();
 }
 

@@ -2,15 +2,19 @@
 #pragma once
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <cstdlib>
-#include <exception>
+#include <filesystem>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
-#include "tools/cli/at_least.h"
+#include "tools/cli/flags/at_least.h"
+#include "tools/cli/flags/model_source.h"
+#include "tools/cli/flags/text_file.h"
 #include "tools/server/options.h"
 
 namespace hvm::cli {
@@ -76,11 +80,35 @@ inline void AddAccessFlags(CLI::App& command, server::AccessOptions& access) {
         const bool is_origin = origin == "*" || absl::StrContains(origin, "://");
         return is_origin ? "" : "found '" + origin + "'; expected https://example.com, or *";
       });
-  command.callback([&access] {
-    if (access.keys.empty()) access.keys = KeysFromEnvironment();
-    // A header cannot carry white space at its ends.
-    for (std::string& key : access.keys) absl::StripAsciiWhitespace(&key);
-  });
+}
+
+// Takes MODEL and NAME=MODEL. An .hvm file is named after its stem, and a source as it is typed.
+inline server::ModelFile NamedModel(const std::string& text) {
+  const size_t equals = text.find('=');
+  if (std::error_code error; equals == std::string::npos || std::filesystem::exists(text, error)) {
+    return {IsCompiled(text) ? std::filesystem::path(text).stem().string() : text, text};
+  }
+  if (equals == 0 || equals + 1 == text.size()) {
+    throw CLI::ValidationError("models", "found '" + text + "'; expected MODEL or NAME=MODEL");
+  }
+  return {text.substr(0, equals), text.substr(equals + 1)};
+}
+
+// Takes FILE, for every decoder, and NAME=FILE.
+inline void AddChatTemplates(CLI::App& command, server::ByModel<std::string>& templates) {
+  const auto store = [&templates](const std::vector<std::string>& texts) {
+    for (const std::string& text : texts) {
+      std::error_code error;
+      const size_t start = std::filesystem::exists(text, error) ? 0 : text.find('=') + 1;
+      templates[text.substr(0, start == 0 ? 0 : start - 1)] =
+          ReadFlagFile("--chat-template", text.substr(start));
+    }
+  };
+  command
+      .add_option_function<std::vector<std::string>>(
+          "--chat-template", store, "A Jinja template in place of a model's own; may be repeated")
+      ->allow_extra_args(false)
+      ->option_text("[NAME=]FILE");
 }
 
 inline void AddServeFlags(CLI::App& command, server::Options& options) {
@@ -88,7 +116,14 @@ inline void AddServeFlags(CLI::App& command, server::Options& options) {
     return command.add_option(flag, value, help)->check(AtLeast(1));
   };
   server::HttpOptions& http = options.http;
-  command.add_option("models", options.files, ".hvm files, each named after its stem")->required();
+  const auto add_models = [&options](const std::vector<std::string>& texts) {
+    for (const std::string& text : texts) options.models.push_back(NamedModel(text));
+  };
+  command
+      .add_option_function<std::vector<std::string>>(
+          "models", add_models,
+          ".hvm files, or hub names, folders or .onnx files to compile; NAME=MODEL renames one")
+      ->required();
   command.add_option("--host", http.host, "The address to listen on")->capture_default_str();
   command.add_option("--port", http.port, "0 takes a free one")
       ->check(CLI::Range(0, 65535))
@@ -117,12 +152,26 @@ inline void AddServeFlags(CLI::App& command, server::Options& options) {
   add_count("--max-sequences", options.max_sequences, "The most requests in a step");
   add_count("--step-tokens", options.step_tokens, "Read prompts in such chunks");
   command.add_flag("--no-prefix-reuse", options.no_prefix_reuse, "Share no pages between requests");
+  AddChatTemplates(command, options.chat_templates);
 
   command.option_defaults()->group("For tensors and encoders");
   AddBudget(command, "--working-memory", options.working_memory, "Its budget; may be repeated");
   command
       .add_option("--executors", options.executors, "Runs at a time; default: 2, or 1 on the CPU")
       ->check(CLI::Range(1, 256));
+}
+
+// Once the command is parsed.
+inline void SettleServe(server::Options& options) {
+  std::vector<std::string>& keys = options.access.keys;
+  if (keys.empty()) keys = KeysFromEnvironment();
+  // A header cannot carry white space at its ends.
+  for (std::string& key : keys) absl::StripAsciiWhitespace(&key);
+  for (const server::ModelFile& model : options.models) {
+    if (std::ranges::count(options.models, model.name, &server::ModelFile::name) == 1) continue;
+    throw std::runtime_error("two models would be named '" + model.name +
+                             "'; rename one, as in other=" + model.path);
+  }
 }
 
 }  // namespace hvm::cli

@@ -9,8 +9,8 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
-#include "tools/cli/at_least.h"
 #include "tools/cli/commands/commands.h"
+#include "tools/cli/flags/at_least.h"
 
 namespace hvm::cli {
 
