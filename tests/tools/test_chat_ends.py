@@ -1,6 +1,7 @@
-"""A chat ends at the tokenizer's EOS token too. tests/vm/text has the rest about tokenizers."""
+"""A checkpoint says where answers end. tests/vm/text has the rest about tokenizers."""
 
 import json
+from pathlib import Path
 
 import released
 
@@ -25,3 +26,15 @@ def test_a_chat_but_no_raw_prompt_ends_at_the_tokenizers_eos(hvm, tmp_path):
     assert cut["tokens"] == whole["tokens"][: whole["tokens"].index(end) + 1]
     ids = ",".join(map(str, whole["prompt_tokens"]))
     assert answer(f"--prompt-ids={ids}")["tokens"] == whole["tokens"]
+
+
+def test_the_checkpoints_stop_strings_end_an_answer(hvm):
+    def answer(settings):
+        (folder / "generation_config.json").write_text(json.dumps(settings))
+        hvm.ok("compile", folder, "-o", "m.hvm", "--target=cpu")
+        return hvm.json("run", "m.hvm", "--temperature=0", "--max-tokens=6", "--prompt=hi")
+
+    released.write_llama(folder := Path("llama"))
+    whole = answer({})["text"]
+    cut = answer({"stop_strings": [whole[-1]]})
+    assert (cut["finish"], cut["text"]) == ("stop_string", whole[: whole.index(whole[-1])])

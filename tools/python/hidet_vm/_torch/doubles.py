@@ -7,7 +7,7 @@ are restored. Any that is still rounded is found, so that its operator can be re
 import ctypes
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import onnx
@@ -17,7 +17,7 @@ import torch
 from hidet_vm._torch import nodes, private
 
 aten = torch.ops.aten
-Body = ir.Graph | ir.Function
+Body: TypeAlias = ir.Graph | ir.Function
 
 # An f32 that is a small multiple of this is taken to be what was meant.
 _SHORT_FRACTION = 2**-10
