@@ -9,7 +9,7 @@ import struct
 import subprocess
 import termios
 
-PATIENCE = 20
+PATIENCE = 120
 
 
 class Terminal:

@@ -64,7 +64,8 @@ def test_commands_and_a_dropped_line_are_not_sent(chat):
     for keys, shown in {"/help\r": "/clear", "/clera\r": "no command", "/clear\r": "new"}.items():
         chat.press(keys)
         assert shown in chat.read(PROMPT)
-    chat.press(f"dropped{LEFT}{CONTROL_C}")
+    chat.press(f"dropped{LEFT}{CONTROL_C}{CONTROL_C}")
+    chat.read("/exit ends the chat")
     chat.read(PROMPT)
     assert chat.say("/usr/bin?\r") == "[system]S[user]/usr/bin?"
 

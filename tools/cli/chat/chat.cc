@@ -69,7 +69,10 @@ void ChatOnTerminal(const Generator& generator, Request request, const RunFlags&
   LineEditor editor;
   std::fputs("Type a message and press Enter. /help lists the keys, and Ctrl-D ends the chat.\n\n",
              stderr);
+  int empty_messages = 0;  // In a row, as from someone who presses Ctrl-C to leave.
   while (const std::optional<std::string> text = editor.Read()) {
+    empty_messages = text->empty() ? empty_messages + 1 : 0;
+    if (empty_messages == 2) std::fputs("Ctrl-D or /exit ends the chat.\n", stderr);
     if (text->empty()) continue;
     if (*text == "/exit") return;
     if (*text == "/clear") {

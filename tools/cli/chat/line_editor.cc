@@ -64,7 +64,12 @@ unsigned char EndIfEmpty(EditLine* editor, wint_t /*key*/) {
   return line->lastchar == line->buffer ? CC_EOF : CC_NORM;
 }
 
-const char* Prompt(EditLine* /*editor*/) { return "> "; }
+// A shell turns the brackets off after Ctrl-Z. They stay on during an answer, so that what is
+// pasted meanwhile is one message too.
+const char* Prompt(EditLine* /*editor*/) {
+  BracketPastes(true);
+  return "> ";
+}
 
 EditLine* StartEditLine() {
   // Models read UTF-8, though a container's locale is often ASCII.
@@ -100,8 +105,6 @@ LineEditor::LineEditor() : history_(history_init(), history_end), editor_(StartE
   el_wset(editor, EL_ADDFN, L"hvm-end", L"End the chat", EndIfEmpty);
   bind(kPasteStart, "hvm-paste");
   bind("\x1b\n", "hvm-line-feed");
-  // While a message is typed, Ctrl-C is a key and no signal.
-  el_set(editor, EL_SETTY, "-d", "intr=", nullptr);
   bind("^C", "hvm-drop");
   // A Ctrl-D that was typed before the prompt arrives as this.
   bind("^@", "hvm-end");
@@ -112,9 +115,11 @@ LineEditor::~LineEditor() { BracketPastes(false); }
 std::optional<std::string> LineEditor::Read() {
   // libedit would stop the driver's own editing only after the prompt has shown. With
   // nowhere to draw, it leaves the editing to the driver.
-  if (isatty(STDERR_FILENO) != 0) el_set(editor_.get(), EL_PREP_TERM, 1);
-  // It stays on during an answer, so that what is pasted meanwhile is one message too.
-  BracketPastes(true);
+  if (isatty(STDERR_FILENO) != 0) {
+    el_set(editor_.get(), EL_PREP_TERM, 1);
+    // Ctrl-C becomes a key. As a signal, it would be lost if it came between two reads.
+    el_set(editor_.get(), EL_SETTY, "-d", "intr=", nullptr);
+  }
   int count = 0;
   const char* line = el_gets(editor_.get(), &count);
   if (line == nullptr) {
