@@ -15,6 +15,7 @@ option(HVM_WERROR "Treat compiler warnings as errors" OFF)
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/tools/dev/cmake)
 include(Dependencies)
 include(Targets)
+include(XGrammar)
 
 if(HVM_BUILD_TESTS)
   enable_testing()

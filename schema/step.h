@@ -1,8 +1,9 @@
 // The step contract: the tensors that a decoder's functions may take and give.
 //
-// A decoder has two functions, each of which advances B sequences. "prefill" takes T tokens, at
-// least one of each sequence, and "decode" one of each, so its T is B. Both give the logits of R of
-// those tokens, and sample a token from each row.
+// A decoder has two functions that advance B sequences. "prefill" takes T tokens, at least one of
+// each sequence, and "decode" one of each, so its T is B. Both give the logits of R of those
+// tokens, and sample a token from each row. An optional third, "sample", takes those logits and
+// samples again under masks of allowed tokens, which the host works out while the other runs.
 //
 // A function declares the inputs that it wants, in any order. The VM fills just those, with as many
 // columns as the function declares. So the contract grows by a tensor or by a last column, and an
@@ -25,6 +26,7 @@ namespace hvm::schema::decoder {
 
 inline constexpr const char* kPrefill = "prefill";
 inline constexpr const char* kDecode = "decode";
+inline constexpr const char* kSample = "sample";
 
 inline constexpr int32_t kMaxSequences = 1024;  // B, R and S are at most this.
 inline constexpr int32_t kMaxTokens = 8192;     // T is at most this.
@@ -38,6 +40,8 @@ enum class Extent : uint8_t {
   kLogitRows,   // R
   kTableWidth,  // W, which grows in coarse steps. Pools of one kind and window have the same.
   kBiases,      // N, which grows in coarse steps.
+  kMasks,       // M
+  kMaskWords,   // MaskWords(vocabulary)
   kColumns,     // A constant of the file's choosing.
 };
 
@@ -90,7 +94,7 @@ inline constexpr Input kPageTable = {"page_table", DType::kI32, Extent::kSequenc
 inline constexpr Input kCacheLengths = {"cache_lengths", DType::kI32, Extent::kSequences};
 
 // ---- Sampling. It applies to each row of logits, in this order:
-//  1. Its biases are added.
+//  1. The tokens outside its mask, if it has one, are banned, and its biases are added.
 //  2. If it has a count row, to each token with an entry c != 0 there: a positive logit is divided
 //     by the repetition penalty and another multiplied by it; then, if n = c / 2 is not 0,
 //     presence penalty + n * frequency penalty is subtracted.
@@ -133,11 +137,23 @@ inline constexpr Input kBiasValues = {"bias_values", DType::kF32, Extent::kBiase
 // prompt. The VM fills a row before its first use.
 inline constexpr const char* kTokenCounts = "token_counts";
 
+// ---- "sample" takes these, what sampling takes, and `logits`. It gives the other two outputs.
+
+// The position of the token that each row draws.
+inline constexpr Input kNextPositions = {"next_positions", DType::kI32, Extent::kLogitRows};
+// Each row's mask, as a row of token_masks, or -1 for none.
+inline constexpr Input kMaskRows = {"mask_rows", DType::kI32, Extent::kLogitRows};
+// Token t is allowed if bit t % 32 of word t / 32 is set.
+inline constexpr Input kTokenMasks = {"token_masks", DType::kI32, Extent::kMasks,
+                                      Extent::kMaskWords};
+
+constexpr int64_t MaskWords(int64_t vocabulary) { return (vocabulary + 31) / 32; }
+
 // ---- Outputs
 
 inline constexpr const char* kNextTokens = "next_tokens";  // i32[R]
-// f32[R]. log_softmax(logits) at the next token, with no bias, penalty or temperature. It is NaN if
-// any of the row's logits is NaN or +inf.
+// f32[R]. log_softmax(logits) at the next token, with no mask, bias, penalty or temperature. It is
+// NaN if any of the row's logits is NaN or +inf.
 inline constexpr const char* kLogProbabilities = "log_probabilities";
 inline constexpr const char* kLogits = "logits";  // f32[R, vocabulary]. Sampling leaves them as is.
 

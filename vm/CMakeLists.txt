@@ -1,5 +1,14 @@
 add_subdirectory(text)
 
+hvm_library(hvm_constraint
+  SOURCES llm/constraint/character_set.cc llm/constraint/constraint.cc
+    llm/constraint/container_schemas.cc llm/constraint/engine.cc llm/constraint/json_schema.cc
+    llm/constraint/matcher.cc llm/constraint/regex.cc llm/constraint/regex_parser.cc
+    llm/constraint/scalar_schemas.cc llm/constraint/string_formats.cc llm/constraint/subschema.cc
+    llm/constraint/utf8_filter.cc
+  DEPS hvm_text Threads::Threads)
+target_link_libraries(hvm_constraint PRIVATE hvm_xgrammar)
+
 hvm_library(hvm_vm
   SOURCES api/executor_api.cc api/model_api.cc api/tensors_api.cc
     device/cpu/cpu_device.cc device/cpu/host_arena.cc device/cpu/host_limits.cc
@@ -7,11 +16,11 @@ hvm_library(hvm_vm
     device/transfer.cc device/weights.cc
     executor/bindings.cc executor/executor.cc executor/matching.cc
     interpreter/interpreter.cc interpreter/symbols.cc loader/model.cc tensor.cc
-  DEPS hvm_schema hvm_text ${CMAKE_DL_LIBS})
+  DEPS hvm_constraint hvm_schema hvm_text ${CMAKE_DL_LIBS})
 target_sources(hvm_vm PRIVATE
   api/encoder_api.cc api/generator_api.cc
   llm/encoder.cc llm/generation.cc llm/generator.cc llm/language.cc llm/request.cc
-  llm/sampling/decoding.cc llm/scheduler/scheduler.cc
+  llm/constraint/constrainer.cc llm/sampling/decoding.cc llm/scheduler/scheduler.cc
   llm/state/page_allocator.cc llm/state/pool.cc llm/state/prefix.cc llm/state/state_cache.cc
   llm/step/device_runner.cc llm/step/inputs.cc llm/step/outputs.cc)
 set_source_files_properties(api/model_api.cc
@@ -39,7 +48,8 @@ endif()
 
 # libhvm.so and libhvm.a hold the same objects as the internal libraries.
 set(objects $<TARGET_OBJECTS:hvm_vm> $<TARGET_OBJECTS:hvm_schema> $<TARGET_OBJECTS:hvm_base>
-  $<TARGET_OBJECTS:hvm_json> $<TARGET_OBJECTS:hvm_text>)
+  $<TARGET_OBJECTS:hvm_json> $<TARGET_OBJECTS:hvm_text> $<TARGET_OBJECTS:hvm_constraint>
+  $<TARGET_OBJECTS:hvm_xgrammar>)
 add_library(hvm SHARED ${objects})
 add_library(hvm_static STATIC ${objects})
 add_library(hvm::hvm ALIAS hvm)
@@ -56,4 +66,4 @@ endforeach()
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)
 set_target_properties(hvm PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${exports})
-target_link_options(hvm PRIVATE LINKER:--version-script=${exports})
+target_link_options(hvm PRIVATE LINKER:--version-script=${exports} LINKER:--gc-sections)

@@ -195,6 +195,12 @@ void SampleView::AddSampler(ProblemWriter& writer, int max_lanes) const {
   add_column("CountRow", ops::kSampleIntegers, decoder::kCountRow);
   add_column("BiasBegin", ops::kSampleIntegers, decoder::kBiasBegin);
   add_column("BiasEnd", ops::kSampleIntegers, decoder::kBiasEnd);
+  const bool has_masks = root.operands.size() > ops::kSampleMasks;
+  writer.AddConstant("kHasMasks", has_masks ? 1 : 0);
+  if (!has_masks) return;
+  writer.AddSize("Masks", root.operands[ops::kSampleMasks]->dim(0));
+  AddOperand(writer, fused, "MaskRow", ops::kSampleMaskRows);
+  AddOperand(writer, fused, "MaskWord", ops::kSampleMasks);
 }
 
 }  // namespace hvm::codegen

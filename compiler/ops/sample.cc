@@ -27,6 +27,12 @@ Sampled Sample(ir::Value* logits, const SamplingInputs& inputs) {
   ir::Node node = {.op = "sample",
                    .operands = {logits, inputs.reals, inputs.integers, inputs.lengths,
                                 inputs.counts, inputs.bias_tokens, inputs.bias_values}};
+  if (inputs.masks != nullptr) {
+    const int64_t words = schema::decoder::MaskWords(logits->dim(1).offset());
+    RequireType(inputs.mask_rows, {DType::kI32, {sequences}}, "the masks' rows");
+    RequireType(inputs.masks, {DType::kI32, {inputs.masks->dim(0), words}}, "the masks");
+    node.operands.insert(node.operands.end(), {inputs.mask_rows, inputs.masks});
+  }
   const ir::Node* added = logits->graph->AddNode(
       std::move(node), {{DType::kI32, {sequences}}, {DType::kF32, {sequences}}});
   return {added->results[0], added->results[1]};

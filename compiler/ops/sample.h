@@ -15,6 +15,9 @@ struct SamplingInputs {
   ir::Value* counts;       // i32[S, V]. An input of the graph, which is written in place.
   ir::Value* bias_tokens;  // i32[N]
   ir::Value* bias_values;  // f32[N]
+  // Both or neither.
+  ir::Value* mask_rows = nullptr;  // i32[B]
+  ir::Value* masks = nullptr;      // i32[M, MaskWords(V)]
 };
 
 struct Sampled {
@@ -23,8 +26,8 @@ struct Sampled {
 };
 
 // "sample", from `logits`, which are f32[B, V] with a constant V. A token is below V whatever the
-// inputs. A logit that is NaN is never chosen, and makes the log-probability NaN. A count row or a
-// bias that is out of range counts as none.
+// inputs. A logit that is NaN is never chosen, and makes the log-probability NaN. A count row, a
+// mask row or a bias that is out of range counts as none.
 Sampled Sample(ir::Value* logits, const SamplingInputs& inputs);
 
 // The node's operands.
@@ -36,6 +39,8 @@ enum SampleOperand : uint8_t {
   kSampleCounts,
   kSampleBiasTokens,
   kSampleBiasValues,
+  kSampleMaskRows,  // These two may be absent.
+  kSampleMasks,
 };
 
 }  // namespace hvm::ops

@@ -165,6 +165,9 @@ class Generator {
     raw.echo = request.echo;
     raw.scope = {request.scope.data(), request.scope.size()};
     raw.group = request.group;
+    const std::vector<hvm_string> kept = detail::View(request.kept_tokens);
+    raw.kept_tokens = kept.data();
+    raw.kept_token_count = kept.size();
     std::optional<detail::ConstraintView> constraint;
     if (request.constraint) raw.constraint = &constraint.emplace(*request.constraint).raw;
     if (state->notify) {

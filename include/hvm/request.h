@@ -138,6 +138,10 @@ typedef struct hvm_request {
   uint64_t group;
 
   const hvm_constraint* constraint;  // Optional.
+  // A special token that one of these spells stays in the text, as does one that a structural tag,
+  // a grammar or a marker of reasoning spells. Under a constraint, no other is sampled.
+  const hvm_string* kept_tokens;
+  size_t kept_token_count;
 } hvm_request;
 
 #ifdef __cplusplus

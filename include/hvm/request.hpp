@@ -114,6 +114,7 @@ struct Request {
   std::string scope;
   uint64_t group = 0;
   std::optional<Constraint> constraint;
+  std::vector<std::string> kept_tokens;
 };
 
 namespace detail {

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "schema/base/c_abi.h"
 #include "schema/base/status.h"
 #include "vm/api/handles.h"
@@ -96,6 +97,32 @@ absl::StatusOr<hvm::schema::Sampling> ReadSampling(const hvm_request& given,
   return sampling;
 }
 
+absl::StatusOr<std::vector<std::string>> ReadStrings(const hvm_string* data, size_t count,
+                                                     const char* name) {
+  HVM_ASSIGN_OR_RETURN(const auto given, ReadArray(data, count, name));
+  std::vector<std::string> strings;
+  for (const hvm_string& each : given) strings.emplace_back(ReadString(each).value_or(""));
+  return strings;
+}
+
+absl::StatusOr<llm::Constraint> ReadConstraint(const hvm_constraint* pointer) {
+  HVM_ASSIGN_OR_RETURN(const hvm_constraint given, ReadStruct(pointer, "hvm_constraint"));
+  if (given.kind < HVM_CONSTRAINT_JSON || given.kind > HVM_CONSTRAINT_STRUCTURAL_TAG) {
+    return vm::Invalid(llm::kCannotEnforce, ": `kind` is ", given.kind,
+                       "; give one of the values of hvm_constraint_kind");
+  }
+  const auto text = [](const hvm_string& each) {
+    return std::string(ReadString(each).value_or(""));
+  };
+  llm::Constraint constraint = {static_cast<llm::Constraint::Kind>(given.kind), text(given.text)};
+  HVM_ASSIGN_OR_RETURN(constraint.choices,
+                       ReadStrings(given.choices, given.choice_count, "choices"));
+  if (given.reasoning_end.data != nullptr) {
+    constraint.reasoning = {text(given.reasoning_begin), text(given.reasoning_end)};
+  }
+  return constraint;
+}
+
 absl::StatusOr<llm::Request> ReadRequest(const hvm_request& given, const llm::Language& language) {
   llm::Request request = {.is_chat = given.messages.data != nullptr,
                           .max_tokens = given.max_tokens,
@@ -112,11 +139,8 @@ absl::StatusOr<llm::Request> ReadRequest(const hvm_request& given, const llm::La
   HVM_ASSIGN_OR_RETURN(request.prompt, ReadPrompt(given, language, /*must_fit=*/true));
   HVM_ASSIGN_OR_RETURN(request.decoding.sampling,
                        ReadSampling(given, language.description.sampling));
-  HVM_ASSIGN_OR_RETURN(const auto stops,
-                       ReadArray(given.stop_strings, given.stop_string_count, "stop_strings"));
-  for (const hvm_string& stop : stops) {
-    request.stop_strings.emplace_back(ReadString(stop).value_or(""));
-  }
+  HVM_ASSIGN_OR_RETURN(request.stop_strings,
+                       ReadStrings(given.stop_strings, given.stop_string_count, "stop_strings"));
   HVM_ASSIGN_OR_RETURN(const auto answer, ReadArray(given.answer, given.answer_count, "answer"));
   request.answer.assign(answer.begin(), answer.end());
   HVM_ASSIGN_OR_RETURN(const auto stop_tokens,
@@ -125,8 +149,14 @@ absl::StatusOr<llm::Request> ReadRequest(const hvm_request& given, const llm::La
   HVM_ASSIGN_OR_RETURN(const auto biases,
                        ReadArray(given.logit_biases, given.logit_bias_count, "logit_biases"));
   for (const auto& [token, bias] : biases) request.decoding.logit_bias.push_back({token, bias});
-  if (given.constraint != nullptr)
-    return vm::Invalid("cannot enforce the constraint: no grammar engine is built in");
+  if (given.constraint != nullptr) {
+    HVM_ASSIGN_OR_RETURN(request.constraint, ReadConstraint(given.constraint));
+  }
+  HVM_ASSIGN_OR_RETURN(const std::vector<std::string> kept,
+                       ReadStrings(given.kept_tokens, given.kept_token_count, "kept_tokens"));
+  if (!kept.empty() && language.tokenizer.ok()) {
+    request.kept_tokens = language.tokenizer->SpecialTokensIn(absl::StrJoin(kept, "\n"));
+  }
   if (given.notify != nullptr) request.notify = std::bind_front(given.notify, given.notify_context);
   return request;
 }

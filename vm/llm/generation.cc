@@ -29,8 +29,10 @@ Generation::Generation(const Request& request, int32_t max_length, const Languag
       stop_strings_(request.stop_strings),
       notify_(request.notify) {
   if (language.tokenizer.ok()) {
-    const text::DecodeOptions options = {.skip_special_tokens = !request.keeps_special_tokens};
-    decoder_ = NewDecoder(*language.tokenizer, options, /*continues=*/!request.is_chat);
+    const text::DecodeOptions options = {!request.keeps_special_tokens, request.kept_tokens};
+    // The text must be what a constraint matched, its first space included.
+    const bool continues = !request.is_chat || request.constraint.has_value();
+    decoder_ = NewDecoder(*language.tokenizer, options, continues);
     if (length_ == 0) echo_decoder_ = NewDecoder(*language.tokenizer, options, /*continues=*/false);
   }
   // No logits come before the first token.

@@ -1,6 +1,7 @@
 #include "vm/llm/generator.h"
 
 #include <algorithm>
+#include <chrono>
 #include <cmath>
 #include <exception>
 #include <functional>
@@ -13,6 +14,9 @@
 
 namespace hvm::vm::llm {
 namespace {
+
+// How often the scheduler is asked again while all its sequences wait for masks.
+constexpr std::chrono::microseconds kMaskPoll{500};
 
 // For a runner's calls, which Discard undoes wherever they stopped.
 template <typename Call>
@@ -33,12 +37,17 @@ absl::Status NotFinite(int32_t position) {
 }
 
 // The sampler takes a banned token only if there is no other.
-bool IsBanned(int32_t token, const std::vector<Bias>& biases) {
-  return std::ranges::count(std::ranges::equal_range(biases, token, {}, &Bias::token), -INFINITY,
-                            &Bias::value) > 0;
+bool IsBanned(int32_t token, const Row& row) {
+  if (!row.mask.empty() && !HasToken(row.mask, token)) return true;
+  return std::ranges::count(std::ranges::equal_range(row.biases, token, {}, &Bias::token),
+                            -INFINITY, &Bias::value) > 0;
 }
 
 bool IsClosed(const Sequence& sequence) { return sequence.generation->is_closed(); }
+
+bool IsVoid(const Row& row) {
+  return IsClosed(*row.sequence) || row.attempt != row.sequence->attempt;
+}
 
 // A request that another thread cancelled gets no further token, yet its reader must learn of it.
 void NotifyAll(const std::vector<std::shared_ptr<Sequence>>& sequences) {
@@ -63,10 +72,17 @@ Generator::~Generator() {
 }
 
 absl::StatusOr<std::shared_ptr<Generation>> Generator::Submit(const Request& given) {
-  HVM_ASSIGN_OR_RETURN(const Request request, Complete(given, language_));
+  HVM_ASSIGN_OR_RETURN(Request request, Complete(given, language_));
   HVM_RETURN_IF_ERROR(runner_->CheckCanFollow(request.decoding));
   HVM_ASSIGN_OR_RETURN(const int32_t max_length,
                        MaxLength(request, language_.description.context_length, context_length()));
+  absl::StatusOr<std::shared_ptr<Matcher>> matcher = std::shared_ptr<Matcher>();
+  if (request.constraint) {
+    matcher = runner_->limits().takes_masks
+                  ? constrainer_.NewMatcher(request)
+                  : Invalid("it needs a decoder from a later compiler; compile the model again");
+    HVM_RETURN_IF_ERROR(Prefixed(kCannotEnforce, matcher.status()));
+  }
   auto generation = std::make_shared<Generation>(request, max_length, language_);
   const auto prompt_length = static_cast<int32_t>(request.prompt.size());
   auto sequence = std::make_shared<Sequence>(
@@ -77,7 +93,8 @@ absl::StatusOr<std::shared_ptr<Generation>> Generator::Submit(const Request& giv
                .max_length = max_length,
                .delivered = request.echo == Echo::kNone ? prompt_length : 1,
                .scope = request.scope,
-               .group_number = request.group});
+               .group_number = request.group,
+               .matcher = *std::move(matcher)});
   sequence->tokens.insert(sequence->tokens.end(), request.answer.begin(), request.answer.end());
 
   const std::scoped_lock lock(mutex_);
@@ -128,18 +145,45 @@ absl::Status Generator::RunSteps() {
     const auto cancelled = scheduler_.RemoveIf(IsClosed);
     Step step = scheduler_.Plan();
     const size_t steps_ahead = runs_ahead && !scheduler_.isolates() ? 1 : 0;
+    const bool has_work = !step.empty();
+    if (!has_work && queued_.empty() && !scheduler_.is_idle()) wake_.wait_for(lock, kMaskPoll);
     lock.unlock();
     NotifyAll(cancelled);
-    AddBiases(step);
 
-    const bool has_work = !step.empty();
-    absl::Status status;
-    if (has_work) {
-      queued_.push_back(std::move(step));
-      status = CatchingOutOfMemory([&] { return runner_->Submit(queued_.back()); });
-    }
+    absl::Status status = has_work ? Launch(std::move(step)) : absl::OkStatus();
     if (status.ok() && queued_.size() > (has_work ? steps_ahead : 0)) status = CompleteOldestStep();
     if (!status.ok()) HVM_RETURN_IF_ERROR(Recover(status));
+  }
+}
+
+// A mask follows from the token before, which the host has yet to see. So the model's body is
+// queued first, and the masks are worked out while it runs. No kernel waits for them: if they are
+// late, the device's queue only runs dry.
+absl::Status Generator::Launch(Step step) {
+  const bool is_masked = IsMasked(step);
+  if (!is_masked) AddBiases(step);
+  Step& queued = queued_.emplace_back(std::move(step));
+  HVM_RETURN_IF_ERROR(CatchingOutOfMemory([&] { return runner_->Submit(queued); }));
+  if (!is_masked) return absl::OkStatus();
+  if (queued_.size() > 1) HVM_RETURN_IF_ERROR(CompleteOldestStep());
+  AddMasks(queued);
+  AddBiases(queued);
+  return CatchingOutOfMemory([&] { return runner_->Sample(queued); });
+}
+
+void Generator::AddMasks(Step& step) {
+  for (Row& row : step) {
+    const Sequence& sequence = *row.sequence;
+    if (!row.samples || sequence.matcher == nullptr || IsVoid(row)) continue;
+    if (!sequence.matcher->Await()) {
+      row.count_row = -1;
+      const std::scoped_lock lock(mutex_);
+      scheduler_.Postpone(row.sequence);
+    } else if (const absl::Status& status = sequence.matcher->status(); !status.ok()) {
+      sequence.generation->Close(Finish::kFailed, Prefixed(kCannotEnforce, status));
+    } else {
+      row.mask = sequence.matcher->mask();
+    }
   }
 }
 
@@ -147,8 +191,10 @@ void Generator::AddBiases(Step& step) const {
   for (Row& row : step) {
     if (!row.samples) continue;
     const Sequence& sequence = *row.sequence;
+    // `min_tokens` yields to a constraint that allows nothing more.
+    const bool must_end = !row.mask.empty() && sequence.matcher->must_end();
     row.biases = BiasesAfter(language_.description, sequence.decoding, sequence.tokens,
-                             row.length() - sequence.prompt_length);
+                             must_end ? INT32_MAX : row.length() - sequence.prompt_length);
   }
 }
 
@@ -179,18 +225,23 @@ void Generator::Deliver(const Row& row, std::span<Token> tokens) {
   Sequence& sequence = *row.sequence;
   Generation& generation = *sequence.generation;
   for (Token& token : tokens) {
-    if (generation.is_closed() || row.attempt != sequence.attempt) return;
+    if (IsVoid(row)) return;
     if (std::isnan(token.log_probability)) {
       const absl::Status failure = NotFinite(sequence.delivered);
       if (!scheduler_.Quarantine(row.sequence)) generation.Close(Finish::kFailed, failure);
-    } else if (sequence.delivered == row.length() && IsBanned(token.id, row.biases)) {
-      generation.Close(Finish::kFailed,
-                       Invalid("every token is banned at position ", sequence.delivered,
-                               "; ban fewer with `logit_bias` or `min_tokens`"));
+    } else if (sequence.delivered == row.length() && IsBanned(token.id, row)) {
+      generation.Close(
+          Finish::kFailed,
+          Invalid("every token ", row.mask.empty() ? "" : "that the constraint allows ",
+                  "is banned at position ", sequence.delivered,
+                  "; ban fewer with `logit_bias` or `min_tokens`"));
     } else {
-      scheduler_.Commit(sequence, token.id);
+      const int32_t id = token.id;
+      const bool is_masked = !row.mask.empty() && sequence.delivered == row.length();
+      scheduler_.Commit(sequence, id);
       generation.set_cached_tokens(sequence.reused);
       generation.Append(std::move(token));
+      if (is_masked && !generation.is_closed()) sequence.matcher->Advance(id);
     }
   }
 }

@@ -11,6 +11,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "vm/llm/constraint/constrainer.h"
 #include "vm/llm/generation.h"
 #include "vm/llm/language.h"
 #include "vm/llm/request.h"
@@ -36,6 +37,8 @@ class Generator {
  private:
   void Serve();
   absl::Status RunSteps();
+  absl::Status Launch(Step step);
+  void AddMasks(Step& step);
   void AddBiases(Step& step) const;
   absl::Status CompleteOldestStep();
   void Deliver(const Row& row, std::span<Token> tokens);
@@ -44,6 +47,7 @@ class Generator {
 
   const Language language_;
   const std::unique_ptr<Runner> runner_;
+  Constrainer constrainer_{language_};
   const absl::Status out_of_memory_ =
       absl::ResourceExhaustedError("the generator has stopped: out of host memory");
   std::deque<Step> queued_;  // The steps that the runner has.

@@ -92,6 +92,8 @@ absl::StatusOr<Language> Language::Load(schema::LanguageModel description, Asset
   HVM_ASSIGN_OR_RETURN(const auto overrides, read(schema::kTokenizerOverridesAsset));
   if (tokenizer)
     language.tokenizer = text::Tokenizer::Load(*tokenizer, overrides.value_or(""), template_text);
+  language.knows_think = template_text.find("</think>") != std::string::npos ||
+                         (language.tokenizer.ok() && language.tokenizer->FindToken("</think>"));
   return language;
 }
 

@@ -44,7 +44,8 @@ struct Language {
   absl::StatusOr<text::ChatTemplate> chat_template;
   // For a chat with tools, if the model has another for that.
   std::optional<absl::StatusOr<text::ChatTemplate>> tool_template;
-  std::string prompt;  // An encoder's, which goes before each text.
+  bool knows_think = false;  // Whether its templates or its tokenizer have </think>.
+  std::string prompt;        // An encoder's, which goes before each text.
 };
 
 }  // namespace hvm::vm::llm

@@ -3,10 +3,12 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "vm/llm/constraint/constraint.h"
 #include "vm/llm/language.h"
 #include "vm/llm/sampling/decoding.h"
 
@@ -30,6 +32,8 @@ struct Request {
   Echo echo = Echo::kNone;
   std::string scope;
   uint64_t group = 0;
+  std::optional<Constraint> constraint;
+  std::vector<int32_t> kept_tokens;
 };
 
 // Checks the request, and adds the model's own end tokens and stop strings where they apply.

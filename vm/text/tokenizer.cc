@@ -159,8 +159,9 @@ struct Tokenizer::Parts {
       token = added.Find(vocabulary.tokens()[id]);
       if (token == nullptr) return vocabulary.tokens()[id];
     }
-    if (token->special && options.skip_special_tokens) return {};
-    return token->spelling;
+    const bool is_skipped = token->special && options.skip_special_tokens &&
+                            std::ranges::count(options.kept_tokens, id) == 0;
+    return is_skipped ? std::string_view() : token->spelling;
   }
 
   std::string Decode(Decoder& state, std::span<const int32_t> ids, const DecodeOptions& options,
@@ -238,6 +239,18 @@ std::string Tokenizer::Bytes(int32_t id) const {
 
 std::optional<int32_t> Tokenizer::FindToken(std::string_view token) const {
   return parts_->FindToken(token);
+}
+
+bool Tokenizer::IsSpecial(int32_t id) const {
+  return parts_->Spelling(id, {}) != parts_->Spelling(id, {.skip_special_tokens = false});
+}
+
+std::vector<int32_t> Tokenizer::SpecialTokensIn(std::string_view text) const {
+  std::vector<int32_t> ids;
+  for (const AddedToken& token : parts_->added.tokens()) {
+    if (token.special && Search(text, token.content) != text.npos) ids.push_back(token.id);
+  }
+  return ids;
 }
 
 int32_t Tokenizer::vocabulary_size() const {

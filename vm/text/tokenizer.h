@@ -36,6 +36,7 @@ struct Encoding {
 
 struct DecodeOptions {
   bool skip_special_tokens = true;
+  std::vector<int32_t> kept_tokens;  // Special tokens that are not skipped even so.
 };
 
 // Turns text into token ids and back as a tokenizer.json describes. The file's own truncation and
@@ -65,6 +66,11 @@ class Tokenizer {
 
   // The id of a token as tokenizer.json spells it, added tokens included.
   std::optional<int32_t> FindToken(std::string_view token) const;
+
+  // Whether decoding skips it by default.
+  bool IsSpecial(int32_t id) const;
+  // The special tokens whose spelling is a part of `text`.
+  std::vector<int32_t> SpecialTokensIn(std::string_view text) const;
 
   // One more than the highest id.
   int32_t vocabulary_size() const;

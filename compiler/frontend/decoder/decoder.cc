@@ -45,39 +45,43 @@ class Survey : public Step {
   int64_t vocabulary_;
 };
 
-class Shell : public Step {
+// Declares a function's tensors as schema/step.h has them.
+class Contract {
  public:
-  Shell(const PoolPlan& plan, DType stored, ir::Graph& graph) : plan_(plan), graph_(graph) {
-    tokens_ = Tokens(Declare(names::kTokens));
-    positions_ = Declare(names::kPositions);
-    lengths_ = Declare(names::kLengths);
-    if (is_prefill_) {
-      starts_ = Declare(names::kStarts);
-      logit_rows_ = Declare(names::kLogitRows);
+  Contract(const PoolPlan& plan, int64_t vocabulary, ir::Graph& graph)
+      : plan_(plan), vocabulary_(vocabulary), graph_(graph) {}
+
+  Value* Declare(const names::Input& input, size_t pool = 0, int64_t columns = 0) {
+    ir::Shape shape = {SizeOf(input.rows, pool)};
+    if (input.columns != names::Extent::kNone) {
+      shape.push_back(input.columns == names::Extent::kColumns ? columns
+                                                               : SizeOf(input.columns, pool));
     }
-    for (size_t pool = 0; pool < plan.pools.size(); ++pool) DeclarePool(pool, stored);
+    return graph_.AddInput(names::NameInPool(input.name, pool), {input.dtype, shape});
   }
 
-  Value* tokens() const override { return tokens_; }
-  Value* positions() const override { return positions_; }
-  Value* Attend(Value* q, Value* k, Value* v, const Attending& how) override {
-    const auto [pool, layer] = plan_.places.at(layer_++);
-    return ops::PagedAttention(q, k, v, pools_[pool], {layer, how.scale, how.window, how.soft_cap});
-  }
-  Value* OutputRows(Value* x) override { return is_prefill_ ? ops::Gather(x, logit_rows_, 0) : x; }
-
-  void Sample(Value* logits) {
-    const ir::Shape counts = {Dim::Symbol("count_rows", {1, names::kMaxSequences}), logits->dim(1)};
+  void Sample(Value* logits, Value* positions, Value* mask_rows = nullptr, Value* masks = nullptr) {
+    const ir::Shape counts = {Dim::Symbol("count_rows", {1, names::kMaxSequences}), vocabulary_};
     const ops::Sampled sampled = ops::Sample(
         logits, {.reals = Declare(names::kSamplingReals, 0, names::kRealColumns),
                  .integers = Declare(names::kSamplingIntegers, 0, names::kIntegerColumns),
-                 .lengths = is_prefill_ ? NextPositions(OutputRows(positions_)) : lengths_,
+                 .lengths = positions,
                  .counts = graph_.AddInput(names::kTokenCounts, {DType::kI32, counts}),
                  .bias_tokens = Declare(names::kBiasTokens),
-                 .bias_values = Declare(names::kBiasValues)});
+                 .bias_values = Declare(names::kBiasValues),
+                 .mask_rows = mask_rows,
+                 .masks = masks});
     graph_.AddOutput(names::kNextTokens, sampled.tokens);
     graph_.AddOutput(names::kLogProbabilities, sampled.log_probabilities);
-    graph_.AddOutput(names::kLogits, logits);
+  }
+
+  // The whole of the function "sample".
+  void SampleUnderMasks() {
+    const ir::Shape shape = {SizeOf(names::Extent::kLogitRows, 0), vocabulary_};
+    Value* logits = graph_.AddInput(names::kLogits, {DType::kF32, shape});
+    Value* positions = Declare(names::kNextPositions);
+    Value* mask_rows = Declare(names::kMaskRows);
+    Sample(logits, positions, mask_rows, Declare(names::kTokenMasks));
   }
 
  private:
@@ -93,6 +97,10 @@ class Shell : public Step {
         return sequences + 1;
       case kBiases:
         return Dim::Symbol("biases", {1, ir::kUnbounded});
+      case kMasks:
+        return Dim::Symbol("masks", {1, names::kMaxSequences});
+      case kMaskWords:
+        return names::MaskWords(vocabulary_);
       case kTableWidth: {
         const int64_t window = plan_.pools[pool].state.window;
         const std::string name = window == 0 ? "table_width" : absl::StrCat("table_width_", window);
@@ -103,15 +111,40 @@ class Shell : public Step {
     }
   }
 
-  Value* Declare(const names::Input& input, size_t pool = 0, int64_t columns = 0) {
-    ir::Shape shape = {SizeOf(input.rows, pool)};
-    if (input.columns != names::Extent::kNone) {
-      shape.push_back(input.columns == names::Extent::kColumns ? columns
-                                                               : SizeOf(input.columns, pool));
+  const PoolPlan& plan_;
+  int64_t vocabulary_;
+  ir::Graph& graph_;
+  bool is_prefill_ = graph_.name() == names::kPrefill;
+};
+
+class Shell : public Step {
+ public:
+  Shell(const PoolPlan& plan, int64_t vocabulary, DType stored, ir::Graph& graph)
+      : plan_(plan), graph_(graph), contract_(plan, vocabulary, graph) {
+    tokens_ = Tokens(contract_.Declare(names::kTokens));
+    positions_ = contract_.Declare(names::kPositions);
+    lengths_ = contract_.Declare(names::kLengths);
+    if (is_prefill_) {
+      starts_ = contract_.Declare(names::kStarts);
+      logit_rows_ = contract_.Declare(names::kLogitRows);
     }
-    return graph_.AddInput(names::NameInPool(input.name, pool), {input.dtype, shape});
+    for (size_t pool = 0; pool < plan.pools.size(); ++pool) DeclarePool(pool, stored);
   }
 
+  Value* tokens() const override { return tokens_; }
+  Value* positions() const override { return positions_; }
+  Value* Attend(Value* q, Value* k, Value* v, const Attending& how) override {
+    const auto [pool, layer] = plan_.places.at(layer_++);
+    return ops::PagedAttention(q, k, v, pools_[pool], {layer, how.scale, how.window, how.soft_cap});
+  }
+  Value* OutputRows(Value* x) override { return is_prefill_ ? ops::Gather(x, logit_rows_, 0) : x; }
+
+  void Sample(Value* logits) {
+    contract_.Sample(logits, is_prefill_ ? NextPositions(OutputRows(positions_)) : lengths_);
+    graph_.AddOutput(names::kLogits, logits);
+  }
+
+ private:
   void DeclarePool(size_t pool, DType stored) {
     const auto& [state, layers] = plan_.pools[pool];
     const ir::TensorType cache =
@@ -119,9 +152,10 @@ class Shell : public Step {
                          {stored, layers, state.kv_heads, state.head_size, kPageSize});
     // Attention depends only on the distances between positions, so a windowed pool's may count
     // from its first page. Its table then stays narrow however long the sequence grows.
-    pools_.push_back({graph_.AddInput(names::NameInPool(names::kKvCache, pool), cache),
-                      Declare(names::kCacheSlots, pool), Declare(names::kPageTable, pool),
-                      state.window > 0 ? Declare(names::kCacheLengths, pool) : lengths_, starts_});
+    pools_.push_back(
+        {graph_.AddInput(names::NameInPool(names::kKvCache, pool), cache),
+         contract_.Declare(names::kCacheSlots, pool), contract_.Declare(names::kPageTable, pool),
+         state.window > 0 ? contract_.Declare(names::kCacheLengths, pool) : lengths_, starts_});
   }
 
   // A negative token stands for one that the step before left on the device.
@@ -147,6 +181,7 @@ class Shell : public Step {
 
   const PoolPlan& plan_;
   ir::Graph& graph_;
+  Contract contract_;
   bool is_prefill_ = graph_.name() == names::kPrefill;
   Value* tokens_ = nullptr;
   Value* positions_ = nullptr;
@@ -171,12 +206,16 @@ Decoder BuildDecoder(const Body& body, int64_t context, DType stored) {
     const auto window = static_cast<int32_t>(pool.state.window);
     decoder.model.pools.push_back({window > 0 ? kWindowed : kPaged, window});
   }
+  const auto add_function = [&](const char* name) -> ir::Graph& {
+    return *decoder.module.functions.emplace_back(std::make_unique<ir::Graph>(name));
+  };
   for (const char* name : {names::kPrefill, names::kDecode}) {
-    ir::Graph& graph = *decoder.module.functions.emplace_back(std::make_unique<ir::Graph>(name));
-    Shell shell(plan, stored, graph);
+    ir::Graph& graph = add_function(name);
+    Shell shell(plan, survey.vocabulary(), stored, graph);
     shell.Sample(body(shell));
     graph.Prune();
   }
+  Contract(plan, survey.vocabulary(), add_function(names::kSample)).SampleUnderMasks();
   return decoder;
 }
 

@@ -52,7 +52,7 @@ class Sampler {
   using Logits = Pack<f32, kChunk>;
 
   struct Choice {
-    f32 logit;  // After the biases and penalties.
+    f32 logit;  // After the mask, biases and penalties.
     i32 token;
   };
 
@@ -139,6 +139,20 @@ class Sampler {
     return low;
   }
 
+  // A vector's bits lie in one word, since its length is a power of two.
+  HVM_INLINE Logits Mask(i32 first, Logits logits) const {
+    const i32 mask = problem_.MaskRow(row_)[0];
+    if (mask < 0 || mask >= problem_.Masks()) return logits;
+    const auto allowed = ReadChunk<u32>(first, [&](i32 token) HVM_LAMBDA {
+      const u32 word = u32(problem_.MaskWord(mask, token / 32)[0]) >> token % 32;
+      Pack<u32, P::kLanes> bits;
+      HVM_LANES(P::kLanes) bits[l] = word >> l & 1;
+      return bits;
+    });
+    HVM_LANES(kChunk) logits[l] = Select(allowed[l] != 0, logits[l], -Infinity());
+    return logits;
+  }
+
   HVM_INLINE Logits AddBiases(i32 first, Logits logits) const {
     const i32 end = Min<Index>(problem_.BiasEnd(row_)[0], problem_.Biases());
     i32 bias = Max(problem_.BiasBegin(row_)[0], 0);
@@ -184,6 +198,7 @@ class Sampler {
         raw[l] = Select(TokenOf(first, l) < P::kVocabulary, raw[l], -Infinity());
         logits[l] = Tame(raw[l]);
       }
+      if constexpr (P::kHasMasks != 0) logits = Mask(first, logits);
       if (is_adjusted_) {
         logits = AddBiases(first, logits);
         if (counts_ != nullptr) logits = Penalize(first, logits);

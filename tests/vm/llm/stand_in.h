@@ -90,6 +90,8 @@ class StandIn final : public Runner {
     return absl::OkStatus();
   }
 
+  absl::Status Sample(const Step& /*step*/) override { return absl::UnimplementedError(""); }
+
   absl::StatusOr<std::vector<Token>> Collect(const Step& rows) override {
     started_.wait();
     is_lost_ |= steps_left_-- == 0;

@@ -109,6 +109,15 @@ class LogitBias(ctypes.Structure):
     _fields_ = (("token", c_int32), ("bias", c_float))
 
 
+Constraint = _struct(
+    "hvm_constraint",
+    kind=c_int32,
+    text=String,
+    choices=POINTER(String),
+    choice_count=c_size_t,
+    reasoning_begin=String,
+    reasoning_end=String,
+)
 Request = _struct(
     "hvm_request",
     text=String,
@@ -138,6 +147,8 @@ Request = _struct(
     stop_token_count=c_size_t,
     echo=c_int32,
     scope=String,
+    group=c_uint64,
+    constraint=POINTER(Constraint),
 )
 Token = _struct("hvm_token", id=c_int32, log_probability=c_float, text=String)
 Passage = _struct(

@@ -28,6 +28,8 @@ _FINISHES: tuple[Finish | None, ...] = (
     "failed",
 )
 _ECHO_PROMPT, _ECHO_PROMPT_ONLY = 1, 2
+# In the order of hvm_constraint_kind, which begins at 1.
+_CONSTRAINTS = ("json_object", "json_schema", "regex", "grammar", "choices", "structural_tag")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -132,6 +134,13 @@ class Generator:
         logit_bias: Mapping[int, float] | None = None,
         echo: bool = False,
         scope: str | None = None,
+        json_object: bool = False,
+        json_schema: Json | str | None = None,
+        regex: str | None = None,
+        grammar: str | None = None,
+        choices: Sequence[str] | None = None,
+        structural_tag: Json | str | None = None,
+        reasoning: tuple[str, str] | None = None,
         **sampling: float | None,
     ) -> Generation:
         """Queues text, token ids or chat messages, and returns at once.
@@ -139,6 +148,9 @@ class Generator:
         Any of the library's sampling options may be given by name, such as `min_tokens`. One that
         is left as None is the model's own, and no seed means a new one. With `echo`, the prompt's
         tokens come first, and `max_tokens` may be 0.
+
+        One of `json_object`, `json_schema`, `regex`, `grammar`, `choices` and `structural_tag` may
+        constrain the answer, after any reasoning. `reasoning` gives other markers than <think>'s.
         """
         if max_tokens is not None and max_tokens < (0 if echo else 1):
             raise Error(f"`max_tokens` is {max_tokens}; give 1 or more, or None for no limit")
@@ -153,6 +165,8 @@ class Generator:
             **sampling,
         )
         biases = _biases(logit_bias or {})
+        forms = (json_object or None, json_schema, regex, grammar, choices, structural_tag)
+        constraint = _constraint(dict(zip(_CONSTRAINTS, forms, strict=True)), reasoning)
         is_chat = len(prompt) > 0 and isinstance(prompt[0], Mapping)
         stops = [_abi.String.of(text) for text in ([stop] if isinstance(stop, str) else stop)]
         request = _abi.Request(
@@ -169,6 +183,7 @@ class Generator:
             logit_bias_count=len(biases),
             echo=(_ECHO_PROMPT_ONLY if max_tokens == 0 else _ECHO_PROMPT) if echo else 0,
             scope=_abi.String.of(scope),
+            constraint=None if constraint is None else ctypes.pointer(constraint),
         )
         library = _abi.runtime()
         submit, free = library.hvm_generator_submit, library.hvm_generation_free
@@ -215,6 +230,27 @@ def _settings(**given: float | None) -> list[_abi.Setting]:
     return [
         _abi.Setting(name.encode(), value) for name, value in given.items() if value is not None
     ]
+
+
+def _constraint(forms: Mapping[str, Any], reasoning: tuple[str, str] | None) -> _abi.Struct | None:
+    given = {name: form for name, form in forms.items() if form is not None}
+    if len(given) > 1:
+        raise Error(f"give one constraint, not {' and '.join(f'`{name}`' for name in given)}")
+    if not given:
+        return None
+    name, form = given.popitem()
+    if name == "choices" and isinstance(form, str):
+        raise Error("`choices` is one string; put it in a list")
+    choices = [_abi.String.of(choice) for choice in form] if name == "choices" else []
+    begin, end = reasoning or (None, None)
+    return _abi.Constraint(
+        kind=_CONSTRAINTS.index(name) + 1,
+        text=_abi.String.of(form) if isinstance(form, str) else _json(None if choices else form),
+        choices=(_abi.String * len(choices))(*choices),
+        choice_count=len(choices),
+        reasoning_begin=_abi.String.of(begin),
+        reasoning_end=_abi.String.of(end),
+    )
 
 
 def _biases(logit_bias: Mapping[int, float]) -> list[_abi.LogitBias]:

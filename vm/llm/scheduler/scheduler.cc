@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "vm/llm/constraint/matcher.h"
 
 namespace hvm::vm::llm {
 namespace {
@@ -23,6 +24,13 @@ TokenSpan Reusable(const Sequence& sequence) {
 // How many tokens are reported if the sequence's next `count` are computed.
 int32_t Reports(const Sequence& sequence, int32_t count) {
   return std::max(sequence.state.length + count + 1 - sequence.promised, 0);
+}
+
+// A sequence whose masks are slow joins a step only once it has the one for that step.
+bool AwaitsMask(const Sequence& sequence) {
+  const Matcher* matcher = sequence.matcher.get();
+  return matcher != nullptr && matcher->is_slow() &&
+         (sequence.promised > sequence.delivered || !matcher->is_ready());
 }
 
 }  // namespace
@@ -97,6 +105,12 @@ void Scheduler::Commit(Sequence& sequence, int32_t token) {
   if (sequence.delivered++ == std::ssize(sequence.tokens)) sequence.tokens.push_back(token);
 }
 
+void Scheduler::Postpone(const std::shared_ptr<Sequence>& sequence) {
+  if (!sequence->is_running || !cache_.Rewind(sequence->state)) return Restart(sequence);
+  ++sequence->attempt;
+  sequence->promised = sequence->delivered;
+}
+
 bool Scheduler::Quarantine(const std::shared_ptr<Sequence>& sequence) {
   Withdraw(*sequence);
   if (sequence->cache_scope) cache_.Forget(*sequence->cache_scope, sequence->tokens);
@@ -132,7 +146,8 @@ void Scheduler::Widen() {
 void Scheduler::AllotToDecoders(Room& room) {
   // Allot may preempt any of them.
   for (const std::shared_ptr<Sequence>& sequence : std::vector(running_)) {
-    if (room.tokens > 0 && sequence->is_running && sequence->backlog() == 1) Allot(*sequence, room);
+    const bool decodes = sequence->is_running && sequence->backlog() == 1;
+    if (room.tokens > 0 && decodes && !AwaitsMask(*sequence)) Allot(*sequence, room);
   }
 }
 
@@ -214,7 +229,7 @@ Row Scheduler::Advance(const std::shared_ptr<Sequence>& sequence, int32_t first_
 Sequence* Scheduler::NextPrompt() const {
   Sequence* next = nullptr;
   for (const std::shared_ptr<Sequence>& sequence : running_) {
-    if (sequence->allotted > 0) continue;
+    if (sequence->allotted > 0 || AwaitsMask(*sequence)) continue;
     if (next == nullptr || sequence->group->turn < next->group->turn) next = sequence.get();
   }
   return next;
@@ -232,7 +247,7 @@ Group* Scheduler::NextToAdmit() {
 
 // It waits for its own queued token, and for a prompt like its own that another is computing.
 bool Scheduler::CanStart(const Sequence& sequence) const {
-  return sequence.promised == sequence.delivered &&
+  return sequence.promised == sequence.delivered && !AwaitsMask(sequence) &&
          std::ranges::none_of(running_, [&](const std::shared_ptr<Sequence>& other) {
            return cache_.SealsNext(other->state, other->tokens, Reusable(sequence)) &&
                   other->cache_scope == sequence.cache_scope;

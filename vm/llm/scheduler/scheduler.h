@@ -55,10 +55,14 @@ class Scheduler {
   std::vector<std::shared_ptr<Sequence>> RemoveIf(bool (*is_over)(const Sequence&));
 
   // Every step but the latest must have been committed. If that has too, the step is empty only
-  // when the scheduler is idle.
+  // when the scheduler is idle, or all its sequences wait for masks.
   Step Plan();
   // Records the next of the sequence's reported tokens.
   void Commit(Sequence& sequence, int32_t token);
+
+  // Voids the sequence's row in the latest step, whose mask is late. Every other step has been
+  // committed. The sequence sits out the steps until it has that mask.
+  void Postpone(const std::shared_ptr<Sequence>& sequence);
 
   // For a sequence whose logits are not finite: takes it out, and its state out of the cache. The
   // fault may have come with state that another sequence computed. If so, it waits to be computed

@@ -97,6 +97,17 @@ void StateCache::Settle(State& state, TokenSpan tokens) {
   }
 }
 
+bool StateCache::Rewind(State& state) const {
+  const int32_t last = state.length - 1;
+  if (state.prefix != nullptr && last < state.sealed_blocks * page_size_) return false;
+  for (size_t pool = 0; pool < pools_.size(); ++pool) {
+    if (pools_[pool]->Uses(last, state.length).begin < state.tables[pool].first_block) return false;
+  }
+  state.length = last;
+  state.sealed_blocks = std::min(state.sealed_blocks, last / page_size_);
+  return true;
+}
+
 // The last pages go first, so that a prefix is forgotten from its end.
 void StateCache::Free(State& state, TokenSpan tokens) {
   Settle(state, tokens);

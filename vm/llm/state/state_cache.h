@@ -63,6 +63,8 @@ class StateCache {
   // Once a step is planned whole: offers the full blocks of `tokens` to other sequences, and frees
   // the pages that no later step uses. Any sooner, one could share a page that the step writes.
   void Settle(State& state, TokenSpan tokens);
+  // Has the last position computed again. False if it is shared, or needs a page that was freed.
+  bool Rewind(State& state) const;
   void Free(State& state, TokenSpan tokens);
 
   // No sequence will find these tokens' state again, though those that hold it keep it.

@@ -92,6 +92,9 @@ class DeviceRunner final : public Runner {
     if (prefill_.inputs.Declares(decoder::kLogitRows)) {
       limits_.logit_rows = std::max(limits_.sequences, kFewestLogitRows);
     }
+    const auto& functions = model_->program().functions;
+    limits_.takes_masks = std::ranges::any_of(
+        functions, [](const schema::Function& each) { return each.name == decoder::kSample; });
     HVM_RETURN_IF_ERROR(AllocateBuffers());
     return AllocatePools(options.cache_bytes);
   }
@@ -116,12 +119,17 @@ class DeviceRunner final : public Runner {
       sequences = std::min<int64_t>(BatchBucket(sequences), limits_.sequences);
     }
     const StepShape shape = function.inputs.ShapeOf(step, sequences);
-    const auto inputs = function.inputs.Write(step, shape, staging.inputs.get(), inputs_.get());
+    HVM_RETURN_IF_ERROR(Launch(function, step, shape, staging.inputs.get(), inputs_.get()));
+    return IsMasked(step) ? absl::OkStatus() : Download(step, staging);
+  }
+
+  absl::Status Sample(const Step& step) override {
+    if (masked_ == nullptr) HVM_RETURN_IF_ERROR(OpenMaskedSampler());
+    const StepShape shape = masked_->function.inputs.ShapeOf(step, std::ssize(step));
+    masked_->resident.back().shape[0] = shape.logit_rows;
     HVM_RETURN_IF_ERROR(
-        queue_->Copy({inputs_.get(), staging.inputs.get(), function.inputs.BytesOf(shape)}));
-    HVM_RETURN_IF_ERROR(Launch(*function.executor, inputs, shape.logit_rows));
-    HVM_RETURN_IF_ERROR(Download(step, staging));
-    return staging.done->Record();
+        Launch(masked_->function, step, shape, masked_->staged.get(), masked_->inputs.get()));
+    return Download(step, staging_[(submitted_ - 1) % staging_.size()]);
   }
 
   absl::StatusOr<std::vector<Token>> Collect(const Step& step) override {
@@ -157,6 +165,14 @@ class DeviceRunner final : public Runner {
     StepInputs inputs;
   };
 
+  // What "sample" needs. Each upload has been awaited before the next, so one block serves.
+  struct MaskedSampler {
+    std::vector<OwnedTensor> resident;  // The logits are last.
+    Function function;
+    Memory staged;
+    Memory inputs;
+  };
+
   // Of a row of logits, and of a row of counts.
   int64_t row_bytes() const { return description_.vocabulary * int64_t{sizeof(float)}; }
 
@@ -187,6 +203,24 @@ class DeviceRunner final : public Runner {
     }
     HVM_ASSIGN_OR_RETURN(inputs_, device_.Allocate(bytes));
     HVM_ASSIGN_OR_RETURN(logits_, device_.Allocate(largest.logit_rows * row_bytes()));
+    return absl::OkStatus();
+  }
+
+  absl::Status OpenMaskedSampler() {
+    auto masked = std::make_unique<MaskedSampler>(MaskedSampler{resident_});
+    masked->resident.push_back({decoder::kLogits,
+                                DType::kF32,
+                                {1, description_.vocabulary},
+                                logits_,
+                                MemoryKind::kDevice});
+    auto& [executor, inputs] = masked->function;
+    HVM_ASSIGN_OR_RETURN(executor, Executor::Create(model_, decoder::kSample, queue_, false));
+    HVM_ASSIGN_OR_RETURN(inputs,
+                         StepInputs::For(executor->signature(), description_, masked->resident));
+    const int64_t bytes = inputs.BytesOf(inputs.LargestShape(limits_));
+    HVM_ASSIGN_OR_RETURN(masked->staged, device_.AllocatePinned(bytes));
+    HVM_ASSIGN_OR_RETURN(masked->inputs, device_.Allocate(bytes));
+    masked_ = std::move(masked);
     return absl::OkStatus();
   }
 
@@ -228,18 +262,24 @@ class DeviceRunner final : public Runner {
                          reinterpret_cast<const std::byte*>(counts.data()), row_bytes()});
   }
 
-  absl::Status Launch(Executor& executor, std::span<const TensorView> inputs, int64_t logit_rows) {
+  // Uploads the function's inputs, through `staged`, to `block`.
+  absl::Status Launch(Function& function, const Step& step, const StepShape& shape,
+                      std::byte* staged, std::byte* block) {
+    const auto inputs = function.inputs.Write(step, shape, staged, block);
+    HVM_RETURN_IF_ERROR(queue_->Copy({block, staged, function.inputs.BytesOf(shape)}));
     const auto view = [](const char* name, DType dtype, std::span<const int64_t> dims,
                          std::byte* data) {
       return TensorView{name, dtype, dims, nullptr, data, MemoryKind::kDevice};
     };
-    const std::array<int64_t, 1> rows = {logit_rows};
-    const std::array<int64_t, 2> logits = {logit_rows, description_.vocabulary};
+    const std::array<int64_t, 1> rows = {shape.logit_rows};
+    const std::array<int64_t, 2> logits = {shape.logit_rows, description_.vocabulary};
     const std::array outputs = {view(decoder::kNextTokens, DType::kI32, rows, samples_.get()),
                                 view(decoder::kLogProbabilities, DType::kF32, rows,
                                      samples_.get() + offsetof(Samples, log_probabilities)),
                                 view(decoder::kLogits, DType::kF32, logits, logits_.get())};
-    return executor.Enqueue(inputs, {.given = outputs, .may_overwrite_inputs = true});
+    const bool takes_logits = function.inputs.Declares(decoder::kTokenMasks);
+    const std::span given = std::span(outputs).first(takes_logits ? 2 : 3);
+    return function.executor->Enqueue(inputs, {.given = given, .may_overwrite_inputs = true});
   }
 
   absl::Status Download(const Step& step, Staging& staging) {
@@ -261,7 +301,9 @@ class DeviceRunner final : public Runner {
       rows += row.logit_rows();
     }
     const size_t bytes = offsetof(Samples, log_probabilities) + rows * sizeof(float);
-    return queue_->Copy({staging.samples.get(), samples_.get(), static_cast<int64_t>(bytes)});
+    HVM_RETURN_IF_ERROR(
+        queue_->Copy({staging.samples.get(), samples_.get(), static_cast<int64_t>(bytes)}));
+    return staging.done->Record();
   }
 
   const std::shared_ptr<const Model> model_;
@@ -274,6 +316,7 @@ class DeviceRunner final : public Runner {
   std::vector<OwnedTensor> resident_;  // The inputs that stay on the device. The pools are last.
   Function prefill_;
   Function decode_;
+  std::unique_ptr<MaskedSampler> masked_;  // Null until a request has a constraint.
   // On the device. The queue works in order, so one of each serves every step.
   Memory counts_;
   Memory inputs_;

@@ -19,6 +19,7 @@ struct FillTarget {
   size_t pool;
   int32_t page_size;
   bool table_is_trimmed;
+  bool draws;  // Otherwise "sample" will, and this function must leave the counts alone.
 
   template <typename T = int32_t>
   T* begin() const {
@@ -123,6 +124,7 @@ void FillSampling(const FillTarget& to, const std::array<T, kColumns>& greedy, c
   for (int64_t i = 0; i < to.rows; ++i) {
     std::copy_n(greedy.begin(), to.columns, to.begin<T>() + i * to.columns);
   }
+  if (!to.draws) return;
   int64_t last = -1;
   for (const Row& row : to.step) {
     last += row.logit_rows();
@@ -164,6 +166,27 @@ void FillBiases(const FillTarget& to) {
   for (const Row& row : to.step) next = std::ranges::transform(row.biases, next, kField).out;
 }
 
+void FillNextPositions(const FillTarget& to) {
+  int32_t* next = to.begin();
+  for (const Row& row : to.step) {
+    for (int32_t left = row.logit_rows(); left-- > 0;) *next++ = row.length() - left;
+  }
+}
+
+void FillMaskRows(const FillTarget& to) {
+  int32_t* next = to.begin();
+  int32_t masks = 0;
+  for (const Row& row : to.step) {
+    next = std::fill_n(next, row.logit_rows() - 1, -1);
+    *next++ = row.mask.empty() ? -1 : masks++;
+  }
+}
+
+void FillTokenMasks(const FillTarget& to) {
+  int32_t* next = to.begin();
+  for (const Row& row : to.step) next = std::ranges::copy(row.mask, next).out;
+}
+
 absl::Status NotInContract(const schema::TensorSpec& spec) {
   return absl::UnimplementedError(
       absl::StrCat("the decoder takes '", spec.name, "' (", TypeString(spec),
@@ -188,6 +211,9 @@ constexpr auto kFillers = std::to_array<InputFiller>({
     {&decoder::kSamplingIntegers, FillSamplingIntegers, false, decoder::kIntegerColumns},
     {&decoder::kBiasTokens, FillBiases<int32_t, &Bias::token>},
     {&decoder::kBiasValues, FillBiases<float, &Bias::value>},
+    {&decoder::kNextPositions, FillNextPositions},
+    {&decoder::kMaskRows, FillMaskRows},
+    {&decoder::kTokenMasks, FillTokenMasks},
 });
 
 // With its pool. Null if there is none.
@@ -208,6 +234,7 @@ absl::StatusOr<StepInputs> StepInputs::For(const schema::Signature& signature,
   StepInputs inputs;
   inputs.page_size_ = model.page_size;
   inputs.context_pages_ = AlignUp(model.context_length, model.page_size) / model.page_size;
+  inputs.mask_words_ = decoder::MaskWords(model.vocabulary);
   inputs.most_biases_ = MostBiases(model);
   for (const schema::TensorSpec& spec : signature.inputs) {
     Declared& declared = inputs.declared_.emplace_back(Declared{spec.name});
@@ -273,6 +300,8 @@ StepShape StepInputs::ShapeOf(const Step& step, int64_t sequences) const {
       while (shape.table_widths[pool] < table.end_block() - unused) shape.table_widths[pool] *= 2;
     }
   }
+  const auto has_mask = [](const Row& row) { return !row.mask.empty(); };
+  shape.masks = std::max<int64_t>(std::ranges::count_if(step, has_mask), 1);
   while (shape.biases < biases) shape.biases *= kBiasGrowth;
   shape.biases = std::min(shape.biases, sequences * most_biases_);
   for (int64_t& width : shape.table_widths) width = std::min(width, context_pages_);
@@ -280,11 +309,15 @@ StepShape StepInputs::ShapeOf(const Step& step, int64_t sequences) const {
 }
 
 StepShape StepInputs::LargestShape(const Limits& limits) const {
-  return {limits.step_tokens, limits.sequences, std::max(limits.logit_rows, limits.sequences),
-          limits.sequences * most_biases_, std::vector(table_is_trimmed_.size(), context_pages_)};
+  return {limits.step_tokens,
+          limits.sequences,
+          std::max(limits.logit_rows, limits.sequences),
+          limits.sequences * most_biases_,
+          std::vector(table_is_trimmed_.size(), context_pages_),
+          limits.sequences};
 }
 
-std::array<int64_t, 2> StepInputs::DimsOf(const Declared& input, const StepShape& shape) {
+std::array<int64_t, 2> StepInputs::DimsOf(const Declared& input, const StepShape& shape) const {
   const auto size = [&](Extent extent) -> int64_t {
     switch (extent) {
       case Extent::kNone:
@@ -301,6 +334,10 @@ std::array<int64_t, 2> StepInputs::DimsOf(const Declared& input, const StepShape
         return shape.table_widths[input.pool];
       case Extent::kBiases:
         return shape.biases;
+      case Extent::kMasks:
+        return shape.masks;
+      case Extent::kMaskWords:
+        return mask_words_;
       case Extent::kColumns:
         return input.columns;
     }
@@ -323,6 +360,7 @@ std::span<const TensorView> StepInputs::Write(const Step& step, const StepShape&
                                               std::byte* block, std::byte* device_block) {
   std::memset(block, 0, BytesOf(shape));
   views_.clear();
+  const bool draws = Declares(decoder::kTokenMasks) || !IsMasked(step);
   int64_t offset = 0;
   for (const Declared& input : declared_) {
     if (input.resident != nullptr) {
@@ -333,7 +371,7 @@ std::span<const TensorView> StepInputs::Write(const Step& step, const StepShape&
     std::array<int64_t, 2>& dims = dims_[views_.size()];
     dims = DimsOf(input, shape);
     input.filler->fill({step, block + offset, dims[0], dims[1], input.pool, page_size_,
-                        table_is_trimmed_[input.pool]});
+                        table_is_trimmed_[input.pool], draws});
     views_.push_back({input.name.c_str(), kind.dtype,
                       std::span(dims).first(kind.columns == Extent::kNone ? 1 : 2), nullptr,
                       device_block + offset, MemoryKind::kDevice});

@@ -26,6 +26,7 @@ struct StepShape {
   int64_t logit_rows = 0;
   int64_t biases = 0;
   std::vector<int64_t> table_widths;  // By pool.
+  int64_t masks = 1;
 };
 
 struct InputFiller;
@@ -63,10 +64,11 @@ class StepInputs {
   };
 
   const Declared* Find(const schema::decoder::Input& input, size_t pool = 0) const;
-  static std::array<int64_t, 2> DimsOf(const Declared& input, const StepShape& shape);
+  std::array<int64_t, 2> DimsOf(const Declared& input, const StepShape& shape) const;
 
   int32_t page_size_ = 0;
   int64_t context_pages_ = 0;
+  int64_t mask_words_ = 0;
   int64_t most_biases_ = 0;  // Of a row.
   std::vector<Declared> declared_;
   std::vector<bool> table_is_trimmed_;  // By pool: whether it has cache_lengths.

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,7 @@
 namespace hvm::vm::llm {
 
 class Generation;
+class Matcher;
 struct Group;
 
 // Its reader gets the tokens from position `delivered` to before `max_length`. Those that are known
@@ -29,6 +31,7 @@ struct Sequence {
   int32_t delivered = prompt_length;  // At least 1.
   std::string scope;                  // These two are as in hvm_request.
   uint64_t group_number = 0;
+  std::shared_ptr<Matcher> matcher;  // If it has a constraint. It has seen the delivered tokens.
 
   // The rest is the scheduler's.
   int64_t arrival = 0;
@@ -62,6 +65,7 @@ struct Row {
   int32_t reports = 0;
   bool samples = false;  // Whether the last of those is sampled. The others are known.
   std::vector<Bias> biases;
+  std::span<const int32_t> mask;  // Of the allowed tokens, or empty. Valid until it is delivered.
   int32_t count_row = -1;
   bool fills_counts = false;  // Whether the count row must first be made from the sequence.
 
@@ -70,6 +74,12 @@ struct Row {
 };
 
 using Step = std::vector<Row>;
+
+// Whether any of its tokens is sampled under a constraint.
+inline bool IsMasked(const Step& step) {
+  return std::ranges::any_of(step,
+                             [](const Row& row) { return row.samples && row.sequence->matcher; });
+}
 
 struct Token {
   int32_t id = 0;
@@ -86,6 +96,7 @@ struct Limits {
   int32_t step_tokens = 0;  // At least `sequences`.
   // In a step, and at least `sequences`. 0 if a step gives only each sequence's last logits.
   int32_t logit_rows = 0;
+  bool takes_masks = false;
 };
 
 class Runner {
@@ -100,6 +111,9 @@ class Runner {
 
   // At most two steps are submitted and not yet collected.
   virtual absl::Status Submit(const Step& step) = 0;
+  // A step that IsMasked is submitted only as far as its logits, and has its rows' biases and masks
+  // only here. This comes once the step before has been collected, and before any other call.
+  virtual absl::Status Sample(const Step& step) = 0;
   // Waits for `step`, the earliest of those, and gives its rows' reported tokens in turn, with no
   // text. A token whose logits are not finite has a log-probability of NaN.
   virtual absl::StatusOr<std::vector<Token>> Collect(const Step& step) = 0;

@@ -51,6 +51,7 @@ class AddedTokens {
 
   const AddedToken* Find(int32_t id) const;
   const AddedToken* Find(std::string_view content) const;
+  const std::deque<AddedToken>& tokens() const { return tokens_; }
   int32_t end_id() const { return end_id_; }
 
  private:

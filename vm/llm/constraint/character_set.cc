@@ -1,0 +1,85 @@
+#include "vm/llm/constraint/character_set.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_format.h"
+#include "vm/text/unicode.h"
+
+namespace hvm::vm::llm {
+namespace {
+
+constexpr char32_t kLastCharacter = 0x10FFFF;
+
+std::string GbnfCharacter(char32_t code) {
+  if (code < 0x80 && absl::ascii_isalnum(code)) return {static_cast<char>(code)};
+  return absl::StrFormat("\\U%08x", static_cast<uint32_t>(code));
+}
+
+}  // namespace
+
+CharacterSet::CharacterSet(std::vector<Range> ranges) {
+  std::ranges::sort(ranges);
+  for (const auto& [first, last] : ranges) {
+    if (ranges_.empty() || first > ranges_.back().second + 1) ranges_.emplace_back(first, last);
+    ranges_.back().second = std::max(ranges_.back().second, last);
+  }
+}
+
+CharacterSet CharacterSet::Of(std::string_view characters) {
+  std::vector<Range> ranges;
+  for (const std::string_view character : text::Characters(characters)) {
+    ranges.emplace_back(text::CodePoint(character), text::CodePoint(character));
+  }
+  return CharacterSet(std::move(ranges));
+}
+
+int64_t CharacterSet::size() const {
+  int64_t size = 0;
+  for (const auto& [first, last] : ranges_) size += last - first + 1;
+  return size;
+}
+
+bool CharacterSet::Has(char32_t code) const {
+  return std::ranges::any_of(
+      ranges_, [&](const Range& range) { return code >= range.first && code <= range.second; });
+}
+
+CharacterSet CharacterSet::operator~() const {
+  CharacterSet others;
+  char32_t next = 0;
+  for (const auto& [first, last] : ranges_) {
+    if (first > next) others.ranges_.emplace_back(next, first - 1);
+    next = last + 1;
+  }
+  if (next <= kLastCharacter) others.ranges_.emplace_back(next, kLastCharacter);
+  return others;
+}
+
+CharacterSet CharacterSet::operator|(const CharacterSet& other) const {
+  std::vector<Range> both = ranges_;
+  both.insert(both.end(), other.ranges_.begin(), other.ranges_.end());
+  return CharacterSet(std::move(both));
+}
+
+// XGrammar counts the repeats of a negated class, where it would unroll those of another.
+std::string CharacterSet::ToGbnf() const {
+  if (size() == 1) return '"' + GbnfCharacter(ranges_.front().first) + '"';
+  const bool is_negated = Has(kLastCharacter) && size() <= kLastCharacter;
+  std::string gbnf = is_negated ? "[^" : "[";
+  for (const auto& [first, last] : is_negated ? (~*this).ranges_ : ranges_) {
+    gbnf += GbnfCharacter(first);
+    if (last > first) gbnf += '-' + GbnfCharacter(last);
+  }
+  return gbnf + ']';
+}
+
+std::string GbnfLiteral(std::string_view text) {
+  std::string gbnf = "\"";
+  for (const std::string_view character : text::Characters(text)) {
+    gbnf += GbnfCharacter(text::CodePoint(character));
+  }
+  return gbnf + '"';
+}
+
+}  // namespace hvm::vm::llm

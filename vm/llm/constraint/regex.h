@@ -1,0 +1,44 @@
+// Regular expressions as GBNF. XGrammar's own reader would ignore anchors and lookaheads, and let a
+// pattern put a bare quote or line feed into a JSON string.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+namespace hvm::vm::llm {
+
+// In characters, or in repeats. Both ends are included.
+struct Count {
+  static constexpr int64_t kUnbounded = INT32_MAX;
+
+  int64_t min = 0;
+  int64_t max = kUnbounded;
+
+  bool operator==(const Count&) const = default;
+};
+
+// What the matched text stands in.
+enum class Enclosure : uint8_t {
+  kNone,
+  kQuotes,  // A JSON string, which has escapes.
+  kTags,    // An argument of a call in XML's style or Gemma's, which ends at a closing tag.
+};
+
+struct RegexOptions {
+  Enclosure enclosure = Enclosure::kNone;
+  bool searches = false;  // As in JSON Schema: any text may stand where there is no anchor.
+  Count length;
+};
+
+// An expression that gives only texts that `regex` matches, in ECMAScript and in Python alike. An
+// error is a phrase about the expression, such as "has a lookahead".
+absl::StatusOr<std::string> RegexToGbnf(std::string_view regex, const RegexOptions& options);
+
+// A regular expression for every text but these.
+std::string RegexOfOthers(const std::vector<std::string_view>& texts);
+
+}  // namespace hvm::vm::llm

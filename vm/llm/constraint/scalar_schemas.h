@@ -1,0 +1,29 @@
+// The schemas of numbers, strings and listed values, in forms that XGrammar enforces. Each function
+// takes all that constrains one value, and gives NoValue only if nothing is valid.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "vm/llm/constraint/subschema.h"
+
+namespace hvm::vm::llm {
+
+// XGrammar cannot be told in a schema how to spell a string. So the schema has a constant, and the
+// engine puts a GBNF expression in that constant's place.
+struct Holes {
+  text::Value Add(std::string gbnf);
+
+  std::string marker;  // The constant is this, the expression's index, and this again.
+  std::vector<std::string> expressions;
+};
+
+// `types` is kJsonInteger or kJsonNumber.
+text::Value NumberSchema(const Subschemas& all, int types, Objections& objections);
+text::Value StringSchema(const Subschemas& all, Enclosure enclosure, Holes& holes,
+                         Objections& objections);
+// Empty unless there is an `enum` or a `const`.
+std::optional<text::List> ListedValues(const Subschemas& all, Objections& objections);
+
+}  // namespace hvm::vm::llm
