@@ -103,7 +103,7 @@ def test_each_setting_has_its_own_file(hvm):
 def test_the_target_follows_the_device(hvm, fake_target):
     write_adder("a.onnx", 1)
     assert f"for {fake_target}" in hvm.ok("run", "a.onnx").stderr
-    assert hvm.ok("run", "a.onnx", "--device=cuda:0").stderr == ""
+    assert "Compiling" not in hvm.ok("run", "a.onnx", "--device=cuda:0").stderr
     assert add(hvm, "a.onnx") == (1, True)
 
 

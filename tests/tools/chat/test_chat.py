@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import re
 import subprocess
 from pathlib import Path
 
@@ -140,3 +141,38 @@ def test_a_template_replaces_the_models_own(hvm, noise):
     assert "template" in hvm.error(*command)
     Path("t.jinja").unlink()
     assert "cannot read t.jinja" in hvm.error(*command)
+
+
+def ask(hvm, model, *flags, status=0):
+    return hvm.call("run", model, "--chat", "--prompt=a", "--seed=1", *flags, status=status)
+
+
+def test_each_kind_of_constraint(hvm, noise):
+    schema = '{"type": "array", "items": {"type": "boolean"}, "minItems": 2, "maxItems": 2}'
+    Path("schema.json").write_text("\ufeff" + schema)
+    for given in ("schema.json", schema):
+        answer = json.loads(ask(hvm, noise, "--json-schema", given).stdout)
+        assert list(map(type, answer)) == [bool, bool]
+    assert json.loads(ask(hvm, noise, "--json-object", only("}")).stdout) == {}
+    assert re.fullmatch(r"\d{3}-é\n", ask(hvm, noise, r"--regex=[0-9]{3}-é").stdout)
+    Path("g.gbnf").write_text('root ::= "<" word ">"\nword ::= "yes" | "no"\n', newline="\r\n")
+    assert ask(hvm, noise, "--grammar=g.gbnf").stdout in ("<yes>\n", "<no>\n")
+    for choice in ("[a,b]", "c d"):
+        flags = ("--choice=[a,b]", "--choice=c d", only(choice[0]))
+        assert ask(hvm, noise, *flags).stdout == choice + "\n"
+
+
+def test_a_constraint_that_is_not_met_is_an_error(hvm, noise):
+    assert "cut short" in ask(hvm, noise, "--regex=a{9}", "--max-tokens=2", status=1).stderr
+    unique = '--json-schema={"type": "array", "uniqueItems": true}'
+    assert "uniqueItems" in ask(hvm, noise, unique, status=1).stderr
+    assert "cannot read absent" in ask(hvm, noise, "--grammar=absent", status=1).stderr
+
+
+@pytest.mark.parametrize("cue", ["<reason>", "<think><opened>"])
+def test_reasoning_stays_out_of_a_constrained_answer(hvm, tmp_path, cue):
+    flags = served_models.write(tmp_path / "qwen", "qwen")
+    Path("t.jinja").write_text("{# <think> #}" + cue)
+    done = ask(hvm, "qwen", *flags, "--device=cpu", "--chat-template=t.jinja", "--choice=Yes")
+    assert done.stdout == "Yes\n"
+    assert "</think>" in done.stderr
