@@ -14,8 +14,6 @@
 namespace hvm {
 namespace {
 
-using c_abi::CheckNotNull;
-using c_abi::ReadStruct;
 using toolchain::KernelCache;
 
 std::string CacheDirectory(const char* directory) {
@@ -100,9 +98,9 @@ struct hvm_cached_model {
 
 hvm_error* hvm_compile(const char* source, const char* output, const hvm_compile_options* options) {
   return hvm::c_abi::Guarded([&]() -> absl::Status {
-    HVM_RETURN_IF_ERROR(hvm::CheckNotNull(source, "source"));
-    HVM_RETURN_IF_ERROR(hvm::CheckNotNull(output, "output"));
-    HVM_ASSIGN_OR_RETURN(const auto given, hvm::ReadStruct(options, "hvm_compile_options"));
+    HVM_RETURN_IF_ERROR(hvm::c_abi::CheckNotNull(source, "source"));
+    HVM_RETURN_IF_ERROR(hvm::c_abi::CheckNotNull(output, "output"));
+    HVM_ASSIGN_OR_RETURN(const auto given, hvm::c_abi::ReadStruct(options, "hvm_compile_options"));
     return hvm::CompileToFile(source, output, given);
   });
 }
@@ -110,10 +108,10 @@ hvm_error* hvm_compile(const char* source, const char* output, const hvm_compile
 hvm_error* hvm_compile_cached(const char* source, const hvm_compile_options* options,
                               hvm_cached_model** model) {
   return hvm::c_abi::Guarded([&]() -> absl::Status {
-    HVM_RETURN_IF_ERROR(hvm::CheckNotNull(model, "model"));
+    HVM_RETURN_IF_ERROR(hvm::c_abi::CheckNotNull(model, "model"));
     *model = nullptr;
-    HVM_RETURN_IF_ERROR(hvm::CheckNotNull(source, "source"));
-    HVM_ASSIGN_OR_RETURN(const auto given, hvm::ReadStruct(options, "hvm_compile_options"));
+    HVM_RETURN_IF_ERROR(hvm::c_abi::CheckNotNull(source, "source"));
+    HVM_ASSIGN_OR_RETURN(const auto given, hvm::c_abi::ReadStruct(options, "hvm_compile_options"));
     HVM_ASSIGN_OR_RETURN(const auto compile_options, hvm::ToCompileOptions(given));
     HVM_ASSIGN_OR_RETURN(auto entry, hvm::CompileCached(source, given, compile_options));
     *model = new hvm_cached_model{std::move(entry)};
@@ -129,7 +127,7 @@ void hvm_cached_model_free(hvm_cached_model* model) { delete model; }
 
 hvm_error* hvm_cache_status(const char* directory, hvm_cache_info* info) {
   return hvm::c_abi::Guarded([&]() -> absl::Status {
-    HVM_RETURN_IF_ERROR(hvm::CheckNotNull(info, "info"));
+    HVM_RETURN_IF_ERROR(hvm::c_abi::CheckNotNull(info, "info"));
     if (info->struct_size < sizeof(hvm_cache_info)) {
       return absl::InvalidArgumentError("set `struct_size` to sizeof(hvm_cache_info)");
     }

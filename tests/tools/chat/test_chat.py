@@ -153,7 +153,8 @@ def test_each_kind_of_constraint(hvm, noise):
     for given in ("schema.json", schema):
         answer = json.loads(ask(hvm, noise, "--json-schema", given).stdout)
         assert list(map(type, answer)) == [bool, bool]
-    assert json.loads(ask(hvm, noise, "--json-object", only("}")).stdout) == {}
+    braces = f"--logit-bias={ord('{')}=500,{ord('}')}=1000"
+    assert json.loads(ask(hvm, noise, "--json-object", braces).stdout) == {}
     assert re.fullmatch(r"\d{3}-é\n", ask(hvm, noise, r"--regex=[0-9]{3}-é").stdout)
     Path("g.gbnf").write_text('root ::= "<" word ">"\nword ::= "yes" | "no"\n', newline="\r\n")
     assert ask(hvm, noise, "--grammar=g.gbnf").stdout in ("<yes>\n", "<no>\n")
@@ -169,10 +170,18 @@ def test_a_constraint_that_is_not_met_is_an_error(hvm, noise):
     assert "cannot read absent" in ask(hvm, noise, "--grammar=absent", status=1).stderr
 
 
-@pytest.mark.parametrize("cue", ["<reason>", "<think><opened>"])
-def test_reasoning_stays_out_of_a_constrained_answer(hvm, tmp_path, cue):
-    flags = served_models.write(tmp_path / "qwen", "qwen")
-    Path("t.jinja").write_text("{# <think> #}" + cue)
-    done = ask(hvm, "qwen", *flags, "--device=cpu", "--chat-template=t.jinja", "--choice=Yes")
-    assert done.stdout == "Yes\n"
-    assert "</think>" in done.stderr
+@pytest.mark.parametrize(
+    ("cue", "choice"),
+    [("<reason>", "No."), ("<cue>", "Fine."), ("<think>", "Fine.")],
+    ids=["opened by text", "opened by a special token", "opened by the prompt"],
+)
+def test_reasoning_stays_out_of_a_constrained_answer(hvm, tmp_path, cue, choice):
+    flags = (*served_models.write(tmp_path / "special", "special"), "--device=cpu")
+    Path("t.jinja").write_text("{% set end = '</think>' %}" + cue)
+    done = ask(hvm, "special", *flags, "--chat-template=t.jinja", "--choice", choice)
+    assert done.stdout == choice + "\n"
+    assert re.search("<tool_call>.*</think>\n$", done.stderr, re.DOTALL)
+
+
+def test_an_answer_is_not_taken_for_reasoning_by_its_looks(hvm, noise):
+    assert ask(hvm, noise, "--choice=<think>").stdout == "<think>\n"

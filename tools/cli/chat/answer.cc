@@ -30,15 +30,33 @@ bool Show(std::FILE* stream, const std::string& text) {
 class ReasoningFilter {
  public:
   ReasoningFilter(const Generator& generator, const Request& request,
-                  const std::vector<int32_t>& prompt) {
+                  const std::vector<int32_t>& prompt)
+      : generator_(generator) {
     if (!request.constraint || !request.messages) return;
-    const std::string text = generator.Decode(prompt);
+    std::string text;
+    for (const int32_t token : prompt) text += generator.TokenBytes(token);
     const bool is_open = std::string(absl::StripAsciiWhitespace(text)).ends_with(kThink);
     stage_ = is_open ? Stage::kReasoning : Stage::kOpening;
   }
 
-  // What there is to show of the answer, once `text` is added. The last call passes `ends`.
-  std::string Take(const std::string& text, bool ends) {
+  // What there is to show of the answer after this token.
+  std::string Take(const Token& token) {
+    if (stage_ == Stage::kAnswer) return token.text;
+    // A marker that is a special token has no text.
+    const std::string bytes = token.text.empty() ? generator_.TokenBytes(token.id) : "";
+    return Add(bytes == kThink || bytes == kThinkEnd ? bytes : token.text, /*ends=*/false);
+  }
+
+  std::string Finish(hvm_finish finish) {
+    std::string rest = Add("", /*ends=*/true);
+    // Reasoning cannot end the answer, so this was none: the model does not know the markers.
+    return stage_ == Stage::kReasoning && finish == HVM_FINISH_END_TOKEN ? held_ : rest;
+  }
+
+ private:
+  enum class Stage : uint8_t { kOpening, kReasoning, kGap, kAnswer };
+
+  std::string Add(const std::string& text, bool ends) {
     held_ += text;
     if (stage_ == Stage::kOpening) {
       if (!ends && held_.size() < kThink.size() && kThink.starts_with(held_)) return "";
@@ -61,9 +79,7 @@ class ReasoningFilter {
     return std::exchange(held_, "");
   }
 
- private:
-  enum class Stage : uint8_t { kOpening, kReasoning, kGap, kAnswer };
-
+  const Generator& generator_;
   Stage stage_ = Stage::kAnswer;
   std::string held_;
   size_t shown_ = 0;  // Of the reasoning.
@@ -88,17 +104,19 @@ Answer PrintAnswer(const Generator& generator, const Request& request, const Run
   ReasoningFilter filter(generator, request, answer.prompt);
   while (auto token = can_interrupt ? Interruptions::Next(generation) : generation.Next()) {
     answer.text += token->text;
-    // A model with no tokenizer has no text, so ids are answered with ids.
-    const std::string text =
-        flags.prompt_ids.empty()
-            ? token->text
-            : absl::StrFormat("%s%d", answer.tokens.empty() ? "" : ",", token->id);
-    if (!flags.json && !Show(stdout, filter.Take(text, /*ends=*/false))) generation.Cancel();
+    if (!flags.json) {
+      // A model with no tokenizer has no text, so ids are answered with ids.
+      const char* separator = answer.tokens.empty() ? "" : ",";
+      const std::string text = flags.prompt_ids.empty()
+                                   ? filter.Take(*token)
+                                   : absl::StrFormat("%s%d", separator, token->id);
+      if (!Show(stdout, text)) generation.Cancel();
+    }
     answer.tokens.push_back(*std::move(token));
   }
   answer.finish = generation.finish();
   if (answer.finish == HVM_FINISH_NOT_YET) answer.finish = HVM_FINISH_CANCELLED;
-  Show(stdout, (flags.json ? ToJson(answer) : filter.Take("", /*ends=*/true)) + "\n");
+  Show(stdout, (flags.json ? ToJson(answer) : filter.Finish(answer.finish)) + "\n");
   RemarkOnLength(answer, request, flags);
   return answer;
 }
