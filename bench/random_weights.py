@@ -48,6 +48,8 @@ def stir(model: torch.nn.Module, inputs: tuple[torch.Tensor, ...]) -> None:
             parameter.normal_(0, 0.05)
         elif parameter.dim() == 1:
             parameter.uniform_(*((0.7, 1.3) if parameter.mean() > 0.5 else (0.1, 0.3)))
+        elif not parameter.any():  # A head that starts at zero would hide all that comes before it.
+            parameter.normal_(0, 0.02)
     norms = [each for each in model.eval().modules() if hasattr(each, "num_batches_tracked")]
     for norm in norms:
         norm.train().momentum = 1.0

@@ -9,6 +9,9 @@ import torch
 from bench import cases, zoo
 from tests.support import oracle
 
+# The dynamo exporter takes many minutes over these, so TorchScript traces them.
+TRACED = ("sequencer", "swin2sr")
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
@@ -24,11 +27,12 @@ def main() -> None:
 
     files, shape = cases.Model(args.folder, args.name), (args.shape,)
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    model, inputs = zoo.build(args.name.removeprefix(cases.ZOO), args.shape, device)
+    name = args.name.removeprefix(cases.ZOO)
+    model, inputs = zoo.build(name, args.shape, device)
     answer = model(*inputs)
     arrays = {f"input_{index}": each.cpu().numpy() for index, each in enumerate(inputs)}
     names = {"input_names": list(arrays), "output_names": ["output"]}
-    torch.onnx.export(model, inputs, files.onnx, verbose=False, **names)
+    torch.onnx.export(model, inputs, files.onnx, verbose=False, dynamo=name not in TRACED, **names)
     model, inputs = zoo.in_half(model, inputs)
     files.half_error_file.write_text(str(float((model(*inputs) - answer).norm() / answer.norm())))
     oracle.save(files.inputs(shape), arrays)

@@ -98,7 +98,8 @@ class Row:
         report = json.loads(self.hvm("bench", self.file(self.builds[-1]), *flags, "--json"))
         kinds: dict[str, list[float]] = collections.defaultdict(list)
         for launch in report["profiles"][0]["launches"]:
-            kinds[f"{' '.join(launch['ops'])[:70]} [{launch['schedule']}]"].append(launch["us"])
+            ops = " ".join(launch.get("ops", ["(a copy)"]))
+            kinds[f"{ops[:70]} [{launch.get('schedule')}]"].append(launch["us"])
         for kind in sorted(kinds, key=lambda kind: -sum(kinds[kind]))[: self.args.profile]:
             self.say(f"{sum(kinds[kind]):7.0f} us in {len(kinds[kind]):3} of {kind}")
 
