@@ -9,9 +9,24 @@
 #include "compiler/ir/fold.h"
 #include "compiler/ir/limits.h"
 #include "compiler/ir/state.h"
+#include "compiler/ir/traits.h"
 
 namespace hvm::ir {
 namespace {
+
+// Whether any shape or guard may mention a symbol that `node` defines. A loop's are known outside
+// it only from the shapes of its results.
+bool GivesSymbols(const Node& node) {
+  if (node.defines.empty()) return false;
+  if (TraitsOf(node).anchor != Anchor::kLoop) return true;
+  for (const Value* result : node.results) {
+    for (const Dim& dim : result->shape()) {
+      const auto is_in_dim = [&](const Dim& symbol) { return Mentions(dim, symbol); };
+      if (std::ranges::any_of(node.defines, is_in_dim)) return true;
+    }
+  }
+  return false;
+}
 
 void AddGuard(std::vector<Guard>& guards, Guard guard, const std::vector<std::string>& sources) {
   if (!sources.empty() && !guard.message.starts_with("node '")) {
@@ -136,9 +151,8 @@ void Graph::RequireLessEqual(const Dim& a, const Dim& b, const std::string& mess
 void Graph::Prune() {
   std::set<const Value*> live;
   for (const Output& output : outputs_) live.insert(output.value);
-  // A node that defines a symbol stays: any shape or guard may mention it.
   const auto needed = [&](const Node& node) {
-    return !node.defines.empty() || WritesState(node) ||
+    return GivesSymbols(node) || WritesState(node) ||
            std::ranges::any_of(node.results, [&](Value* result) { return live.contains(result); });
   };
   for (size_t i = nodes_.size(); i-- > 0;) {
