@@ -59,6 +59,26 @@ bool IsPaddedLoad(const ir::ExprNode& choice) {
          !std::signbit(*fill);
 }
 
+// The index and the extent, if `call` is an ir::InRange that one unsigned comparison decides.
+std::optional<std::pair<ir::Dim, ir::Dim>> AsRangeTest(const ir::ExprNode& call) {
+  const auto compares = [](const ir::Expr& test, ir::Fn fn) {
+    return test->kind == Kind::kCall && test->fn == fn && test->args[0]->kind == Kind::kIndex &&
+           test->args[1]->kind == Kind::kIndex;
+  };
+  if (call.fn != ir::Fn::kAnd || !compares(call.args[0], ir::Fn::kLessEqual) ||
+      !compares(call.args[1], ir::Fn::kLess)) {
+    return std::nullopt;
+  }
+  const std::vector<ir::Expr>& lower = call.args[0]->args;
+  const ir::Dim& index = call.args[1]->args[0]->dim;
+  const ir::Dim& extent = call.args[1]->args[1]->dim;
+  if (lower[0]->dim != 0 || lower[1]->dim != index || ir::BoundsOf(extent).min < 0 ||
+      extent.offset() > INT32_MAX) {
+    return std::nullopt;
+  }
+  return std::pair(index, extent);
+}
+
 }  // namespace
 
 std::string RealText(double value, DType dtype) {
@@ -202,6 +222,9 @@ Code MethodBody::EmitNew(const ir::Expr& expr) {
       return EmitBind(*expr);
     case Kind::kCall:
       break;
+  }
+  if (const auto test = AsRangeTest(*expr); test && !ir::Mentions(test->first, lane_)) {
+    return Define(type, CallText("Within<Index>", {Emit(test->first), Emit(test->second)}));
   }
   return EmitCall(*expr, contracts_);
 }

@@ -209,6 +209,12 @@ HVM_INLINE T ShiftRight(T a, T bits) {
   return kSigned<T> ? T(a >> (8 * sizeof(T) - 1)) : T(0);
 }
 
+// 0 <= index < extent, for an extent that is not negative.
+template <Whole T>
+HVM_INLINE bool Within(T index, T extent) {
+  return sizeof(T) == 4 ? u32(index) < u32(extent) : u64(index) < u64(extent);
+}
+
 // Division of indices, as ir::Dim defines it.
 template <Whole T>
 HVM_INLINE T FloorDiv(T a, T b) {
