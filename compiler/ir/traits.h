@@ -16,6 +16,7 @@ namespace hvm::ir {
 enum class Anchor : uint8_t {
   kNone,  // Each element is computed by its definition, reductions and all.
   kMatmul,
+  kConvolution,
   kAttention,
   kPagedAttention,
   kRecurrence,

@@ -23,15 +23,24 @@ using ir::Position;
 using ir::Shape;
 using ir::Value;
 
+// A direct convolution holds a row of a group's filter, and the inputs under it, in shared memory.
+constexpr int64_t kMaxDirectChannels = 32;
+constexpr int64_t kMaxDirectTaps = 16;
+constexpr int64_t kMaxDirectStride = 4;
+constexpr int64_t kMaxDirectSpan = 64;
+
 class Lowering {
  public:
-  Lowering(const ir::Node& conv, int lanes)
-      : x_(conv.operands[0]),
+  // `direct` says whether the target has tensor cores for the type that the operands are stored in.
+  Lowering(const ir::Node& conv, int lanes, bool direct)
+      : attributes_(conv.attributes),
+        x_(conv.operands[0]),
         w_(conv.operands[1]),
         window_(ops::WindowOf(conv)),
         kernel_(window_.kernel.begin(), window_.kernel.end()),
         groups_(conv.attribute<int64_t>("groups")),
         lanes_(lanes),
+        direct_(direct),
         pixels_(conv.result()->shape()) {
     pixels_.erase(pixels_.begin() + 1);
   }
@@ -44,6 +53,7 @@ class Lowering {
     if (groups_ > 1 && w_->dim(1) == 1) return nullptr;
 
     Value* x = ops::MoveAxis(x_, 1, -1);
+    if (SuitsDirect()) return Direct(x);
     Value* w = ops::MoveAxis(w_, 1, -1);
     if (groups_ > 1) return OverGroups(HasFixedLayout(x_) ? ops::Copy(x) : x, w);
     int axes = static_cast<int>(kernel_.size());
@@ -73,6 +83,33 @@ class Lowering {
     const Dim row = RoundUp(kernel_.back() * w_->dim(1), lanes_);
     const Dim padded = kernel_.back() * RoundUp(w_->dim(1), lanes_);
     return kernel_.size() > 1 && 3 * row.offset() <= 2 * padded.offset();
+  }
+
+  // Whether a matmul would be too narrow to pay for fetching each input once for every tap. With
+  // one group, that takes several taps across and channels that need no padding.
+  bool SuitsDirect() const {
+    const int64_t inputs = w_->dim(1).offset();
+    const int64_t outputs = w_->dim(0).offset() / groups_;
+    const int64_t taps = window_.kernel.back();
+    const int64_t stride = window_.strides.back();
+    return direct_ && w_->constant && std::max(inputs, outputs) <= kMaxDirectChannels &&
+           taps <= kMaxDirectTaps && stride <= kMaxDirectStride &&
+           window_.span(x_->rank() - 3) <= kMaxDirectSpan &&
+           (groups_ > 1 || (taps > stride && inputs % lanes_ == 0));
+  }
+
+  Value* Direct(Value* x) const {
+    const Dim inputs = w_->dim(1);
+    const auto element = [&](const auto& operands, const Position& at) {
+      const Dim first = at.back() / (w_->dim(0) / groups_) * inputs;
+      return ir::Reduce(ir::Fn::kAdd, ElementCount(kernel_) * inputs, [&](const Dim& k) {
+        const Position tap = Unflatten(k / inputs, kernel_);
+        return Read(operands[0], at, tap, first + k % inputs) *
+               operands[1](ops::Join({at.back(), k % inputs}, tap));
+      });
+    };
+    return x->graph->Define("direct_conv", {x, w_}, {x->dtype(), ops::Join(pixels_, {w_->dim(0)})},
+                            element, attributes_);
   }
 
   Value* Named(Value* weight) const {
@@ -138,7 +175,6 @@ class Lowering {
                        Named(ops::SwapAxes(w, 0, 1)));
   }
 
-  // Narrow groups are not merged into diagonal blocks, whose zeros would spread a NaN among them.
   Value* OverGroups(Value* x, Value* w) const {
     const Dim channels = w->dim(-1);
     const Dim depth = ElementCount(kernel_) * channels;
@@ -153,12 +189,14 @@ class Lowering {
     return ops::Reshape(ops::SwapAxes(ops::Matmul(columns, Named(weight)), 0, 1), shape);
   }
 
+  ir::Attributes attributes_;
   Value* x_;
   Value* w_;
   ops::Window window_;
   Shape kernel_;
   int64_t groups_;
   int lanes_;
+  bool direct_;
   Shape pixels_;  // The result's shape without its channels.
 };
 
@@ -176,9 +214,11 @@ std::unique_ptr<ir::Graph> LowerConvolutions(const ir::Graph& graph, const Optio
     const ir::Node& conv = *value->producer;
     const bool transposed = conv.op == "conv_transpose";
     if ((conv.op != "conv" && !transposed) || !SuitsMatmul(conv)) return nullptr;
-    const int lanes = options.sm != 0 ? 16 / ByteSize(options.dtype.value_or(value->dtype())) : 1;
-    Value* lowered =
-        transposed ? LowerTransposedConvolution(conv, lanes) : Lowering(conv, lanes).Lower();
+    const DType stored = options.dtype.value_or(value->dtype());
+    const int lanes = options.sm != 0 ? 16 / ByteSize(stored) : 1;
+    const bool direct = options.sm >= 80 && IsHalf(stored);
+    Value* lowered = transposed ? LowerTransposedConvolution(conv, lanes)
+                                : Lowering(conv, lanes, direct).Lower();
     return lowered != nullptr ? ops::MoveAxis(lowered, -1, 1) : nullptr;
   });
 }

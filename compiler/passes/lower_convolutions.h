@@ -2,7 +2,8 @@
 // "im2col", [N, spatial..., K], which fusion never stores: K runs over the kernel's positions and
 // then the channels, which are adjacent in a channels-last input. Groups make a batched matmul,
 // and so do the phases of a transposed convolution. A depthwise one has no sum over channels, and
-// is left to a template of its own.
+// is left to a template of its own. Narrow groups on tensor cores become a "direct_conv", which is
+// a "conv" whose input and result have their channels last.
 #pragma once
 
 #include <memory>

@@ -117,6 +117,12 @@ Case Depthwise() {
   return depthwise;
 }
 
+Case NarrowGroups() {
+  Case narrow = FindCase("narrow_groups");
+  narrow.operands[0].shape[0] = 3;
+  return narrow;
+}
+
 std::function<Names(const Names&)> Containing(const std::string& part) {
   return [=](Names names) {
     std::erase_if(names, [&](const std::string& name) { return name.find(part) == name.npos; });
@@ -273,6 +279,12 @@ TEST_F(GpuCandidates, OfDepthwise) {
                  "depthwise x8, 7-pixel strips, 128 threads"};
   });
 }
+TEST_F(GpuCandidates, OfDirectConvolution) {
+  ExpectAllToMatch(NarrowGroups(), [](const Names&) {
+    return Names{"direct 16x8 pixels, 1x8 warps, 3 stages",
+                 "direct 4x32 pixels, 2x2 warps, 3 stages"};
+  });
+}
 TEST_F(GpuCandidates, OfQuantizedMatmul) { ExpectAllToMatch(Quantized(), OneOfEachKind); }
 TEST_F(GpuCandidates, OfQuantizedGemv) { ExpectAllToMatch(ThinQuantized(), ThinOnes); }
 
@@ -312,6 +324,7 @@ TEST_P(GpuEveryCandidate, OfNormedMatmul) {
   }
 }
 TEST_P(GpuEveryCandidate, OfDepthwise) { ExpectPartToMatch(Depthwise()); }
+TEST_P(GpuEveryCandidate, OfDirectConvolution) { ExpectPartToMatch(NarrowGroups()); }
 TEST_P(GpuEveryCandidate, OfAttention) {
   for (const int64_t size : {40, 64, 128, 160}) ExpectPartToMatch(Attention(size));
   ExpectPartToMatch(PaddedAttention());

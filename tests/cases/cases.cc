@@ -319,6 +319,7 @@ std::vector<Case> ConvCases() {
       ConvCase("dilated_conv", {kBF16}, {1, 24, h, w}, 10, 1,
                {.size = 3, .padding = 2, .dilation = 2}, {{{"h", 9}, {"w", 6}}, {{"h", 1}, {"w", 1}}}),
       ConvCase("grouped_conv", {kF32}, {b, 16, 6, 7}, 32, 2, same, batches),
+      ConvCase("narrow_groups", {kF16, kBF16}, {b, 40, 6, 11}, 40, 10, same, batches),
       ConvCase("depthwise_conv", {kF16}, {b, 24, 6, 7}, 24, 24, same, batches),
       ConvCase("thin_conv", {kF16}, {1, 3, h, w}, 8, 1, {.size = 3, .padding = 1, .dilation = 2},
                {{{"h", 9}, {"w", 6}}, {{"h", 3}, {"w", 3}}}),

@@ -109,6 +109,7 @@ TEST_P(Cubins, CoverEveryTemplate) {
       {"int4_linear", DType::kBF16},
       {"tall_int4_linear", DType::kF16},
       {"inverted_bottleneck", DType::kF16},
+      {"narrow_groups", DType::kF16},
       {"column_sum", DType::kF32},
       {"sort", DType::kF32},
       {"scatter_add", DType::kF32}};
@@ -136,7 +137,10 @@ TEST_P(Cubins, CoverEveryTemplate) {
   inspect(WithCublasLt(options).path());
   const bool tensor_cores = options.targets != "sm_75";
   if (tensor_cores) inspect(Trial(LstmCase(), DType::kF16, options).path());
-  if (!tensor_cores) unused.erase("compiler/kernels/cuda/recurrence.cuh");
+  if (!tensor_cores) {
+    unused.erase("compiler/kernels/cuda/convolution/direct.cuh");
+    unused.erase("compiler/kernels/cuda/recurrence.cuh");
+  }
   if (options.targets == "sm_90a") {
     Case long_attention = FindCase("causal_attention");
     long_attention.operands.assign(3, {{2, 8, 4096, 40}});

@@ -27,7 +27,7 @@ def between_convolutions(hvm, device, layer, channels, weights, sizes, out_chann
     for batch, *space in sizes:
         inputs = {"image": floats(batch, 8, *space)}
         expected = oracle.Oracle(source, threads=1).run(inputs)["out"]
-        error = (3e-3 if half else 2e-6) * np.abs(expected).max()
+        error = (3e-3 if half else 2e-6) * np.abs(expected).max(initial=0)
         actual = hvm.run("model.hvm", inputs)["out"]
         np.testing.assert_allclose(actual, expected, 0, error, equal_nan=False, strict=True)
     return [launch["schedule"] for launch in hvm.json("inspect", "model.hvm")["launches"]]
@@ -78,14 +78,24 @@ def test_a_transposed_convolution_with_ragged_phases(
     between_convolutions(hvm, device, layer, 6, {"w": filters}, [(2, 4, 3)], out_channels)
 
 
-@pytest.mark.parametrize(("groups", "inputs", "outputs"), [(32, 4, 4), (12, 2, 6)])
-def test_narrow_groups_are_one_matmul(hvm, device, groups, inputs, outputs):
-    layer = f"y = Conv<group = {groups}, pads = [1, 1, 1, 1]>(x, w)"
-    weights = {"w": [groups * outputs, inputs, 3, 3]}
+@pytest.mark.parametrize(
+    ("groups", "filters", "attributes", "sizes"),
+    [
+        (32, [4, 4, 3, 3], "pads = [1, 1, 1, 1]", [(2, 5, 19), (1, 1, 1)]),
+        (12, [6, 2, 2, 3], "strides = [2, 2]", [(2, 5, 9)]),
+        (3, [24, 24, 11], "dilations = [5], pads = [25, 25]", [(2, 150), (0, 3)]),
+        (5, [3, 7, 3, 2, 3], "pads = [1, 0, 1, 1, 0, 1]", [(1, 3, 4, 5)]),
+        (1, [32, 16, 5, 5], "pads = [2, 2, 2, 2]", [(1, 9, 35)]),
+    ],
+)
+def test_narrow_groups_use_tensor_cores(hvm, device, groups, filters, attributes, sizes):
+    outputs, inputs, *kernel = filters
+    layer = f"t = Conv<group = {groups}, {attributes}>(x, w) y = Relu(t)"
+    weights = {"w": [groups * outputs, inputs, *kernel]}
     schedules = between_convolutions(
-        hvm, device, layer, groups * inputs, weights, [(2, 5, 4)], groups * outputs
+        hvm, device, layer, groups * inputs, weights, sizes, groups * outputs
     )
-    assert elementwise(schedules) == []
+    assert device == "cpu" or any(name.startswith("direct") for name in schedules)
 
 
 def test_a_nan_stays_in_its_group(hvm, device):

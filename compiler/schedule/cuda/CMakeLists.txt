@@ -2,8 +2,9 @@ hvm_library(hvm_schedule_cuda
   SOURCES
     attention.cc
     columns.cc
+    convolution/depthwise.cc
+    convolution/direct.cc
     custom.cc
-    depthwise.cc
     elementwise.cc
     matmul/cublas_lt.cc
     gpu.cc

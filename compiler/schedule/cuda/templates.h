@@ -23,6 +23,7 @@ Schedule ScheduleLastUpdate(const fusion::Fused& fused, const Gpu& gpu);
 // These refer to `fused`, as their candidates do.
 Space MatmulSpace(const fusion::Fused& fused, const Gpu& gpu);
 Space AttentionSpace(const fusion::Fused& fused, const Gpu& gpu);
+Space DirectConvolutionSpace(const fusion::Fused& fused, const Gpu& gpu);
 // Nothing, unless the group is a depthwise convolution that the template suits.
 std::optional<Space> DepthwiseSpace(const fusion::Fused& fused, const Gpu& gpu);
 // Nothing, unless each sequence has one token. SchedulePagedAttention chooses from it.
@@ -35,6 +36,7 @@ inline std::optional<Space> SpaceOf(const fusion::Fused& fused, const Target& ta
   if (anchor == fusion::Anchor::kMatmul) return MatmulSpace(fused, Gpu(target));
   if (anchor == fusion::Anchor::kAttention) return AttentionSpace(fused, Gpu(target));
   if (anchor == fusion::Anchor::kPagedAttention) return PagedAttentionSpace(fused, Gpu(target));
+  if (anchor == fusion::Anchor::kConvolution) return DirectConvolutionSpace(fused, Gpu(target));
   if (anchor == fusion::Anchor::kNone) return DepthwiseSpace(fused, Gpu(target));
   if (anchor == fusion::Anchor::kCustom) return CustomSpace(fused, Gpu(target));
   return std::nullopt;

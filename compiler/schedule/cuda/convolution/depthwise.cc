@@ -2,8 +2,7 @@
 #include <cmath>
 
 #include "absl/strings/str_format.h"
-#include "compiler/ops/axes.h"
-#include "compiler/ops/window.h"
+#include "compiler/codegen/strip_view.h"
 #include "compiler/schedule/cuda/templates.h"
 
 namespace hvm::schedule::cuda {
@@ -29,25 +28,19 @@ struct Strip {
   }
 };
 
-// The last spatial axis gives the columns, and the others the rows.
 struct DepthwiseConv {
   const fusion::Fused& fused;
   Gpu gpu;
-  ops::Window window = ops::WindowOf(fused.root());
   const ir::Value& x = *fused.root().operands[0];
   const ir::Value& filters = *fused.root().operands[1];
   const ir::Value& y = *fused.root().result();
-  ir::Shape rows = ops::Part(y.shape(), 2, -1);
-  ir::Shape tap_rows = ops::Part(filters.shape(), 2, -1);
+  codegen::StripView image = {ops::WindowOf(fused.root()), ops::Part(y.shape(), 2)};
   int64_t channels = filters.dim(0).offset();
-  int64_t height = ir::ElementCount(tap_rows).offset();
-  int64_t width = window.kernel.back();
+  int64_t height = image.height;
+  int64_t width = image.width;
 
-  int64_t Span(int pixels) const {
-    return (pixels - 1) * window.strides.back() + window.span(y.rank() - 3);
-  }
   int64_t Loads(const Strip& strip) const {
-    return std::min(Span(strip.pixels), width * strip.pixels);
+    return std::min(image.Span(strip.pixels), width * strip.pixels);
   }
   int64_t HeldValues(const Strip& strip) const {
     return strip.lanes * ((strip.held ? height : 1) * width + strip.pixels);
@@ -58,8 +51,7 @@ struct DepthwiseConv {
     return gpu.Resident(strip.threads, static_cast<int>(registers), 0);
   }
   ir::Dim Tasks(const Strip& strip) const {
-    return y.dim(0) * ir::ElementCount(rows) * ir::CeilDiv(y.dim(-1), strip.pixels) *
-           (channels / strip.lanes);
+    return y.dim(0) * image.Count(strip.pixels) * (channels / strip.lanes);
   }
 
   std::vector<Strip> Strips() const {
@@ -70,7 +62,7 @@ struct DepthwiseConv {
                                   Strip{lanes, pixels, 128, false}}) {
           const bool useful = strip.held || (height > 1 && height * width > kFewTaps);
           if (useful && HeldValues(strip) <= kMaxHeldValues &&
-              Span(pixels) * width <= kMaxUnrolled &&
+              image.Span(pixels) * width <= kMaxUnrolled &&
               (strip.held ? height : 1) * width * pixels * lanes <= kMaxRowProducts) {
             strips.push_back(strip);
           }
@@ -100,32 +92,16 @@ struct DepthwiseConv {
     return 2 * whole >= line ? whole : channels;
   }
 
-  // In f32, which spares a conversion for each tap.
-  Packed PackTaps() const {
-    const ir::Shape shape = ops::Join(ops::Part(filters.shape(), 2), {channels});
-    const ir::Position at = ir::NewPosition(shape);
-    const ir::Expr tap =
-        ir::Load(0, filters.dtype(), ops::Join({at.back(), 0}, ops::Part(at, 0, -1)));
-    return {&filters, "taps by channels",
-            ir::Evaluate({DType::kF32, shape}, {at, tap}, {filters.constant})};
-  }
-
   // At {image, row, tap row, padded column, channel}.
   ir::Expr Input(const ir::Position& at) const {
-    ir::Position place = ir::Unflatten(at[1], rows);
-    const ir::Position tap = ir::Unflatten(at[2], tap_rows);
-    for (size_t axis = 0; axis < place.size(); ++axis) {
-      place[axis] = place[axis] * window.strides[axis] + tap[axis] * window.dilations[axis] -
-                    window.pads_before[axis];
-    }
-    place.push_back(at[3] - window.pads_before.back());
+    const ir::Position place = image.Input(at[1], at[2], at[3]);
     const ir::Dim channel = at[4] / (channels / fused.root().attribute<int64_t>("groups"));
     return ir::If(ops::Inside(place, ops::Part(x.shape(), 2)),
                   fused.Operand(0, ops::Join({at[0], channel}, place)), ir::Float(0));
   }
 
   Launch Build(const Strip& strip, Schedule& schedule) const {
-    const ir::Dim row_count = ir::ElementCount(rows);
+    const ir::Dim row_count = ir::ElementCount(image.rows);
     codegen::ProblemWriter writer(fused, codegen::IndexWidth::kNarrow);
     writer.AddConstant("kThreads", strip.threads);
     writer.AddConstant("kLanes", strip.lanes);
@@ -134,21 +110,15 @@ struct DepthwiseConv {
     writer.AddConstant("kWhole", ir::ProveMultiple(y.dim(-1), strip.pixels) ? 1 : 0);
     writer.AddConstant("kChannels", channels);
     writer.AddConstant("kSlab", Slab());
-    writer.AddConstant("kHeight", height);
-    writer.AddConstant("kWidth", width);
-    writer.AddConstant("kStride", window.strides.back());
-    writer.AddConstant("kDilation", window.dilations.back());
     writer.AddSize("Tasks", Tasks(strip));
-    writer.AddSize("Rows", row_count);
-    writer.AddSize("Columns", y.dim(-1));
-    writer.AddPointer("weight", DType::kF32, PackTaps());
-    const ir::Dim padded =
-        (ir::RoundUp(y.dim(-1), strip.pixels) - 1) * window.strides.back() + Span(1);
+    image.Describe(writer);
+    writer.AddPointer("weight", DType::kF32, codegen::TapsByChannels(filters));
+    const ir::Dim padded = image.PaddedColumns(strip.pixels);
     writer.AddReader("ReadX", {{y.dim(0), row_count, height, padded, channels}, strip.lanes},
                      [&](const ir::Position& at) { return Input(at); });
     writer.AddWriter("Write", {{y.dim(0), row_count, y.dim(-1), channels}, strip.lanes},
                      [&](const ir::Position& at) {
-                       const ir::Position place = ops::Join(ir::Unflatten(at[1], rows), {at[2]});
+                       const ir::Position place = image.Pixel(at[1], at[2]);
                        fusion::Store store = fused.Epilogue(ops::Join({at[0], at[3]}, place));
                        store.awaits_root = true;
                        return store;
@@ -160,19 +130,10 @@ struct DepthwiseConv {
   }
 };
 
-bool IsDepthwise(const fusion::Group& group) {
-  const ir::Node& conv = *group.root;
-  if (conv.op != "conv") return false;
-  const ir::Value& filters = *conv.operands[1];
-  return ir::ComputeType(filters.dtype()) == DType::kF32 && filters.constant &&
-         filters.constant->count() > 0 && filters.dim(1) == 1 &&
-         conv.result()->storage.order.back() == 1;
-}
-
 }  // namespace
 
 std::optional<Space> DepthwiseSpace(const fusion::Fused& fused, const Gpu& gpu) {
-  if (!IsDepthwise(fused.group())) return std::nullopt;
+  if (!codegen::IsDepthwise(fused.root())) return std::nullopt;
   const auto problem = std::make_shared<const DepthwiseConv>(DepthwiseConv{fused, gpu});
   const std::vector<Strip> strips = problem->Strips();
   if (strips.empty()) return std::nullopt;
