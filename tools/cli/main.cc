@@ -162,10 +162,12 @@ CLI::App& AddBench(CLI::App& app, BenchFlags& flags, BuildFlags& build) {
       ->check(AtLeast(1))
       ->capture_default_str();
   AddDecoder(command, flags.decoder, "128");
+  AddConstraints(command, flags.decoder.request.constraint);
   command.add_option("--perplexity", flags.perplexity, "Score this text, and time nothing")
       ->option_text("TEXTFILE")
       ->excludes("--prompt-tokens", "--max-tokens", "--batch", "--seconds", "--input", "--dim",
-                 "--queue", "--profile");
+                 "--queue", "--profile", "--json-object", "--json-schema", "--regex", "--grammar",
+                 "--choice");
   command.callback([&] {
     SettleBuild(command, flags.session, build);
     SettleMaxTokens(command, flags.decoder.request);

@@ -59,7 +59,7 @@ absl::Status BenchDecoder(const Model& model, const BenchFlags& flags, double lo
   std::optional<Generator> generator = OpenGenerator(model, options, flags.session);
   const double opening_ms = MillisecondsSince(opening);
   Request request = RequestOf(flags.decoder, kBenchTokens);
-  request.ignore_end_tokens = true;
+  request.ignore_end_tokens = !request.constraint;
   if (const int64_t context = generator->stats().context_length;
       int64_t{flags.prompt_tokens} + request.max_tokens > context) {
     return absl::InvalidArgumentError(absl::StrFormat(

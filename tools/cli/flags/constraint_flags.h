@@ -1,4 +1,4 @@
-// The flags of `run` that constrain an answer.
+// The flags of `run` and `bench` that constrain an answer.
 #pragma once
 
 #include <CLI/CLI.hpp>
@@ -42,7 +42,8 @@ inline void AddConstraints(CLI::App& command, std::optional<Constraint>& constra
           })
           ->option_text("TEXT")};
   for (CLI::Option* option : options) {
-    option->excludes("--ignore-end");
+    if (CLI::Option* ignores = command.get_option_no_throw("--ignore-end"))
+      option->excludes(ignores);
     for (CLI::Option* other : options) {
       if (other != option) option->excludes(other);
     }

@@ -16,6 +16,19 @@ std::string GbnfCharacter(char32_t code) {
   return absl::StrFormat("\\U%08x", static_cast<uint32_t>(code));
 }
 
+std::string RegexCharacter(char32_t code) {
+  return absl::StrFormat("\\u{%x}", static_cast<uint32_t>(code));
+}
+
+std::string SpellRanges(const std::vector<CharacterSet::Range>& ranges,
+                        std::string (*spell)(char32_t)) {
+  std::string spelling;
+  for (const auto& [first, last] : ranges) {
+    spelling += first == last ? spell(first) : spell(first) + '-' + spell(last);
+  }
+  return spelling;
+}
+
 }  // namespace
 
 CharacterSet::CharacterSet(std::vector<Range> ranges) {
@@ -62,16 +75,12 @@ CharacterSet CharacterSet::operator|(const CharacterSet& other) const {
   return CharacterSet(std::move(both));
 }
 
-// XGrammar counts the repeats of a negated class, where it would unroll those of another.
-std::string CharacterSet::ToGbnf() const {
-  if (size() == 1) return '"' + GbnfCharacter(ranges_.front().first) + '"';
-  const bool is_negated = Has(kLastCharacter) && size() <= kLastCharacter;
-  std::string gbnf = is_negated ? "[^" : "[";
-  for (const auto& [first, last] : is_negated ? (~*this).ranges_ : ranges_) {
-    gbnf += GbnfCharacter(first);
-    if (last > first) gbnf += '-' + GbnfCharacter(last);
-  }
-  return gbnf + ']';
+std::string CharacterSet::ToRegex() const {
+  return '[' + SpellRanges(ranges_, RegexCharacter) + ']';
+}
+
+std::string CharacterSet::ToNegatedGbnf() const {
+  return "[^" + SpellRanges((~*this).ranges_, GbnfCharacter) + ']';
 }
 
 std::string GbnfLiteral(std::string_view text) {

@@ -26,8 +26,12 @@ class CharacterSet {
   CharacterSet operator|(const CharacterSet& other) const;
   CharacterSet operator-(const CharacterSet& other) const { return ~(~*this | other); }
 
+  const std::vector<Range>& ranges() const { return ranges_; }
+
   // Any one of them. It is not empty.
-  std::string ToGbnf() const;
+  std::string ToRegex() const;
+  // XGrammar counts the repeats of only a negated class. It has not every character.
+  std::string ToNegatedGbnf() const;
 
  private:
   std::vector<Range> ranges_;  // In order, and apart.

@@ -6,6 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "schema/base/status.h"
@@ -49,9 +50,9 @@ Value SequenceFormat(text::List elements) {
 
 absl::StatusOr<Value> RegexFormat(std::string_view regex) {
   HVM_RETURN_IF_ERROR(CheckText(regex, kMaxRegexBytes, "the regular expression"));
-  const absl::StatusOr<std::string> gbnf = RegexToGbnf(regex, {});
+  const absl::StatusOr<Gbnf> gbnf = RegexToGbnf(regex, {});
   if (!gbnf.ok()) return Invalid("the regular expression ", gbnf.status().message());
-  return GbnfFormat(*gbnf);
+  return GbnfFormat(absl::StrJoin(*gbnf, " |"));
 }
 
 absl::StatusOr<Value> ChoicesFormat(const std::vector<std::string>& choices) {
@@ -86,10 +87,11 @@ absl::StatusOr<Value> GrammarFormat(const std::string& rules) {
   return Invalid("the grammar has no first rule; write `root ::= ...` or, in Lark, `start: ...`");
 }
 
-absl::StatusOr<int> LevelsInTags(std::string_view style) {
-  if (style.empty() || style == "json") return 0;
-  if (style == "qwen_xml" || style == "glm_xml" || style == "minimax_xml") return 2;
-  if (style == "gemma") return INT32_MAX;
+absl::StatusOr<SchemaOptions> OptionsOfStyle(std::string_view style) {
+  if (style.empty() || style == "json") return SchemaOptions();
+  if (style == "qwen_xml") return SchemaOptions{.levels_in_tags = 2, .tags = Enclosure::kLines};
+  if (style == "glm_xml" || style == "minimax_xml") return SchemaOptions{.levels_in_tags = 2};
+  if (style == "gemma") return SchemaOptions{.levels_in_tags = INT32_MAX};
   return Invalid("the style ", text::Quoted(style),
                  " is not supported; give json, qwen_xml, glm_xml, minimax_xml or gemma");
 }
@@ -136,8 +138,8 @@ class TagRewriter {
   absl::StatusOr<Value> RewriteSchema(const Value& format) {
     const bool is_old_xml = format["type"].text() == "qwen_xml_parameter";
     const Value style = is_old_xml ? Value::String("qwen_xml") : format["style"];
-    SchemaOptions options = {.is_strict = !IsNoValue(format["strict"])};
-    HVM_ASSIGN_OR_RETURN(options.levels_in_tags, LevelsInTags(style.text()));
+    HVM_ASSIGN_OR_RETURN(SchemaOptions options, OptionsOfStyle(style.text()));
+    options.is_strict = !IsNoValue(format["strict"]);
     HVM_ASSIGN_OR_RETURN(const Value schema,
                          EnforceableSchema(format["json_schema"], options, holes_));
     const int64_t asked = format["max_whitespace_cnt"].integer();

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "vm/llm/constraint/regex.h"
 
 namespace hvm::vm::llm {
 
@@ -29,7 +30,7 @@ struct StructuralTag {
   std::string json;
   // As in Holes.
   std::string marker;
-  std::vector<std::string> expressions;
+  std::vector<Gbnf> expressions;
   std::string own_text;  // Its strings outside its schemas, which may spell special tokens.
 };
 

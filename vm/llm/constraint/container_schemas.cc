@@ -153,8 +153,10 @@ class ObjectRewriter {
     for (const std::string_view name : names_) bytes += std::ssize(name) + 1;
     if (IsNoValue(values) || bytes > kMaxAvoidedBytes) return {Value(), NoValue()};
     // XGrammar would let another name spell a listed one with escapes, and so replace its value.
-    const RegexOptions options = {.enclosure = Enclosure::kQuotes};
-    return {object_.holes.Add(RegexToGbnf(RegexOfOthers(names_), options).value()), values};
+    const absl::StatusOr<Gbnf> names =
+        RegexToGbnf(RegexOfOthers(names_), {.enclosure = Enclosure::kQuotes});
+    if (!names.ok()) return {Value(), NoValue()};
+    return {object_.holes.Add(*names), values};
   }
 
   Subschemas SchemasOfOthers() const {

@@ -10,6 +10,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "schema/base/status.h"
@@ -54,9 +55,11 @@ class HoleFiller final : public xgrammar::GrammarMutator {
     if (pieces.size() != 3) return VisitElement(expression);
     const auto [rule, is_new] = rules_.try_emplace(bytes);
     if (is_new) {
-      const std::string gbnf =
-          absl::StrCat("root ::= ", GbnfLiteral(pieces[0]), " ",
-                       tag_.expressions.at(std::stoul(pieces[1])), " ", GbnfLiteral(pieces[2]));
+      std::string gbnf;
+      for (const std::string& alternative : tag_.expressions.at(std::stoul(pieces[1]))) {
+        absl::StrAppend(&gbnf, gbnf.empty() ? "root ::= " : " | ", GbnfLiteral(pieces[0]),
+                        alternative, " ", GbnfLiteral(pieces[2]));
+      }
       rule->second = xgrammar::SubGrammarAdder::Apply(builder_, xgrammar::Grammar::FromEBNF(gbnf));
     }
     return builder_->AddRuleRef(rule->second);
@@ -143,7 +146,8 @@ GrammarEngine::~GrammarEngine() = default;
 
 absl::StatusOr<std::unique_ptr<GrammarParser>> GrammarEngine::NewParser(const StructuralTag& tag) {
   using Parser = absl::StatusOr<std::unique_ptr<GrammarParser>>;
-  const std::string key = tag.json + absl::StrJoin(tag.expressions, "\n");
+  std::string key = tag.json;
+  for (const Gbnf& gbnf : tag.expressions) absl::StrAppend(&key, "\n", absl::StrJoin(gbnf, "|"));
   return CallingXGrammar([&]() -> Parser {
     std::optional<xgrammar::CompiledGrammar> grammar = parts_->Find(key);
     if (!grammar) {

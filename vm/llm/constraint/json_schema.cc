@@ -215,7 +215,7 @@ class SchemaRewriter {
       types = DescribedTypes(all);
     }
     const auto enclosure = [&](int at) {
-      return at < options_.levels_in_tags ? Enclosure::kTags : Enclosure::kQuotes;
+      return at < options_.levels_in_tags ? options_.tags : Enclosure::kQuotes;
     };
     const auto inner = [&](const Subschemas& schemas) {
       Conjunction conjunction;

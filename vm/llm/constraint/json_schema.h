@@ -14,6 +14,7 @@ struct SchemaOptions {
   bool is_strict = true;
   // The values at fewer levels than this, of which the root's is 0, have no quotes or escapes.
   int levels_in_tags = 0;
+  Enclosure tags = Enclosure::kTags;
 };
 
 // Whatever is generated under the result is valid under `schema`. An error names the keyword.

@@ -19,68 +19,149 @@ namespace {
 
 using Terms = RegexTerm::Sequence;
 
-// Any text that does not close an argument.
-constexpr const char* kTextInTags =
-    R"(TagDispatch(loop_after_dispatch=false, excludes=("</parameter>", "</arg_value>", "<|\"|>")))";
+// XGrammar unrolls no more repeats than this, and is slow within any that it does not unroll.
+constexpr int64_t kXGrammarUnrolls = 128;
+constexpr int64_t kMostUnrolled = 1024;
+constexpr int64_t kMostPositions = 10'000;
+// More repeats of a narrow class than this are counted, where they can be.
+constexpr int64_t kMostUncounted = 16;
 
-std::string GbnfRepeats(const Count& repeats) {
-  if (repeats == Count{1, 1}) return "";
-  if (repeats == Count{}) return "*";
-  if (repeats.max == Count::kUnbounded) return absl::StrCat("{", repeats.min, ",}");
-  return absl::StrCat("{", repeats.min, ",", repeats.max, "}");
+bool IsWide(const CharacterSet& set) { return set.size() >= 0x80; }
+bool IsTagged(Enclosure enclosure) {
+  return enclosure == Enclosure::kTags || enclosure == Enclosure::kLines;
 }
 
-// A repeat with an upper bound is quick only if it is of a bare class, so that one has no escapes.
-std::string InQuotes(const CharacterSet& set, const Count& repeats) {
-  const CharacterSet bare = set - CharacterSet{{0, 0x1F}, {'"', '"'}, {'\\', '\\'}};
+// Those that stand for themselves. A wide class must not swallow a closing tag.
+CharacterSet Bare(const CharacterSet& set, Enclosure enclosure) {
+  if (enclosure == Enclosure::kQuotes) return set - CharacterSet{{0, 0x1F}, {'"', '"'}, {'\\', '\\'}};
+  return IsTagged(enclosure) && IsWide(set) ? set - CharacterSet::Of("<") : set;
+}
+
+// Each choice is settled within a run of 128, so few states are alive at once.
+std::string Repeated(const std::string& atom, Count repeats) {
+  const auto times = [&](int64_t min, int64_t max) {
+    return min == 1 && max == 1 ? atom : absl::StrCat(atom, "{", min, ",", max, "}");
+  };
+  if (repeats.max == Count::kUnbounded) {
+    return (repeats.min > 0 ? Repeated(atom, {repeats.min, repeats.min}) : "") + atom + "*";
+  }
+  constexpr int64_t kRun = kXGrammarUnrolls;
+  if (repeats.max <= kRun || repeats.max > kMostUnrolled) return times(repeats.min, repeats.max);
+  const std::string longer =
+      times(kRun, kRun) + Repeated(atom, {std::max<int64_t>(repeats.min - kRun, 0), repeats.max - kRun});
+  if (repeats.min >= kRun) return longer;
+  return absl::StrCat("(", times(repeats.min, kRun - 1), "|", longer, ")");
+}
+
+// About the size of the automaton.
+int64_t Positions(const std::vector<Terms>& alternatives) {
+  int64_t positions = 0;
+  for (const Terms& terms : alternatives) {
+    for (const RegexTerm& term : terms) {
+      const auto [min, max] = term.repeats;
+      const int64_t copies = max == Count::kUnbounded ? min + 1 : max;
+      positions += std::max<int64_t>(Positions(term.alternatives), 1) *
+                   (copies > kMostUnrolled ? 2 : copies);
+    }
+  }
+  return std::min(positions, kMostPositions + 1);
+}
+
+std::string CharacterRegex(const CharacterSet& set, Enclosure enclosure) {
+  const CharacterSet bare = Bare(set, enclosure);
   std::vector<std::string> spellings;
-  if (bare.size() > 0) spellings.push_back(bare.ToGbnf());
-  const bool is_counted = repeats.max > 1 && repeats.max < Count::kUnbounded;
-  if (bare.size() == 0 || !is_counted) {
+  if (bare.size() > 0) spellings.push_back(bare.ToRegex());
+  if (enclosure == Enclosure::kQuotes) {
     constexpr std::string_view kEscaped = "\"\\\b\f\n\r\t";
     std::string letters;
     for (size_t i = 0; i < kEscaped.size(); ++i) {
       if (set.Has(kEscaped[i])) letters += "\"\\bfnrt"[i];
     }
-    if (!letters.empty()) spellings.push_back(R"("\\" )" + CharacterSet::Of(letters).ToGbnf());
+    if (!letters.empty()) spellings.push_back(R"(\\)" + CharacterSet::Of(letters).ToRegex());
+    if (spellings.empty()) spellings.push_back(R"(\\u)" + text::Hex(set.ranges()[0].first, 4));
   }
-  const bool has_only_rare_controls = spellings.empty();
-  for (char32_t code = 0; has_only_rare_controls && code < ' '; ++code) {
-    if (set.Has(code)) spellings.push_back(GbnfLiteral("\\u" + text::Hex(code, 4)));
-  }
-  if (spellings.size() == 1 && bare.size() > 0) return spellings[0] + GbnfRepeats(repeats);
-  return absl::StrCat("(", absl::StrJoin(spellings, " | "), ")", GbnfRepeats(repeats));
+  return absl::StrCat("(", absl::StrJoin(spellings, "|"), ")");
 }
 
-// A class that has most characters must not swallow the closing tag.
-std::string InTags(const CharacterSet& set, const Count& repeats) {
-  if (set.size() < 0x80) return set.ToGbnf() + GbnfRepeats(repeats);
-  if ((~set).size() > 0 || repeats.max < Count::kUnbounded) {
-    return (set - CharacterSet::Of("<")).ToGbnf() + GbnfRepeats(repeats);
-  }
-  if (repeats.min == 0) return kTextInTags;
-  return absl::StrCat(R"(([^<] | "<" [^</|]))", GbnfRepeats({repeats.min, repeats.min}), " ",
-                      kTextInTags);
-}
-
-std::string Spell(const std::vector<Terms>& alternatives, Enclosure enclosure);
-
-std::string Spell(const RegexTerm& term, Enclosure enclosure) {
-  if (WidthOfOne(term).max == 0 || term.repeats.max == 0) return R"("")";
-  if (!term.characters) return Spell(term.alternatives, enclosure) + GbnfRepeats(term.repeats);
-  if (enclosure == Enclosure::kQuotes) return InQuotes(*term.characters, term.repeats);
-  if (enclosure == Enclosure::kTags) return InTags(*term.characters, term.repeats);
-  return term.characters->ToGbnf() + GbnfRepeats(term.repeats);
-}
-
-std::string Spell(const std::vector<Terms>& alternatives, Enclosure enclosure) {
+// In XGrammar's dialect.
+std::string RegexOf(const RegexTerm& term, Enclosure enclosure) {
+  if (WidthOfOne(term).max == 0 || term.repeats.max == 0) return "";
+  if (term.characters) return Repeated(CharacterRegex(*term.characters, enclosure), term.repeats);
   std::vector<std::string> spellings;
-  for (const Terms& terms : alternatives) {
-    std::string& spelling = spellings.emplace_back(R"("")");
-    for (const RegexTerm& term : terms) absl::StrAppend(&spelling, " ", Spell(term, enclosure));
+  for (const Terms& terms : term.alternatives) {
+    std::string& spelling = spellings.emplace_back();
+    for (const RegexTerm& inner : terms) spelling += RegexOf(inner, enclosure);
   }
-  return absl::StrCat("(", absl::StrJoin(spellings, " | "), ")");
+  return Repeated(absl::StrCat("(", absl::StrJoin(spellings, "|"), ")"), term.repeats);
 }
+
+// XGrammar is quick within one automaton, once it has seen each state, and where it can count the
+// repeats of a class that a fixed character ends. Groups as GBNF rules would be slow at every step.
+class GbnfWriter {
+ public:
+  explicit GbnfWriter(Enclosure enclosure) : enclosure_(enclosure) {}
+
+  std::string Write(Terms terms) && {
+    std::erase_if(terms, [](const RegexTerm& term) { return WidthOf({term}).max == 0; });
+    for (size_t i = 0; i < terms.size(); ++i) {
+      const RegexTerm* next = i + 1 < terms.size() ? &terms[i + 1] : nullptr;
+      if (AddCounted(terms[i], next)) {
+        ++i;
+      } else if (!AddTextInTags(terms[i])) {
+        regex_ += RegexOf(terms[i], enclosure_);
+      }
+    }
+    Add(R"("")");
+    return std::move(gbnf_);
+  }
+
+ private:
+  void Add(const std::string& element) {
+    if (!regex_.empty()) absl::StrAppend(&gbnf_, " Regex(", GbnfLiteral(regex_), ")");
+    regex_.clear();
+    absl::StrAppend(&gbnf_, " ", element);
+  }
+
+  // Adds `next` too. An escape cannot be counted, so it has none.
+  bool AddCounted(const RegexTerm& term, const RegexTerm* next) {
+    if (!term.characters || term.repeats.max == Count::kUnbounded) return false;
+    CharacterSet set = Bare(*term.characters, enclosure_);
+    if (set.size() == 0 || term.repeats.max <= (IsWide(set) ? 1 : kMostUncounted)) return false;
+    std::string end;
+    if (next != nullptr) {
+      const CharacterSet ends = Bare(next->characters.value_or(CharacterSet()), enclosure_);
+      if (ends.size() != 1 || next->characters->size() != 1 || next->repeats != Count{1, 1}) return false;
+      const char32_t code = ends.ranges()[0].first;
+      if (code >= 0x80 || set.Has(code)) return false;
+      end = text::ToUtf8(code);
+    } else if (enclosure_ == Enclosure::kLines && IsWide(set)) {
+      end = "\n";
+      set = set - CharacterSet::Of(end);
+    } else if (enclosure_ == Enclosure::kNone) {
+      return false;
+    }
+    Add(absl::StrCat(set.ToNegatedGbnf(), "{", term.repeats.min, ",", term.repeats.max, "} ",
+                     GbnfLiteral(end)));
+    return true;
+  }
+
+  bool AddTextInTags(const RegexTerm& term) {
+    if (!IsTagged(enclosure_) || !term.characters || (~*term.characters).size() > 0 ||
+        term.repeats.max < Count::kUnbounded) {
+      return false;
+    }
+    const int64_t least = term.repeats.min;
+    if (least > 0) regex_ += R"(([^<\s]|<[^</|]))";
+    if (least > 1) regex_ += Repeated("([^<]|<[^</|])", {least - 1, least - 1});
+    Add(R"(TagDispatch(loop_after_dispatch=false, )"
+        R"(excludes=("</parameter>", "</arg_value>", "<|\"|>")))");
+    return true;
+  }
+
+  Enclosure enclosure_;
+  std::string gbnf_;
+  std::string regex_;  // Of the terms since the last element.
+};
 
 // Text before an unanchored pattern would leave no way to bound the length.
 void AddFreeText(Terms& terms, bool has_max) {
@@ -122,7 +203,7 @@ std::string RegexLiteral(std::u32string_view characters) {
 
 }  // namespace
 
-absl::StatusOr<std::string> RegexToGbnf(std::string_view regex, const RegexOptions& options) {
+absl::StatusOr<Gbnf> RegexToGbnf(std::string_view regex, const RegexOptions& options) {
   HVM_ASSIGN_OR_RETURN(std::vector<Terms> alternatives, ParseRegex(regex));
   std::vector<Terms> fitted;
   for (Terms& terms : alternatives) {
@@ -130,7 +211,12 @@ absl::StatusOr<std::string> RegexToGbnf(std::string_view regex, const RegexOptio
     if (Fit(terms, options.length)) fitted.push_back(std::move(terms));
   }
   if (fitted.empty()) return Invalid("cannot be kept within `minLength` and `maxLength`");
-  return Spell(fitted, options.enclosure);
+  if (Positions(fitted) > kMostPositions) {
+    return Invalid("has more than ", kMostPositions, " characters once its repeats are unrolled");
+  }
+  Gbnf gbnf;
+  for (Terms& terms : fitted) gbnf.push_back(GbnfWriter(options.enclosure).Write(std::move(terms)));
+  return gbnf;
 }
 
 // Another text is a prefix of one of these, or leaves them all after some prefix.

@@ -1,4 +1,4 @@
-// Regular expressions as GBNF. XGrammar's own reader would ignore anchors and lookaheads, and let a
+// Regular expressions as GBNF. Given one as it is, XGrammar would ignore anchors and lookaheads, and let a
 // pattern put a bare quote or line feed into a JSON string.
 #pragma once
 
@@ -26,6 +26,7 @@ enum class Enclosure : uint8_t {
   kNone,
   kQuotes,  // A JSON string, which has escapes.
   kTags,    // An argument of a call in XML's style or Gemma's, which ends at a closing tag.
+  kLines,   // Likewise, with a line feed before that tag, as in Qwen's style.
 };
 
 struct RegexOptions {
@@ -34,9 +35,12 @@ struct RegexOptions {
   Count length;
 };
 
-// An expression that gives only texts that `regex` matches, in ECMAScript and in Python alike. An
-// error is a phrase about the expression, such as "has a lookahead".
-absl::StatusOr<std::string> RegexToGbnf(std::string_view regex, const RegexOptions& options);
+// The alternatives of a GBNF rule.
+using Gbnf = std::vector<std::string>;
+
+// It gives only texts that `regex` matches, in ECMAScript and in Python alike. An error is a phrase
+// about the expression, such as "has a lookahead".
+absl::StatusOr<Gbnf> RegexToGbnf(std::string_view regex, const RegexOptions& options);
 
 // A regular expression for every text but these.
 std::string RegexOfOthers(const std::vector<std::string_view>& texts);

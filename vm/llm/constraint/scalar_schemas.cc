@@ -162,7 +162,7 @@ bool AllowsListed(const Subschemas& all, const Value& value, Objections& objecti
 
 }  // namespace
 
-Value Holes::Add(std::string gbnf) {
+Value Holes::Add(Gbnf gbnf) {
   auto found = std::ranges::find(expressions, gbnf);
   if (found == expressions.end()) found = expressions.insert(found, std::move(gbnf));
   return JsonObject(
@@ -236,7 +236,7 @@ Value StringSchema(const Subschemas& all, Enclosure enclosure, Holes& holes,
   }
   if (!objections.status().ok()) return NoValue();
   if (regex) {
-    const absl::StatusOr<std::string> gbnf = RegexToGbnf(*regex, options);
+    const absl::StatusOr<Gbnf> gbnf = RegexToGbnf(*regex, options);
     if (gbnf.ok()) return holes.Add(*gbnf);
     objections.Refuse(*chosen, keyword, std::string(gbnf.status().message()));
   }

@@ -13,10 +13,10 @@ namespace hvm::vm::llm {
 // XGrammar cannot be told in a schema how to spell a string. So the schema has a constant, and the
 // engine puts a GBNF expression in that constant's place.
 struct Holes {
-  text::Value Add(std::string gbnf);
+  text::Value Add(Gbnf gbnf);
 
   std::string marker;  // The constant is this, the expression's index, and this again.
-  std::vector<std::string> expressions;
+  std::vector<Gbnf> expressions;
 };
 
 // `types` is kJsonInteger or kJsonNumber.

@@ -39,8 +39,11 @@ std::vector<StringFormat> AllStringFormats() {
   const std::string email = R"([\w+-]+(?:\.[\w+-]+)*@)" + host + R"(\.[a-zA-Z]{2,})";
   const std::string short_email =
       R"([\w+-]{1,20}(?:\.[\w+-]{1,20})?@)" + short_label + R"((?:\.[a-zA-Z]{2,12}){1,2})";
-  const std::string site = "[a-z]{2,10}://" + short_host + R"((?::[1-5]?\d{1,4})?)";
-  const std::string url = site + "|" + site + R"([/?](?:[\w.~!$&'()*+,;=:@/?-]|%[0-9A-F]{2})*)";
+  // pydantic gives its URLs a `maxLength` of 2,083, for which only plain classes are quick.
+  const std::string site = "[a-z]{2,10}://[a-zA-Z0-9][a-zA-Z0-9.-]{0,99}";
+  const std::string port = R"(:[1-5]?\d{1,4})";
+  const std::string path = R"(/[\w.~!$&'()*+,;=:@/?#%-]*)";
+  const std::string url = site + "|" + site + port + "|" + site + path + "|" + site + port + path;
   const std::string variant = "[89abAB]";
   return {{"date", date},
           {"time", time},

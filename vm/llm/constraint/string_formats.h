@@ -6,8 +6,7 @@
 
 namespace hvm::vm::llm {
 
-// Each expression matches the usual spellings of the format and nothing outside it. It is empty if
-// there is none.
+// Each expression matches the usual spellings of the format. It is empty if there is none.
 struct StringFormat {
   std::string_view name;
   std::string regex;
