@@ -114,3 +114,27 @@ def connections():
     ]
     for first, second in itertools.product(messages, repeat=2):
         yield first + second, "\0\3\x20"
+
+
+def replies():
+    properties = {"s": {"type": ["string", "null"]}, "n": {"$ref": "#/$defs/N"}, "e": {"enum": [1]}}
+    schema = {"properties": properties, "required": ["n"], "$defs": {"N": {"type": "array"}}}
+    call = '{"name": "f", "arguments": {"s": "é\\ud83c\\udf5e\\n", "n": [1.5, true]}}'
+    texts = {
+        '<tool_call>{"name"': f"<think>a</think>b <tool_call>{call}</tool_call>"
+        '<tool_call>\n{"name": "h", "arguments": {"input": "a"}}\n</tool_call>',
+        '{"name":"weather","parameters":{"city"': f"<|python_tag|>{call}; {call}",
+        "[TOOL_CALLS][": f"[TOOL_CALLS] [{call}, {call}]",
+        "[THINK][ARGS]": "[THINK]a[/THINK][TOOL_CALLS]fg[CALL_ID]1[ARGS]{}",
+        "<tool_call><function=": "<function=f>\n<parameter=s>\nNone\n</parameter>\n"
+        "<parameter=n>\n[1]\n</parameter>\n</function>\n</tool_call>",
+        "</arg_key><arg_value>": "<tool_call>f<arg_key>e</arg_key><arg_value>1</arg_value>"
+        "</tool_call><|observation|>",
+        "<|start|>assistant<|channel|>to=functions.": "<|channel|>analysis<|message|>a<|end|>"
+        "<|start|>assistant<|channel|>commentary to=functions.f json<|message|>{}<|call|>",
+        "<|turn>model<|tool_call>call:": "<|channel>thought\na<channel|>"
+        '<|tool_call>call:f{s:<|"|>a<|"|>,n:[{b:null}]}<tool_call|>',
+        "<|tool_call_start|>": "<|tool_call_start|>[f(s='\\x41', n=(True,)), fg()]<|tool_call_end|>",
+    }
+    for (signs, text), cuts in itertools.product(texts.items(), ("0", "13")):
+        yield signs, text, cuts, schema

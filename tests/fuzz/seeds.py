@@ -31,6 +31,7 @@ READERS = {
     "template": ["vm/text/jinja", "vm/text/chat_template.cc"],
     "chat": ["compiler/frontend/checkpoint/tokenizer", "compiler/frontend/checkpoint/tokenizer.cc"],
     "http": ["tools/server/http/request_reader.cc", "tests/fuzz/http.cc"],
+    "reply": ["tools/server/reply"],
     "request": ["tools/server"],
 }
 
@@ -88,6 +89,7 @@ def main():
         "template": text_seeds.templates(),
         "chat": text_seeds.folders(),
         "http": request_seeds.connections(),
+        "reply": request_seeds.replies(),
         "request": request_seeds.requests(),
     }
     for target in options.targets:

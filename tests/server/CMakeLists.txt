@@ -1,4 +1,4 @@
-hvm_test(tool_calls_test SOURCES tool_calls_test.cc DEPS hvm_server hvm)
+hvm_test(reply_parser_test SOURCES reply_parser_test.cc DEPS hvm_server hvm)
 hvm_test(work_queue_test SOURCES work_queue_test.cc DEPS ${CMAKE_DL_LIBS})
 
 if(HVM_CUDA)
@@ -12,5 +12,6 @@ endif()
 if(HVM_PYTHON)
   add_test(NAME server_test
     COMMAND ${HVM_PYTHON} -m pytest ${CMAKE_CURRENT_SOURCE_DIR} --program=$<TARGET_FILE:hidet-vm>
-      ${failing_gpu})
+      ${failing_gpu} $<$<BOOL:${HVM_TORCH_PYTHON}>:--torch-python=${HVM_TORCH_PYTHON}>
+    COMMAND_EXPAND_LISTS)
 endif()

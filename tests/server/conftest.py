@@ -2,13 +2,17 @@ import functools
 import os
 from pathlib import Path
 
+import httpx2
+import huggingface_hub
 import openai
 import pytest
 
+import formats
 import served_models
 from command_line import DIGITS, ROOT, CommandLine
 from tests.support import serving_client
 
+SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TYPES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 bfloat16 float double"
 GRAPHS = {
     "lookup": """lookup (float[rows, 3] table, int64[n] index) => (float[n, 3] rows, float total) {
@@ -35,6 +39,7 @@ GRAPHS = {
 def pytest_addoption(parser):
     parser.addoption("--program", type=Path, default=ROOT / "build/bin/hidet-vm")
     parser.addoption("--compiler", type=Path, help="another hidet-vm, to compile the models with")
+    parser.addoption("--torch-python", type=Path, help="a Python with PyTorch and lm-eval")
     parser.addoption("--failing-gpu", type=Path, help="the library from failing_gpu.cc")
 
 
@@ -61,6 +66,9 @@ def model(hvm, tmp_path_factory):
             return hvm.compile_text(folder, GRAPHS[name]).rename(file)
         if name == "digits":
             source = [DIGITS / "digits.onnx"]
+        elif name == "parrot":
+            formats.PARROT.write(folder / name)
+            source = [folder / name, "--dtype=f32"]
         else:
             source = [folder / name, *served_models.write(folder / name, name)]
         hvm.ok("compile", *source, "-o", file, "--target=cpu")
@@ -82,6 +90,39 @@ def server(program, model, tmp_path_factory):
     flags = ("--threads=1", "--kv-cache=32MB", "--executors=2")
     with serving_client.serve(program, log, *map(model, names), *flags) as started:
         yield started
+
+
+@pytest.fixture(scope="session")
+def parrots(program, model, tmp_path_factory):
+    """Serves the parrot under the name and the template of each format."""
+    folder = tmp_path_factory.mktemp("parrots")
+    flags = ["--threads=1", "--kv-cache=32MB"]
+    for name in formats.FORMATS:
+        (folder / name).write_text(formats.template(name))
+        flags += [f"{name}={model('parrot')}", f"--chat-template={name}={folder / name}"]
+    with serving_client.serve(program, folder / "log", *flags) as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def smollm_folder():
+    names = ["*.json", "model.safetensors"]
+    try:
+        return huggingface_hub.snapshot_download(SMOLLM, allow_patterns=names)
+    except (OSError, httpx2.TransportError, huggingface_hub.errors.HfHubHTTPError) as error:
+        pytest.skip(f"the hub does not serve {SMOLLM}: {error}")
+
+
+@pytest.fixture(scope="session")
+def smollm(program, hvm, smollm_folder, tmp_path_factory):
+    """Serves a real model, whose template knows nothing of tools."""
+    folder = tmp_path_factory.mktemp("smollm")
+    file = folder / "smollm.hvm"
+    hvm.ok("compile", smollm_folder, "-o", file, "--target=cpu", "--dtype=f32")
+    flags = ("--threads=1", "--kv-cache=256MB")
+    with serving_client.serve(program, folder / "log", file, *flags) as started:
+        yield started
+    file.unlink()
 
 
 @pytest.fixture(scope="session")

@@ -109,8 +109,8 @@ def test_errors_have_anthropics_form(messages, server):
     image = {"role": "user", "content": [{"type": "image"}]}
     for fields, name in (
         ({"messages": [image]}, "messages[0].content[0].type"),
-        ({"tools": OWN_TOOLS, "tool_choice": {"type": "any"}}, "tool_choice.type"),
-        ({"output_config": {"format": {"type": "json_schema"}}}, "output_config.format"),
+        ({"tools": OWN_TOOLS, "tool_choice": {"type": "tool"}}, "tool_choice.name"),
+        ({"output_config": {"format": {"type": "json_schema"}}}, "output_config.format.schema"),
     ):
         body = {"model": "qwen", "messages": [QUESTION]} | fields
         answer = wire.post(server, "/v1/messages?beta=true", body, 400)

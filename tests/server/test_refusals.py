@@ -19,7 +19,7 @@ BASES = {
 }
 TOOL = {"type": "function", "function": {"name": "f"}}
 IMAGE = {"type": "image_url", "image_url": {"url": "data:,"}}
-BAD_CALL = {"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": "{"}}]}
+BAD_CALL = {"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": "{]"}}]}
 
 
 @pytest.mark.parametrize(
@@ -54,10 +54,8 @@ BAD_CALL = {"role": "assistant", "tool_calls": [{"function": {"name": "f", "argu
         (CHAT, {"min_tokens": 0.5}, "min_tokens"),
         (CHAT, {"stop_token_ids": [-1]}, "stop_token_ids[0]"),
         (CHAT, {"cache_salt": "a" * 1025}, "cache_salt"),
-        (CHAT, {"response_format": {"type": "json_object"}}, "response_format"),
-        (CHAT, {"tools": [TOOL], "tool_choice": "required"}, "tool_choice"),
-        (CHAT, {"tools": [TOOL], "tool_choice": TOOL}, "tool_choice"),
-        (CHAT, {"tools": [TOOL | {"function": {"strict": True}}]}, "tools[0].function.strict"),
+        (CHAT, {"tools": [TOOL], "tool_choice": "any"}, "tool_choice"),
+        (CHAT, {"tools": [TOOL | {"function": {"strict": True}}]}, "tools[0].function.name"),
         (CHAT, {"functions": [TOOL["function"]]}, "functions"),
         (CHAT, {"chat_template_kwargs": {"messages": []}}, "chat_template_kwargs.messages"),
         (

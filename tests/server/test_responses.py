@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 
 import wire
 from served_models import CUES, EXACT, SCRIPTS
-from test_tools import CITY, QUESTION, TOOLS
+from test_tools import QUESTION, TOOLS
 
 FLAT_TOOLS = [{"type": "function", **tool["function"]} for tool in TOOLS]
 
@@ -99,9 +99,8 @@ def test_answers_and_events_have_what_the_schema_requires(server, cue):
         ({"previous_response_id": "resp_1"}, "previous_response_id"),
         ({"input": [{"type": "item_reference", "id": "a"}]}, "input[0].type"),
         ({"input": [{"type": "reasoning", "summary": []}]}, "input"),
-        ({"text": {"format": {"type": "json_object"}}}, "text.format"),
+        ({"text": {"format": {"type": "yaml"}}}, "text.format.type"),
         ({"tools": [{"type": "web_search"}]}, "tools[0].type"),
-        ({"tools": [FLAT_TOOLS[0] | {"parameters": CITY, "strict": True}]}, "tools[0].strict"),
         ({"include": ["message.output_text.logprobs"]}, "include[0]"),
         ({"truncation": "auto"}, "truncation"),
     ],

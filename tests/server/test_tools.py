@@ -141,8 +141,3 @@ def test_long_integers_reach_the_template_whole(client, as_text):
         return client.chat.completions.create(**fields).usage.prompt_tokens
 
     assert length(10**50 + 1) - length(1) == 2 * 50
-
-
-def test_a_template_without_tools_refuses_them(client):
-    with pytest.raises(openai.BadRequestError, match="`tools` is not supported by 'noise'"):
-        client.chat.completions.create(model="noise", messages=[QUESTION], tools=TOOLS)

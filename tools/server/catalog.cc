@@ -92,7 +92,7 @@ void Start(ServedModel& served, const Options& options) {
                        .graphs = !options.no_graphs,
                        .chat_template = SettingOf(options.chat_templates, served.name)});
   served.has_tokenizer = HasTokenizer(generator);
-  served.tool_format = DetectToolFormat(generator);
+  served.chat_style = FindChatStyle(generator);
 }
 
 }  // namespace

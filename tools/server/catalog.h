@@ -10,7 +10,7 @@
 
 #include "hvm/hvm.hpp"
 #include "tools/server/admission.h"
-#include "tools/server/conversation/tool_calls.h"
+#include "tools/server/conversation/chat_style.h"
 #include "tools/server/metrics.h"
 #include "tools/server/options.h"
 #include "tools/server/runners.h"
@@ -42,7 +42,7 @@ struct ServedModel {
   std::optional<Generator> generator;
   std::atomic<uint64_t> groups = 0;  // Numbers its requests.
   bool has_tokenizer = false;
-  std::optional<ToolFormat> tool_format;
+  ChatStyle chat_style;
   Histogram time_to_first_token;
   Histogram time_between_tokens;
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "tools/server/conversation/block_writer.h"
+#include "tools/server/reply/literal_reader.h"
 
 namespace hvm::server {
 namespace {
@@ -66,7 +67,7 @@ class MessageWriter final : public BlockWriter {
     if (streams()) return;
     const std::string content = Dump(Content(block));
     const bool is_call = block.kind == Part::Kind::kCall;
-    AppendItem(blocks_, is_call ? WithMember(content, "input", block.text) : content);
+    AppendItem(blocks_, is_call ? WithMember(content, "input", WholePart(block.text)) : content);
   }
 
   // Without a call's input.

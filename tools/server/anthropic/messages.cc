@@ -2,7 +2,7 @@
 #include <utility>
 
 #include "tools/server/anthropic/message_writer.h"
-#include "tools/server/conversation/conversation.h"
+#include "tools/server/conversation/prompt.h"
 #include "tools/server/endpoints.h"
 
 namespace hvm::server {
@@ -18,8 +18,8 @@ Message ReadAssistantBlocks(const Field& content) {
     Fields block(item);
     const std::string type = block.Get("type").Choice({"text", "thinking", "tool_use"});
     if (type == "tool_use") {
-      message.AddCall(block.Get("name").String(), ReadArguments(block.Find("input")),
-                      CallMembers(block.Get("id").String()));
+      message.calls.push_back({block.Get("id").String(), block.Get("name").String(),
+                               ReadArguments(block.Find("input"))});
     } else {
       AppendLine(type == "text" ? message.content : message.reasoning, block.Get(type).String());
     }
@@ -38,9 +38,10 @@ void ReadUserBlocks(const Field& content, std::vector<Message>& messages) {
       AppendLine(messages.back().content, block.Get("text").String());
     } else {
       const std::optional<Field> result = block.Find("content");
-      Message& message = messages.emplace_back(ToolResult(
-          block.Get("tool_use_id").String(), result ? ReadContent(*result, {"text"}) : ""));
-      if (block.Flag("is_error")) message.content.insert(0, "Error: ");
+      messages.push_back({.role = "tool",
+                          .content = absl::StrCat(block.Flag("is_error") ? "Error: " : "",
+                                                  result ? ReadContent(*result, {"text"}) : ""),
+                          .call_id = block.Get("tool_use_id").String()});
     }
     follows_text = is_text;
   }
@@ -72,14 +73,18 @@ void ReadMessageTools(Fields& fields, Conversation& conversation) {
     for (const Field& item : tools->Items(0, kMaxTools)) {
       Fields tool(item);
       tool.Allow("type", "custom");  // The others run on Anthropic's servers, or are built in.
-      tool.Allow("strict", false);
-      conversation.AddTool(tool, tool.Get("input_schema").Verbatim());
+      tool.Get("input_schema");
+      conversation.tools.push_back(ReadTool(tool, "input_schema"));
     }
   }
   if (const std::optional<Field> given = fields.Find("tool_choice")) {
     Fields choice(*given);
-    conversation.may_call = choice.Get("type").Choice({"auto", "none"}) == "auto";
-    conversation.may_call_several = !choice.Flag("disable_parallel_tool_use");
+    const std::string type = choice.Get("type").Choice({"auto", "none", "any", "tool"});
+    conversation.choice = {
+        .may_call = type != "none",
+        .must_call = type == "any" || type == "tool",
+        .may_call_several = !choice.Flag("disable_parallel_tool_use") && type != "tool"};
+    if (type == "tool") conversation.choice.names = {choice.Get("name").String()};
   }
 }
 
@@ -96,14 +101,29 @@ Members ReadThinking(Fields& fields) {
       variables.Set("thinking_budget", std::to_string(budget->Integer(0, INT32_MAX)));
     }
   }
+  return variables;
+}
+
+void ReadOutputConfig(Fields& fields, Conversation& conversation) {
+  std::optional<Field> format = fields.Find("output_format");  // Its name while it was in beta.
   if (const std::optional<Field> given = fields.Find("output_config")) {
     Fields config(*given);
-    if (const std::optional<Field> effort = config.Find("effort")) {
-      variables.SetString("reasoning_effort", effort->String());
-    }
+    ReadEffort(config.Find("effort"), conversation.variables);
+    if (const std::optional<Field> newer = config.Find("format")) format = newer;
     config.RefuseTheRest();
   }
-  return variables;
+  if (!format) return;
+  Fields details(*format);
+  details.Get("type").Choice({"json_schema"});
+  conversation.format = ReadSchema(details.Get("schema"));
+}
+
+// Takes only the edit that clears nothing.
+void RefuseContextEdits(Fields& fields) {
+  const std::optional<Field> given = fields.Find("context_management");
+  const std::optional<Field> edits = given ? Fields(*given).Find("edits") : std::nullopt;
+  if (!edits) return;
+  for (const Field& edit : edits->Items(0, kMaxItems)) Fields(edit).Get("keep").Choice({"all"});
 }
 
 std::unique_ptr<AnswerWriter> ReadMessageRequest(const Call& /*call*/, Fields& fields,
@@ -111,6 +131,8 @@ std::unique_ptr<AnswerWriter> ReadMessageRequest(const Call& /*call*/, Fields& f
   Conversation conversation = {.variables = ReadVariables(fields, ReadThinking(fields))};
   ReadTurns(fields, conversation);
   ReadMessageTools(fields, conversation);
+  ReadOutputConfig(fields, conversation);
+  RefuseContextEdits(fields);
   SetPrompt(std::move(conversation), inquiry);
   Request& request = inquiry.prompts.front();
   if (const auto most = fields.Find("max_tokens")) {

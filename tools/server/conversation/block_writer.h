@@ -17,13 +17,14 @@ class BlockWriter : public AnswerWriter {
   std::string Add(const Delta& delta, const Usage& usage) override {
     if (usage.completion_tokens == 1) Begin(usage);
     for (const Part& part : delta.parts) {
-      if (count_ == 0 || part.kind != block_.kind || part.kind == Part::Kind::kCall) {
+      if (count_ == 0 || part.kind != block_.kind || !part.tool.empty()) {
         if (count_ > 0) Close(block_);
         block_ = {part.kind, "", part.tool};
         ++count_;
         Open(block_);
       }
       block_.text += part.text;
+      block_.ends_call = part.ends_call;
       Extend(block_, part.text);
     }
     finish_ = delta.finish;

@@ -2,21 +2,22 @@
 
 #include <algorithm>
 
-#include "tools/server/conversation/reply_parser.h"
+#include "tools/server/reply/literal_reader.h"
 
 namespace hvm::server {
 namespace {
 
-std::string WriteMessage(Message message) {
-  Members& members = message.others;
-  members.SetString("role", message.role).SetString("content", message.content);
-  if (!message.reasoning.empty()) members.SetString("reasoning_content", message.reasoning);
-  if (message.calls.empty()) {
-    members.Remove("tool_calls");
-  } else {
-    members.Set("tool_calls", "[" + message.calls + "]");
+constexpr const char* kNoArguments = R"({"type":"object","properties":{}})";
+
+// Arguments are an object, whether or not their schema says so.
+Rule ReadArgumentSchema(const Field& given) {
+  Fields schema(given);
+  if (schema.keys().empty()) return {kNoArguments, given.name()};
+  Rule rule = ReadSchema(given);
+  if (!schema.Find("type") && !schema.Find("$ref") && !schema.Find("anyOf") && !schema.Find("oneOf")) {
+    rule.text = WithMember(rule.text, "type", R"("object")");
   }
-  return members.Write();
+  return rule;
 }
 
 }  // namespace
@@ -33,6 +34,10 @@ Members& Members::Set(const std::string& key, std::string json) {
   return *this;
 }
 
+bool Members::Has(const std::string& key) const {
+  return std::ranges::any_of(members_, [&](const auto& member) { return member.first == key; });
+}
+
 void Members::Remove(const std::string& key) {
   std::erase_if(members_, [&](const auto& member) { return member.first == key; });
 }
@@ -45,30 +50,30 @@ std::string Members::Write() const {
   return text += "}";
 }
 
-void Message::AddCall(const std::string& tool, const std::string& arguments, Members call) {
-  call.Set("function", Members().SetString("name", tool).Set("arguments", arguments).Write());
-  AppendItem(calls, call.Write());
+Rule ReadSchema(const Field& schema) {
+  if (!schema.json().is_object() && !schema.json().is_bool()) throw schema.Unexpected("a JSON Schema");
+  return {schema.Verbatim(), schema.name()};
 }
 
-Members CallMembers(const std::string& id) {
-  return Members().SetString("id", id).SetString("type", "function");
+Tool ReadTool(Fields& fields, const std::string& schema_key) {
+  const Field name = fields.Get("name");
+  if (name.String().empty()) throw name.Unexpected("a name");
+  const std::optional<Field> schema = fields.Find(schema_key);
+  const std::optional<Field> description = fields.Find("description");
+  return {.name = name.String(),
+          .function = WriteFunction(name.String(),
+                                    description ? std::optional(description->String()) : std::nullopt,
+                                    schema ? schema->Verbatim() : kNoArguments),
+          .arguments = schema ? ReadArgumentSchema(*schema) : Rule{kNoArguments, name.name()},
+          .is_strict = fields.Flag("strict")};
 }
 
-Message ToolResult(const std::string& call_id, std::string content) {
-  Message message = {"tool", std::move(content)};
-  message.others.SetString("tool_call_id", call_id);
-  return message;
-}
-
-void Conversation::AddTool(Fields& tool, std::string schema) {
-  const std::string name = tool.Get("name").String();
+std::string WriteFunction(const std::string& name, const std::optional<std::string>& description,
+                          std::string schema) {
   Members function;
   function.SetString("name", name);
-  if (const auto text = tool.Find("description")) function.SetString("description", text->String());
-  function.Set("parameters", std::move(schema));
-  AppendItem(tools,
-             Members().SetString("type", "function").Set("function", function.Write()).Write());
-  tool_names.insert(name);
+  if (description) function.SetString("description", *description);
+  return function.Set("parameters", std::move(schema)).Write();
 }
 
 std::string ReadContent(const Field& content, std::initializer_list<std::string_view> types) {
@@ -88,6 +93,11 @@ std::string ReadArguments(const std::optional<Field>& given) {
   if (given && given->json().is_object()) return given->Verbatim();
   const std::string text = given ? given->String() : "";
   if (text.empty()) return "{}";
+  Scanner in;
+  in.Append(text);
+  std::string start;
+  const bool is_cut = LiteralReader("", /*is_arguments=*/true).Read(in, start) == Match::kNotYet;
+  if (is_cut && !start.empty()) return WholePart(start);
   return Field(ParseJson(text, "`" + given->name() + "`"), "", text).Verbatim();
 }
 
@@ -110,36 +120,12 @@ Members ReadVariables(Fields& fields, Members members) {
   return members;
 }
 
-void ReadToolChoice(Fields& fields, Conversation& conversation) {
-  conversation.may_call_several = fields.Flag("parallel_tool_calls", true);
-  const std::optional<Field> choice = fields.Find("tool_choice");
-  conversation.may_call = !choice || choice->Choice({"auto", "none"}) == "auto";
-}
-
-void SetPrompt(Conversation conversation, Inquiry& inquiry) {
-  Request& request = inquiry.prompts.front();
-  inquiry.is_chat = true;
-  if (conversation.continues) {
-    conversation.variables.Set("continue_final_message", "true");
-    conversation.variables.Set("add_generation_prompt", "false");
-    inquiry.continues_reasoning = !OpenReasoning(conversation.messages.back().content).empty();
+void ReadEffort(const std::optional<Field>& effort, Members& variables) {
+  if (!effort) return;
+  variables.SetString("reasoning_effort", effort->String());
+  if (effort->String() == "none" && !variables.Has("enable_thinking")) {
+    variables.Set("enable_thinking", "false");
   }
-  request.template_variables = conversation.variables.Write();
-  std::string messages;
-  for (Message& message : conversation.messages) {
-    AppendItem(messages, WriteMessage(std::move(message)));
-  }
-  request.messages = "[" + messages + "]";
-
-  if (!conversation.may_call || conversation.tool_names.empty()) return;
-  const ServedModel& model = *inquiry.model;
-  if (!model.tool_format) {
-    throw BadField("tools", "is not supported by '", model.name,
-                   "', whose chat template writes tool calls neither as Qwen nor as Llama 3 does");
-  }
-  request.tools = "[" + conversation.tools + "]";
-  inquiry.tool_calls.emplace(*model.tool_format, std::move(conversation.tool_names),
-                             !conversation.may_call_several);
 }
 
 }  // namespace hvm::server

@@ -7,8 +7,8 @@
 #include <utility>
 #include <vector>
 
-#include "tools/server/conversation/inquiry.h"
 #include "tools/server/json.h"
+#include "tools/server/reply/tool.h"
 
 namespace hvm::server {
 
@@ -28,6 +28,7 @@ class Members {
   Members& SetString(const std::string& key, const std::string& text) {
     return Set(key, Dump(Json(text)));
   }
+  bool Has(const std::string& key) const;
   void Remove(const std::string& key);
   std::string Write() const;
 
@@ -35,48 +36,58 @@ class Members {
   std::vector<std::pair<std::string, std::string>> members_;
 };
 
+struct PastCall {
+  std::string id;
+  std::string tool;
+  std::string arguments;  // JSON.
+  Members others;         // For the template.
+};
+
 struct Message {
   std::string role;  // "system", "user", "assistant" or "tool".
   std::string content;
   std::string reasoning;
-  std::string calls;  // The items of a JSON list.
-  Members others;     // For the template, such as `tool_call_id`.
-
-  // `arguments` is JSON, and `call` has the call's other members, such as `id`.
-  void AddCall(const std::string& tool, const std::string& arguments, Members call);
+  std::vector<PastCall> calls;
+  std::string call_id;  // Of the call whose result it is.
+  Members others;       // For the template.
 };
 
-// The members that a call has in OpenAI's chat completions, beside its function.
-Members CallMembers(const std::string& id);
-Message ToolResult(const std::string& call_id, std::string content);
+struct ToolChoice {
+  bool may_call = true;
+  bool must_call = false;
+  bool may_call_several = true;
+  std::set<std::string> names;  // If there are any, only these may be called.
+};
 
 struct Conversation {
   std::vector<Message> messages;
-  std::string tools;  // The items of a JSON list, in the form of OpenAI's chat completions.
-  std::set<std::string> tool_names;
-  bool may_call = true;
-  bool may_call_several = true;
+  std::vector<Tool> tools;
+  ToolChoice choice;
+  std::optional<Rule> format;  // Of the reply's text.
   // The reply goes on with the last message, in place of answering it.
   bool continues = false;
   Members variables;  // For the template.
-
-  // Reads its `name` and `description`. `schema` is JSON.
-  void AddTool(Fields& tool, std::string schema);
 };
+
+Rule ReadSchema(const Field& schema);
+
+// Reads its `name`, `description` and `strict`, and its schema from `schema_key`.
+Tool ReadTool(Fields& fields, const std::string& schema_key);
+// As OpenAI's chat completions have a tool's `function`. `schema` is JSON.
+std::string WriteFunction(const std::string& name, const std::optional<std::string>& description,
+                          std::string schema);
 
 // A string, or a list of parts whose types are among `types`, joined with line feeds.
 std::string ReadContent(const Field& content, std::initializer_list<std::string_view> types);
 
-// The arguments of an earlier call, as JSON. They are given as an object or as its text.
+// The arguments of an earlier call, as JSON. They are given as an object or as its text, which
+// may be cut short, as that of an unfinished call is.
 std::string ReadArguments(const std::optional<Field>& given);
 
 // Adds `chat_template_kwargs` to `members`.
 Members ReadVariables(Fields& fields, Members members = {});
 
-// Reads OpenAI's `tool_choice` and `parallel_tool_calls`.
-void ReadToolChoice(Fields& fields, Conversation& conversation);
-
-// Makes it the inquiry's prompt. Refuses tools if the model cannot call any.
-void SetPrompt(Conversation conversation, Inquiry& inquiry);
+// Gives the template `reasoning_effort`, and turns its thinking off for "none".
+void ReadEffort(const std::optional<Field>& effort, Members& variables);
 
 }  // namespace hvm::server

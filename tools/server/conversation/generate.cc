@@ -6,7 +6,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
-#include "tools/server/conversation/reply_parser.h"
+#include "tools/server/reply/reply_parser.h"
 
 namespace hvm::server {
 namespace {
@@ -21,6 +21,19 @@ Finish FinishOf(hvm_finish finish) {
   return finish == HVM_FINISH_STOP_STRING ? Finish::kStopString : Finish::kEndToken;
 }
 
+// The library's errors quote the field of a schema, but not that of a grammar or of the whole.
+Generation SubmitFirst(const Inquiry& inquiry, const Request& prompt) {
+  try {
+    return inquiry.model->generator->Submit(prompt);
+  } catch (const Error& error) {
+    const std::vector<std::string>& fields = inquiry.constrained_fields;
+    if (fields.empty() || !absl::StartsWith(error.what(), "cannot enforce the constraint")) throw;
+    const auto quoted = std::ranges::find_if(
+        fields, [&](const std::string& field) { return absl::StrContains(error.what(), "`" + field); });
+    throw Refusal(Status::kBadRequest, error.what(), quoted == fields.end() ? fields.front() : *quoted);
+  }
+}
+
 // Destroying it cancels what is unfinished, which is all that a client's leaving takes.
 class Answer {
  public:
@@ -29,7 +42,6 @@ class Answer {
         model_(*inquiry.model),
         streams_(inquiry.streams),
         choices_(inquiry.choices),
-        stop_strings_(inquiry.prompts.front().stop_strings),
         ticket_(model_.admission.Admit(std::ssize(inquiry.prompts) * inquiry.choices)),
         writer_(std::move(writer)) {
     for (Request& prompt : inquiry.prompts) Submit(inquiry, prompt);
@@ -64,7 +76,6 @@ class Answer {
     size_t echoes_left;
     std::optional<ReplyParser> parser;
     std::optional<Clock::time_point> last_token;
-    bool has_called = false;
     bool is_finished = false;
   };
 
@@ -72,13 +83,13 @@ class Answer {
   void Submit(const Inquiry& inquiry, Request& prompt) {
     const Generator& generator = *model_.generator;
     prompt.notify = [exchange = call_.exchange] { exchange->Wake(); };
-    Generation first = generator.Submit(prompt);
+    Generation first = SubmitFirst(inquiry, prompt);
     const size_t length = first.prompt().size();
     std::optional<ReplyParser> parser;
-    if (inquiry.is_chat) {
-      parser.emplace(
-          inquiry.continues_reasoning || OpensReasoning(generator, prompt, first.prompt()),
-          inquiry.tool_calls);
+    if (inquiry.rules) {
+      parser.emplace(inquiry.rules,
+                     inquiry.continues_reasoning ||
+                         OpensReasoning(generator, *inquiry.rules->reasoning, prompt, first.prompt()));
     }
     const hvm_echo echo = std::exchange(prompt.echo, HVM_ECHO_NONE);
     const size_t echoes = echo == HVM_ECHO_NONE ? 0 : length;
@@ -131,24 +142,13 @@ class Answer {
       return;
     }
     const bool was_reasoning = reply.parser->is_reasoning();
-    delta.parts = reply.parser->Push(TextWithTags(delta.token), delta.finish != Finish::kNotYet);
+    delta.parts = reply.parser->Push(delta.token.text, delta.finish != Finish::kNotYet);
     usage_.reasoning_tokens += was_reasoning || reply.parser->is_reasoning() ? 1 : 0;
-    reply.has_called |= std::ranges::count(delta.parts, Part::Kind::kCall, &Part::kind) > 0;
     const bool has_ended = delta.finish != Finish::kNotYet && delta.finish != Finish::kLength;
-    if (reply.parser->has_stopped() || (reply.has_called && has_ended)) {
-      delta.finish = Finish::kToolCalls;
+    if (reply.parser->has_stopped() || has_ended) {
+      if (reply.parser->has_whole_calls()) delta.finish = Finish::kToolCalls;
+      if (delta.finish == Finish::kNotYet) delta.finish = Finish::kEndToken;
     }
-  }
-
-  // A tokenizer may have the tags of reasoning as special tokens, which the text leaves out.
-  std::string TextWithTags(const Token& token) const {
-    if (!token.text.empty()) return token.text;
-    const std::string bytes = model_.generator->TokenBytes(token.id);
-    const auto holds_it_back = [&](const std::string& stop) {
-      return absl::StrContains(stop, bytes) || absl::StrContains(bytes, stop);
-    };
-    const bool is_tag = bytes == kReasoningStart || bytes == kReasoningEnd;
-    return is_tag && std::ranges::none_of(stop_strings_, holds_it_back) ? bytes : "";
   }
 
   void Count(Reply& reply) {
@@ -174,7 +174,6 @@ class Answer {
   ServedModel& model_;
   const bool streams_;
   const size_t choices_;  // Of each prompt.
-  const std::vector<std::string> stop_strings_;
   const Ticket ticket_;
   const std::unique_ptr<AnswerWriter> writer_;
   std::vector<Reply> replies_;

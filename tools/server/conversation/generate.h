@@ -9,8 +9,8 @@
 #include "hvm/hvm.hpp"
 #include "tools/server/call.h"
 #include "tools/server/conversation/inquiry.h"
-#include "tools/server/conversation/part.h"
 #include "tools/server/json.h"
+#include "tools/server/reply/part.h"
 
 namespace hvm::server {
 

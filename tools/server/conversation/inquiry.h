@@ -1,14 +1,14 @@
 // What a request asks of a decoder, whatever its protocol, and the fields that protocols share.
 #pragma once
 
-#include <optional>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "hvm/hvm.hpp"
 #include "tools/server/call.h"
-#include "tools/server/conversation/tool_calls.h"
 #include "tools/server/json.h"
+#include "tools/server/reply/rules.h"
 
 namespace hvm::server {
 
@@ -19,10 +19,12 @@ struct Inquiry {
   int choices = 1;  // For each prompt. Choice i draws from the seed plus i.
   bool streams = false;
 
+  // The fields that the constraint comes from, for its errors.
+  std::vector<std::string> constrained_fields;
+
   // For a conversation, whose replies are split into parts.
-  bool is_chat = false;
-  std::optional<ToolCallParser> tool_calls;  // Each choice takes a copy.
-  bool continues_reasoning = false;          // The last message, which the reply goes on with.
+  std::shared_ptr<const ReplyRules> rules;
+  bool continues_reasoning = false;  // The last message, which the reply goes on with.
 };
 
 // Reads the model, `stream`, the sampling options, and what decides whose prefixes it may share.

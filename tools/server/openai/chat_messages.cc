@@ -1,5 +1,7 @@
 #include "tools/server/openai/chat_messages.h"
 
+#include "tools/server/openai/shared_fields.h"
+
 namespace hvm::server {
 namespace {
 
@@ -13,13 +15,20 @@ Message ReadChatMessage(const Field& item) {
   fields.Allow("prefix", false);
   fields.Allow("partial", false);
 
-  Message message = {.role = role == "developer" ? "system" : role, .others = Members(fields)};
+  Message message = {.role = role == "developer" ? "system" : role, .call_id = fields.String("tool_call_id"), .others = Members(fields)};
+  for (const char* key : {"reasoning", "thinking", "reasoning_content"}) {
+    const std::optional<Field> text = fields.Find(key);
+    if (!text || !text->json().is_string() || text->String().empty()) continue;
+    message.reasoning = text->String();
+  }
+  // The library supplies it, from the reasoning as it is in the end.
+  if (!message.reasoning.empty()) message.others.Remove("thinking");
   if (const std::optional<Field> calls = fields.Find("tool_calls")) {
     for (const Field& given : calls->Items(0, kMaxItems)) {
       Fields call(given);
       Fields function(call.Get("function"));
-      const std::string tool = function.Get("name").String();
-      message.AddCall(tool, ReadArguments(function.Find("arguments")), Members(call));
+      message.calls.push_back({call.String("id"), function.Get("name").String(),
+                               ReadArguments(function.Find("arguments")), Members(call)});
     }
   }
   if (role != "assistant" || fields.Find("content")) {
@@ -34,13 +43,11 @@ void ReadChatTools(Fields& fields, Conversation& conversation) {
       Fields tool(item);
       tool.Get("type").Choice({"function"});
       Fields function(tool.Get("function"));
-      // Nothing constrains the model to a schema.
-      function.Allow("strict", false);
-      conversation.tool_names.insert(function.Get("name").String());
-      AppendItem(conversation.tools, item.Verbatim());
+      conversation.tools.push_back(ReadTool(function, "parameters"));
+      conversation.tools.back().function = tool.Get("function").Verbatim();
     }
   }
-  ReadToolChoice(fields, conversation);
+  conversation.choice = ReadToolChoice(fields);
 }
 
 }  // namespace
@@ -51,9 +58,8 @@ Conversation ReadChat(Fields& fields) {
     conversation.messages.push_back(ReadChatMessage(item));
   }
   ReadChatTools(fields, conversation);
-  if (const std::optional<Field> effort = fields.Find("reasoning_effort")) {
-    conversation.variables.SetString("reasoning_effort", effort->String());
-  }
+  conversation.format = ReadTextFormat(fields.Find("response_format"));
+  ReadEffort(fields.Find("reasoning_effort"), conversation.variables);
   conversation.continues = fields.Flag("continue_final_message");
   const bool adds_prompt = fields.Flag("add_generation_prompt", !conversation.continues);
   if (adds_prompt && conversation.continues) {

@@ -6,7 +6,7 @@
 
 namespace hvm::server {
 
-// Reads the messages, the tools, and the fields that go to the template.
+// Reads the messages, the tools, the format of the reply, and the fields that go to the template.
 Conversation ReadChat(Fields& fields);
 
 }  // namespace hvm::server

@@ -24,7 +24,8 @@ void Choice::Add(const Delta& delta) {
   if (style_.gives_log_probabilities && !is_hidden) log_probabilities_.Add(delta.token);
   for (const Part& part : delta.parts) {
     if (part.kind == Part::Kind::kCall) {
-      calls_.push_back(part);
+      if (calls_.empty() || !part.tool.empty()) calls_.push_back({part.kind, "", part.tool});
+      calls_.back().text += part.text;
       call_bytes_ += part.text.size();
     } else {
       (part.kind == Part::Kind::kText ? text_ : reasoning_) += part.text;
@@ -70,12 +71,15 @@ JsonObject Choice::TakeMessage() {
   }
   JsonArray calls;
   for (const Part& call : std::exchange(calls_, {})) {
-    JsonObject entry = {{"id", NewId("call_")},
-                        {"type", "function"},
-                        {"function", JsonObject{{"name", call.tool}, {"arguments", call.text}}}};
-    if (style_.streams) entry["index"] = calls_taken_;
+    JsonObject entry = {{"function", JsonObject{{"arguments", call.text}}}};
+    if (!call.tool.empty()) {
+      entry = {{"id", NewId("call_")},
+               {"type", "function"},
+               {"function", JsonObject{{"name", call.tool}, {"arguments", call.text}}}};
+      ++calls_taken_;
+    }
+    if (style_.streams) entry["index"] = calls_taken_ - 1;
     calls.push_back(std::move(entry));
-    ++calls_taken_;
   }
   call_bytes_ = 0;
   if (!calls.empty()) message["tool_calls"] = std::move(calls);

@@ -4,9 +4,12 @@
 #include <utility>
 
 #include "tools/server/conversation/generate.h"
+#include "tools/server/conversation/prompt.h"
 #include "tools/server/endpoints.h"
 #include "tools/server/openai/chat_messages.h"
 #include "tools/server/openai/completion_writer.h"
+#include "tools/server/openai/shared_fields.h"
+#include "tools/server/reply/constraint.h"
 
 namespace hvm::server {
 namespace {
@@ -52,7 +55,6 @@ CompletionStyle ReadCommonFields(Fields& fields, Inquiry& inquiry) {
   if (const auto options = fields.Find("stream_options")) {
     style.streams_usage = Fields(*options).Flag("include_usage") && style.streams;
   }
-  fields.Allow("response_format", JsonObject{{"type", "text"}});
   fields.Ignore({"user", "metadata", "store", "service_tier", "safety_identifier",
                  "prompt_cache_retention", "prompt_cache_options"});
   return style;
@@ -62,7 +64,7 @@ std::unique_ptr<AnswerWriter> ReadChatRequest(const Call& call, Fields& fields, 
   CompletionStyle style = ReadCommonFields(fields, inquiry);
   SetPrompt(ReadChat(fields), inquiry);
   style.is_chat = true;
-  style.may_call = inquiry.tool_calls.has_value();
+  style.may_call = !inquiry.rules->tools.empty();
   Request& request = inquiry.prompts.front();
   if (const auto most = FindMaxTokens(fields)) {
     request.max_tokens = static_cast<int>(most->Integer(1, INT32_MAX));
@@ -98,6 +100,10 @@ std::unique_ptr<AnswerWriter> ReadTextRequest(const Call& call, Fields& fields, 
     request.echo = HVM_ECHO_PROMPT;
   }
   style.echoes = echoes && request.echo == HVM_ECHO_NONE;
+  if (const std::optional<Rule> format = ReadTextFormat(fields.Find("response_format"))) {
+    request.constraint = ConstraintOf(*format);
+    inquiry.constrained_fields = {format->field};
+  }
   inquiry.prompts.clear();
   for (Text& prompt : ReadTexts(fields.Get("prompt"), kMaxPrompts)) {
     Request& added = inquiry.prompts.emplace_back(request);

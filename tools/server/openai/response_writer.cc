@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "tools/server/conversation/block_writer.h"
+#include "tools/server/reply/scanner.h"
 
 namespace hvm::server {
 namespace {
@@ -24,6 +25,29 @@ constexpr ItemForm kFunctionItem = {"function_call", "fc_", "response.function_c
                                     "arguments"};
 constexpr ItemForm kFreeFormItem = {"custom_tool_call", "ctc_", "response.custom_tool_call_input",
                                     "input"};
+
+// Takes a free-form tool's text out of its arguments, as they stream. If the model gives it other
+// arguments than its one, the tool gets them all.
+class FreeFormInput {
+ public:
+  // No piece ends inside an escape.
+  std::string Push(const std::string& piece) {
+    in_.Append(piece);
+    if (is_string_ == Match::kNotYet) {
+      is_string_ = in_.Take(absl::StrCat("{ \"", kFreeFormArgument, "\" : \""));
+    }
+    if (is_string_ == Match::kNotYet) return "";
+    const std::string_view rest = in_.rest();
+    if (is_string_ == Match::kNo) return std::string(in_.Skip(rest.size()));
+    size_t size = 0;
+    while (size < rest.size() && rest[size] != '"') size += rest[size] == '\\' ? 2 : 1;
+    return Field(ParseJson("\"" + std::string(in_.Skip(size)) + "\""), "").String();
+  }
+
+ private:
+  Scanner in_;
+  Match is_string_ = Match::kNotYet;
+};
 
 class ResponseWriter final : public BlockWriter {
  public:
@@ -81,6 +105,8 @@ class ResponseWriter final : public BlockWriter {
             : block.kind == Part::Kind::kReasoning  ? &kReasoningItem
             : free_form_tools_.contains(block.tool) ? &kFreeFormItem
                                                     : &kFunctionItem;
+    input_ = {};
+    text_.clear();
     item_ = {{"type", form_->type}, {"id", NewId(form_->id_prefix)}, {"status", "in_progress"}};
     if (form_ == &kTextItem) item_["role"] = "assistant";
     if (form_ == &kReasoningItem) item_["summary"] = JsonArray();
@@ -94,11 +120,13 @@ class ResponseWriter final : public BlockWriter {
   }
 
   void Extend(const Part& /*block*/, const std::string& piece) override {
-    SendText(".delta", {{"delta", Shown(piece)}});
+    const std::string shown = form_ == &kFreeFormItem ? input_.Push(piece) : piece;
+    text_ += shown;
+    if (!shown.empty()) SendText(".delta", {{"delta", shown}});
   }
 
   void Close(const Part& block) override {
-    const std::string text = Shown(block.text);
+    const std::string text = std::move(text_);
     JsonObject done = {{form_->key, text}};
     if (form_ == &kFunctionItem) done["name"] = block.tool;
     SendText(".done", std::move(done));
@@ -108,7 +136,7 @@ class ResponseWriter final : public BlockWriter {
     } else {
       item_[form_->key] = text;
     }
-    item_["status"] = has_part() ? StatusText() : "completed";
+    item_["status"] = has_part() ? StatusText() : block.ends_call ? "completed" : "incomplete";
     Send("response.output_item.done", {{"output_index", index()}, {"item", item_}});
     response_["output"].as_array().push_back(item_);
   }
@@ -116,14 +144,6 @@ class ResponseWriter final : public BlockWriter {
   bool has_part() const { return form_->part != nullptr; }
   std::string StatusText() const {
     return finish() == Finish::kLength ? "incomplete" : "completed";
-  }
-
-  // If the model gives a free-form tool other arguments than its one, the tool gets them all.
-  std::string Shown(const std::string& text) const {
-    if (form_ != &kFreeFormItem) return text;
-    const JsonObject arguments = ParseJson(text).as_object();
-    const Json* input = arguments.size() == 1 ? arguments.if_contains(kFreeFormArgument) : nullptr;
-    return input != nullptr && input->is_string() ? Field(*input, "").String() : text;
   }
 
   JsonObject ContentPart(const std::string& text) const {
@@ -154,6 +174,8 @@ class ResponseWriter final : public BlockWriter {
   // The item that is open.
   const ItemForm* form_ = nullptr;
   JsonObject item_;
+  std::string text_;
+  FreeFormInput input_;
 };
 
 }  // namespace

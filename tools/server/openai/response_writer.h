@@ -9,9 +9,6 @@
 
 namespace hvm::server {
 
-// To the model, a free-form tool is a function with one string for its argument, of this name.
-inline constexpr const char* kFreeFormArgument = "input";
-
 // The response repeats `settings`.
 std::unique_ptr<AnswerWriter> NewResponseWriter(const Inquiry& inquiry, JsonObject settings,
                                                 std::set<std::string> free_form_tools);

@@ -2,9 +2,10 @@
 #include <set>
 #include <utility>
 
-#include "tools/server/conversation/conversation.h"
+#include "tools/server/conversation/prompt.h"
 #include "tools/server/endpoints.h"
 #include "tools/server/openai/response_writer.h"
+#include "tools/server/openai/shared_fields.h"
 
 namespace hvm::server {
 namespace {
@@ -51,13 +52,12 @@ void ReadInputItem(const Field& given, std::vector<Message>& messages) {
   }
   const std::string id = item.Get("call_id").String();
   if (type.ends_with("_output")) {
-    return messages.push_back(ToolResult(id, ReadContent(item.Get("output"), {"input_text"})));
+    return messages.push_back({.role = "tool", .content = ReadContent(item.Get("output"), {"input_text"}), .call_id = id});
   }
   const std::string arguments =
       type == "function_call" ? ReadArguments(item.Find("arguments"))
                               : Dump(JsonObject{{kFreeFormArgument, item.Get("input").String()}});
-  ReplyFor(Part::Kind::kCall, messages)
-      .AddCall(item.Get("name").String(), arguments, CallMembers(id));
+  ReplyFor(Part::Kind::kCall, messages).calls.push_back({id, item.Get("name").String(), arguments});
 }
 
 std::vector<Message> ReadInputItems(Fields& fields) {
@@ -75,39 +75,56 @@ std::vector<Message> ReadInputItems(Fields& fields) {
   return messages;
 }
 
+Tool ReadFreeFormTool(Fields& fields) {
+  const JsonObject properties = {{kFreeFormArgument, JsonObject{{"type", "string"}}}};
+  const std::string schema = Dump(JsonObject{{"type", "object"},
+                                             {"properties", properties},
+                                             {"required", JsonArray(1, kFreeFormArgument)}});
+  Tool tool = ReadTool(fields, "parameters");
+  tool.arguments.text = schema;
+  std::string description = fields.String("description");
+  if (const std::optional<Field> given = fields.Find("format")) {
+    Fields format(*given);
+    if (format.Get("type").Choice({"text", "grammar"}) == "grammar") {
+      const bool is_lark = format.Get("syntax").Choice({"lark", "regex"}) == "lark";
+      const Field definition = format.Get("definition");
+      tool.arguments = {definition.String(), definition.name(),
+                        is_lark ? Rule::Kind::kLark : Rule::Kind::kRegex};
+      tool.is_strict = true;
+      absl::StrAppend(&description, description.empty() ? "" : "\n\n", "The input must match this ",
+                      is_lark ? "Lark grammar" : "regular expression", ":\n", tool.arguments.text);
+    }
+  }
+  tool.function = WriteFunction(tool.name, description, schema);
+  return tool;
+}
+
 // Returns the names of the free-form ones.
 std::set<std::string> ReadResponseTools(Fields& fields, Conversation& conversation) {
-  ReadToolChoice(fields, conversation);
+  conversation.choice = ReadToolChoice(fields);
   std::set<std::string> free_form;
   const std::optional<Field> tools = fields.Find("tools");
   if (!tools) return free_form;
   for (const Field& item : tools->Items(0, kMaxTools)) {
     Fields tool(item);
-    // Nothing constrains the model to a schema or a grammar.
-    tool.Allow("strict", false);
-    tool.Allow("format", JsonObject{{"type", "text"}});
-    if (tool.Get("type").Choice({"function", "custom"}) == "function") {
-      const std::optional<Field> schema = tool.Find("parameters");
-      conversation.AddTool(tool,
-                           schema ? schema->Verbatim() : R"({"type":"object","properties":{}})");
-      continue;
-    }
-    const JsonObject properties = {{kFreeFormArgument, JsonObject{{"type", "string"}}}};
-    conversation.AddTool(tool, Dump(JsonObject{{"type", "object"},
-                                               {"properties", properties},
-                                               {"required", JsonArray(1, kFreeFormArgument)}}));
-    free_form.insert(tool.Get("name").String());
+    const bool is_function = tool.Get("type").Choice({"function", "custom"}) == "function";
+    conversation.tools.push_back(is_function ? ReadTool(tool, "parameters") : ReadFreeFormTool(tool));
+    if (!is_function) free_form.insert(conversation.tools.back().name);
   }
   return free_form;
 }
 
+std::optional<Rule> ReadResponseFormat(Fields& fields) {
+  const std::optional<Field> given = fields.Find("text");
+  if (!given) return std::nullopt;
+  Fields text(*given);
+  std::optional<Rule> format = ReadTextFormat(text.Find("format"));
+  text.Allow("verbosity", "medium");
+  text.RefuseTheRest();
+  return format;
+}
+
 void RefuseWhatIsNotServed(Fields& fields) {
-  if (const std::optional<Field> given = fields.Find("text")) {
-    Fields text(*given);
-    text.Allow("format", JsonObject{{"type", "text"}});
-    text.Allow("verbosity", "medium");
-    text.RefuseTheRest();
-  }
   // The reasoning itself is given, and can be sent back, so it needs no encrypted form.
   if (const std::optional<Field> include = fields.Find("include")) {
     for (const Field& item : include->Items(0, kMaxItems))
@@ -135,20 +152,18 @@ JsonObject RepeatedSettings(Fields& fields) {
 
 std::unique_ptr<AnswerWriter> ReadResponseRequest(const Call& /*call*/, Fields& fields,
                                                   Inquiry& inquiry) {
-  Conversation conversation = {.messages = ReadInputItems(fields),
+  Conversation conversation = {.messages = ReadInputItems(fields), .format = ReadResponseFormat(fields),
                                .variables = ReadVariables(fields)};
   std::set<std::string> free_form = ReadResponseTools(fields, conversation);
   if (const std::optional<Field> reasoning = fields.Find("reasoning")) {
-    if (const std::optional<Field> effort = Fields(*reasoning).Find("effort")) {
-      conversation.variables.SetString("reasoning_effort", effort->String());
-    }
+    ReadEffort(Fields(*reasoning).Find("effort"), conversation.variables);
   }
   SetPrompt(std::move(conversation), inquiry);
   if (const auto most = fields.Find("max_output_tokens")) {
     inquiry.prompts.front().max_tokens = static_cast<int>(most->Integer(1, INT32_MAX));
   }
   RefuseWhatIsNotServed(fields);
-  fields.Ignore({"user", "store", "service_tier", "safety_identifier", "stream_options",
+  fields.Ignore({"user", "store", "service_tier", "safety_identifier", "stream_options", "client_metadata",
                  "prompt_cache_retention", "prompt_cache_options"});
   return NewResponseWriter(inquiry, RepeatedSettings(fields), std::move(free_form));
 }

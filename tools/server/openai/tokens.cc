@@ -1,5 +1,6 @@
 // /tokenize and /detokenize, which other servers have beside OpenAI's API.
 #include "absl/strings/str_join.h"
+#include "tools/server/conversation/prompt.h"
 #include "tools/server/endpoints.h"
 #include "tools/server/model_field.h"
 #include "tools/server/openai/chat_messages.h"
@@ -22,7 +23,7 @@ void Tokenize(const Call& call) {
   } else {
     inquiry.prompts.front().text = fields.Get("prompt").String();
   }
-  fields.Allow("add_special_tokens", !inquiry.is_chat);  // A template writes its own.
+  fields.Allow("add_special_tokens", inquiry.rules == nullptr);  // A template writes its own.
   fields.Allow("return_token_strs", false);
   fields.RefuseTheRest();
 

@@ -1,0 +1,190 @@
+"""Response formats, strict tools and forced calls. `jsonschema` judges the answers."""
+
+import json
+import re
+
+import jsonschema
+import pytest
+
+import formats
+import wire
+from formats import CALLS, CUTS, FORMATS, FUNCTIONS, PARROT, QUESTION, REPORT
+from parrot import END
+from protocols import PROTOCOLS, both_ways, chat, dictating, messages, responses
+
+STRICT = [function | {"strict": True} for function in FUNCTIONS]
+SCHEMA = {
+    "type": "object",
+    "properties": {"city": {"type": "string", "maxLength": 6}, "degrees": {"enum": [12, 13]}},
+    "required": ["city", "degrees"],
+    "additionalProperties": False,
+}
+UNENFORCEABLE = {"type": "object", "properties": {"a": {"type": "array", "uniqueItems": True}}}
+TREE = {
+    "type": "object",
+    "properties": {"next": {"anyOf": [{"$ref": "#"}, {"type": "null"}]}},
+    "required": ["next"],
+}
+# Each is small enough for a model that writes at random to finish.
+SCHEMAS = {
+    "mixed": {
+        "type": "object",
+        "properties": {
+            "size": {"type": "integer", "minimum": 3, "maximum": 40},
+            "word": {"type": "string", "minLength": 2, "maxLength": 4},
+            "digit": {"enum": ["1", "true", "a b"]},
+            "code": {"type": "string", "pattern": "^[0-9]{3}$"},
+            "day": {"anyOf": [{"type": "string", "format": "date"}, {"type": "null"}]},
+            "pair": {"type": "array", "items": {"$ref": "#/$defs/Side"}, "maxItems": 2},
+            "either": {"enum": [1, "1", None]},
+        },
+        "required": ["word", "code"],
+        "additionalProperties": False,
+        "$defs": {"Side": {"enum": ["left", "right"]}},
+    },
+    "optional": {"properties": {key: {"type": "boolean"} for key in "abcde"}},
+    "tree": TREE,
+    "odd": {"type": "object", "properties": {"a>b, c": {"const": "1"}}, "required": ["a>b, c"]},
+    "none": {},
+}
+
+
+def forcing(protocol, name=None):
+    if protocol is messages:
+        return {"tool_choice": {"type": "tool", "name": name} if name else {"type": "any"}}
+    named = {"function": {"name": name}} if protocol is chat else {"name": name}
+    return {"tool_choice": {"type": "function"} | named if name else "required"}
+
+
+def formatted(protocol, schema):
+    described = {"name": "answer", "schema": schema, "strict": True}
+    if protocol is chat:
+        return {"response_format": {"type": "json_schema", "json_schema": described}}
+    if protocol is responses:
+        return {"text": {"format": {"type": "json_schema"} | described}}
+    return {"output_config": {"format": {"type": "json_schema", "schema": schema}}}
+
+
+def babbling(model, seed, **fields):
+    """Every token that the constraint admits is as likely, but reasoning is soon over."""
+    ends = [END, "</think>", "[/THINK]", "<channel|>"]
+    bias = {PARROT.ids[token]: 4 for token in ends} | {PARROT.ids["<|channel|>"]: 0}
+    sampling = {"temperature": 1, "seed": seed, "max_tokens": 600, "logit_bias": bias}
+    return dictating(model, "") | sampling | fields
+
+
+# The other two write what the constraint has no need of: an id, and single quotes.
+@pytest.mark.parametrize("name", [name for name in FORMATS if name not in ("old_mistral", "lfm2")])
+def test_the_constraint_admits_what_the_template_writes(parrots, name):
+    for seed in (0, 1):
+        body = dictating(name, PARROT.script(CUTS[name, seed]))
+        assert both_ways(chat, parrots, body, STRICT) == chat(parrots, body, False)
+    text = formats.spelled(FORMATS[name].header + "No {call}.")
+    assert chat(parrots, dictating(name, text), False, STRICT).text == "No {call}."
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_a_model_that_writes_at_random_makes_valid_calls(parrots, name):
+    functions = [{"name": n, "parameters": s, "strict": True} for n, s in SCHEMAS.items()]
+    finished = 0
+    for seed, protocol in enumerate([*PROTOCOLS] * 6):
+        forced = [None, "mixed", "mixed", *SCHEMAS][seed % (3 + len(SCHEMAS))]
+        body = babbling(name, seed, **forcing(protocol, forced))
+        answer = protocol(parrots, body, seed % 2, functions)
+        if answer.finish in ("length", "incomplete", "max_tokens"):
+            continue
+        finished += 1
+        assert (answer.text, answer.finish) == ("", PROTOCOLS[protocol])
+        assert [tool for tool, _ in answer.calls] == [forced] if forced else answer.calls
+        for tool, arguments in answer.parsed_calls():
+            jsonschema.validate(arguments, SCHEMAS[tool], format_checker=jsonschema.FormatChecker())
+    assert finished >= 9
+
+
+@pytest.mark.parametrize("name", ["hermes", "mistral", "harmony", "gemma"])
+def test_a_response_format_begins_after_the_reasoning(parrots, name):
+    form = FORMATS[name]
+    thought = re.split(r"Let me look| to=functions|<\|tool_call>", form.reply())[0]
+    script = formats.spelled(thought + "Not JSON")
+    for protocol in PROTOCOLS:
+        answer = both_ways(
+            protocol, parrots, dictating(name, script, **formatted(protocol, SCHEMA)), []
+        )
+        assert answer.reasoning == form.reasoning
+        jsonschema.validate(json.loads(answer.text), SCHEMA)
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_with_tools_and_a_response_format_the_model_chooses(parrots, name):
+    def answer(text):
+        body = dictating(name, formats.spelled(text), **formatted(chat, SCHEMA))
+        return chat(parrots, body, False, STRICT)
+
+    assert json.loads(answer(FORMATS[name].header + json.dumps(REPORT)).text) == REPORT
+    called = answer(formats.replace(FORMATS[name], text="").reply(CALLS[1:]))
+    assert (called.parsed_calls(), called.text) == (CALLS[1:], "")
+
+
+def test_any_object_and_a_format_for_a_plain_prompt(parrots):
+    script = formats.spelled('{"a": [1.10]} and more')
+    fields = {"response_format": {"type": "json_object"}, "max_tokens": 50}
+    assert chat(parrots, dictating("hermes", script, **fields), False, []).text == '{"a": [1.10]}'
+    body = {"model": "hermes", "prompt": script, "temperature": 0} | fields
+    assert wire.post(parrots, "/v1/completions", body)["choices"][0]["text"] == '{"a": [1.10]}'
+
+
+def test_only_the_allowed_tools_are_called(parrots):
+    allowed = {"mode": "required", "tools": [{"type": "function", "function": {"name": "time"}}]}
+    choice = {"type": "allowed_tools", "allowed_tools": allowed}
+    script = PARROT.script(CUTS["llama", 0])
+    body = dictating("llama", script, tool_choice=choice, parallel_tool_calls=False)
+    assert chat(parrots, body, False).parsed_calls() == [("time", {})]
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_a_free_form_tool_keeps_to_its_grammar(parrots, name):
+    lark = 'start: "say \\"" WORD "\\"\\n" WORD\nWORD: /[a-c\\\\]{2,5}/'
+    pattern = r'say "[a-c\\]{2,5}"\n[a-c\\]{2,5}'
+    for syntax, definition in (("lark", lark), ("regex", pattern)):
+        grammar = {"type": "grammar", "syntax": syntax, "definition": definition}
+        tools = [{"type": "custom", "name": "shell", "format": grammar}]
+        body = babbling(name, 0, tool_choice={"type": "custom", "name": "shell"})
+        body["logit_bias"] |= {PARROT.ids["<|channel|>"]: 0}
+        ((tool, text),) = both_ways(responses, parrots, body, tools).calls
+        assert (tool, bool(re.fullmatch(pattern, text))) == ("shell", True)
+
+
+def refusal(server, path, **fields):
+    body = {"model": "qwen_coder", "messages": [QUESTION]} | fields
+    return wire.post(server, path, body, 400)["error"]
+
+
+def test_a_schema_that_cannot_be_enforced_is_refused_unless_its_tool_is_lax(parrots):
+    error = refusal(parrots, "/v1/chat/completions", **formatted(chat, UNENFORCEABLE))
+    assert "uniqueItems" in error["message"]
+    assert error["param"] == "response_format.json_schema.schema"
+
+    lax = {"name": "f", "parameters": UNENFORCEABLE}
+    tools = [{"type": "function", "function": f} for f in (STRICT[0], lax | {"strict": True})]
+    error = refusal(parrots, "/v1/chat/completions", tools=tools)
+    assert "uniqueItems" in error["message"]
+    assert error["param"] == "tools[1].function.parameters"
+
+    script = formats.spelled(FORMATS["llama"].reply([("f", {"a": [1]})]))
+    body = dictating("llama", script, tool_choice="required")
+    assert chat(parrots, body, False, [lax]).parsed_calls() == [("f", {"a": [1]})]
+
+
+@pytest.mark.parametrize(
+    ("fields", "param"),
+    [
+        ({"tool_choice": "required"}, "tool_choice"),
+        ({"tools": [{"type": "function", "function": STRICT[1]}]} | forcing(chat, "f"), "tool_choice"),
+        ({"response_format": {"type": "yaml"}}, "response_format.type"),
+        ({"response_format": {"type": "json_schema"}}, "response_format.schema"),
+        (formatted(chat, "object"), "response_format.json_schema.schema"),
+        ({"response_format": {"type": "json_object"}, "continue_final_message": True}, "response_format"),
+    ],
+)
+def test_what_cannot_be_asked_is_named(parrots, fields, param):
+    assert refusal(parrots, "/v1/chat/completions", **fields)["param"] == param

@@ -1,0 +1,37 @@
+// What a model's chat template makes of a conversation, as sample conversations show.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "hvm/hvm.hpp"
+#include "tools/server/reply/formats.h"
+
+namespace hvm::server {
+
+struct ChatStyle {
+  const ReasoningFormat* reasoning = &ThinkTags();
+  // Null if the template does not show the model its tools, or has a format that is not known.
+  const ToolFormat* calls = nullptr;
+
+  // What it writes out. A template may refuse the rest, or may drop it with no error.
+  bool writes_system = false;
+  bool writes_later_system = false;  // As well as one that is the first message.
+  bool writes_calls = false;
+  bool writes_several_calls = false;  // In one message.
+  bool writes_any_id = false;
+  bool writes_text_and_reasoning = false;  // Both, beside a call.
+  bool writes_bare_tools = false;          // With no description or parameters.
+};
+
+ChatStyle FindChatStyle(const Generator& generator);
+
+// The end of `text` from the last marker that opens reasoning, unless that is closed. Else empty.
+std::string_view OpenReasoning(const ReasoningFormat& format, std::string_view text);
+
+// Whether the chat template has left `prompt`, the tokens of `chat`, inside the model's reasoning.
+bool OpensReasoning(const Generator& generator, const ReasoningFormat& format, const Request& chat,
+                    const std::vector<int32_t>& prompt);
+
+}  // namespace hvm::server
