@@ -16,6 +16,7 @@ from pathlib import Path
 from bench import cases
 
 MESSAGE_LENGTH = 800
+CPU_ROUNDS = 3
 
 
 class StepError(Exception):
@@ -57,6 +58,20 @@ def verify(program: str, file: Path, model: cases.Model, shape: cases.Shape, lim
     flags = ["--input", model.inputs(shape), "--expect", model.answers(shape), "--json"]
     said = call(program, "verify", file, *flags, f"--tolerance={limit}", timeout=120)
     return float(max(output["relative_l2"] for output in json.loads(said)["outputs"]))
+
+
+def race_onnxruntime(
+    program: str, file: Path, model: Path, inputs: Path, threads: int
+) -> tuple[float, float]:
+    """The milliseconds of each. They take turns and keep their best: other work disturbs a CPU."""
+    flags = ["--input", inputs, f"--threads={threads}", "--seconds=1"]
+    commands = [program, "bench", file, "--json"], [*script("bench.peers.onnxruntime_peer"), model]
+    rounds = [
+        [json.loads(call(*command, *flags, timeout=600))["median_ms"] for command in commands]
+        for _ in range(CPU_ROUNDS)
+    ]
+    ours, theirs = map(min, zip(*rounds, strict=True))
+    return ours, theirs
 
 
 @contextlib.contextmanager

@@ -5,6 +5,7 @@
 #endif
 
 #include <algorithm>
+#include <array>
 
 namespace hvm::schema {
 
@@ -17,12 +18,17 @@ constexpr bool kIsX86 = true;
 
 // Not every compiler's __builtin_cpu_supports knows this one.
 bool HasF16c() {
-  unsigned eax = 0;
-  unsigned ebx = 0;
-  unsigned ecx = 0;
-  unsigned edx = 0;
+  auto [eax, ebx, ecx, edx] = std::array<unsigned, 4>{};
   return __builtin_cpu_supports("avx") && __get_cpuid(1, &eax, &ebx, &ecx, &edx) != 0 &&
          (ecx & bit_F16C) != 0;
+}
+
+// Nor this.
+bool HasAvxVnni() {
+  constexpr unsigned kBit = 1U << 4;
+  auto [eax, ebx, ecx, edx] = std::array<unsigned, 4>{};
+  return __builtin_cpu_supports("avx2") && __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) != 0 &&
+         (eax & kBit) != 0;
 }
 
 #elif defined(__aarch64__)
@@ -30,6 +36,7 @@ bool HasF16c() {
 #define HVM_X86_SUPPORTS(name) false
 constexpr bool kIsX86 = false;
 bool HasF16c() { return false; }
+bool HasAvxVnni() { return false; }
 
 #else
 #error "hidet-vm runs on x86-64 and AArch64"
@@ -50,10 +57,12 @@ std::vector<Feature> AllFeatures() {
           {"f16c", HasF16c()},
           {"bmi", HVM_X86_SUPPORTS("bmi")},
           {"bmi2", HVM_X86_SUPPORTS("bmi2")},
+          {"avxvnni", HasAvxVnni()},
           {"avx512f", HVM_X86_SUPPORTS("avx512f")},
           {"avx512vl", HVM_X86_SUPPORTS("avx512vl")},
           {"avx512bw", HVM_X86_SUPPORTS("avx512bw")},
-          {"avx512dq", HVM_X86_SUPPORTS("avx512dq")}};
+          {"avx512dq", HVM_X86_SUPPORTS("avx512dq")},
+          {"avx512vnni", HVM_X86_SUPPORTS("avx512vnni")}};
 }
 
 }  // namespace

@@ -23,7 +23,7 @@ from pathlib import Path
 
 from bench import cases
 from bench.cases import TOLERANCES
-from bench.processes import StepError, call, script
+from bench.processes import StepError, call, race_onnxruntime, script
 
 DEFAULT_MODELS = [
     f"full-{architecture}-{exporter}"
@@ -32,7 +32,6 @@ DEFAULT_MODELS = [
 ]
 TIMED_LENGTH = 128
 GPU_QUEUE = 20
-CPU_ROUNDS = 3
 CORES = len(os.sched_getaffinity(0))
 
 
@@ -155,16 +154,11 @@ class Checker:
             ours = self.bench(build, *flags, "--seconds=0.3")
             self.say(row, f"{ours:.3f} ms")
             if self.args.peer and not self.on_gpu and build.model.inputs(shape).exists():
-                self.say(row, self.race_onnxruntime(build, shape))
+                self.say(row, self.race(build, shape))
 
-    def race_onnxruntime(self, build: Build, shape: cases.Shape) -> str:
-        """The two take turns, and each keeps its best round, since other work disturbs a CPU."""
-        flags = ["--input", build.model.inputs(shape), f"--threads={self.args.threads}"]
-        peer = [*script("bench.peers.onnxruntime_peer"), build.model.onnx, *flags]
-        ours = theirs = float("inf")
-        for _ in range(CPU_ROUNDS):
-            ours = min(ours, self.bench(build, *flags))
-            theirs = min(theirs, json.loads(call(*peer, timeout=self.args.timeout))["median_ms"])
+    def race(self, build: Build, shape: cases.Shape) -> str:
+        files = (build.file, build.model.onnx, build.model.inputs(shape))
+        ours, theirs = race_onnxruntime(self.args.program, *files, self.args.threads)
         return (
             f"{ours:.2f} ms against ONNX Runtime's {theirs:.2f} ms on {self.args.threads} threads:"
             f" {ours / theirs:.2f} times its time"

@@ -1,6 +1,6 @@
 """Times ONNX Runtime on the CPU, and prints one line of JSON.
 
-check_models.py --target cpu --peer runs this beside hidet-vm.
+race_onnxruntime in processes.py runs this beside hidet-vm.
 """
 
 import argparse
@@ -17,10 +17,12 @@ WARM_UP_SECONDS = 0.2
 FEWEST_SAMPLES = 10
 
 
-def measure(session: oracle.Oracle, inputs: oracle.Tensors, seconds: float) -> list[float]:
+def measure(
+    session: oracle.Oracle, inputs: oracle.Tensors, seconds: float, fewest: int = FEWEST_SAMPLES
+) -> list[float]:
     samples: list[float] = []
     end = time.perf_counter() + seconds
-    while len(samples) < FEWEST_SAMPLES or time.perf_counter() < end:
+    while len(samples) < fewest or time.perf_counter() < end:
         start = time.perf_counter()
         session.run(inputs)
         samples.append((time.perf_counter() - start) * 1000)
@@ -36,7 +38,7 @@ def main() -> None:
     args = parser.parse_args()
     session = oracle.Oracle(args.model, args.threads)
     inputs = dict(np.load(args.input))
-    measure(session, inputs, WARM_UP_SECONDS)
+    measure(session, inputs, WARM_UP_SECONDS, fewest=2)
     print(json.dumps({"median_ms": statistics.median(measure(session, inputs, args.seconds))}))
 
 

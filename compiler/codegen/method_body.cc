@@ -20,6 +20,9 @@ using Code = MethodBody::Code;
 // A reduction this short is unrolled, so that its loads overlap.
 constexpr int64_t kUnrolledReduction = 64;
 
+// In characters. A longer condition gets a name, so that no text grows exponentially.
+constexpr size_t kMaxMaskText = 400;
+
 std::string IntegerText(int64_t value) {
   if (value > -ir::kUnbounded) return absl::StrCat(value);
   return absl::StrCat("i64(", static_cast<uint64_t>(value), "ULL)");
@@ -94,6 +97,20 @@ std::optional<ir::Dim> VectorStart(const ir::Dim& offset, const ir::Dim& lane, i
   const ir::Dim start = offset - lane;
   const bool aligned = ir::ProveMultiple(start, std::min(lanes, 16 / ByteSize(dtype)));
   return aligned && !ir::Mentions(start, lane) ? std::optional(start) : std::nullopt;
+}
+
+std::optional<ir::Expr> InAnyLane(const ir::ExprNode& call, const ir::Dim& lane, int lanes) {
+  const bool orders = call.fn == ir::Fn::kLess || call.fn == ir::Fn::kLessEqual;
+  const auto is_index = [](const ir::Expr& arg) { return arg->kind == Kind::kIndex; };
+  if (lanes == 1 || !orders || !std::ranges::all_of(call.args, is_index)) return std::nullopt;
+  // A bound near the end of i64 comes from data, and the difference would overflow.
+  const auto is_huge = [](const ir::Expr& arg) {
+    return arg->dim.offset() > INT32_MAX || arg->dim.offset() < INT32_MIN;
+  };
+  if (std::ranges::any_of(call.args, is_huge)) return std::nullopt;
+  const ir::Dim room = call.args[1]->dim - call.args[0]->dim - (call.fn == ir::Fn::kLess ? 1 : 0);
+  if (!Mentions(room, lane) || Mentions(room / lanes, lane)) return std::nullopt;
+  return ir::LessEqual(ir::Index(0), ir::Index(ir::Substitute(room, {lane}, {0})));
 }
 
 MethodBody::MethodBody(Parameters& parameters, ir::Dim lane, int lanes)
@@ -226,6 +243,7 @@ Code MethodBody::EmitNew(const ir::Expr& expr) {
   if (const auto test = AsRangeTest(*expr); test && !ir::Mentions(test->first, lane_)) {
     return Define(type, CallText("Within<Index>", {Emit(test->first), Emit(test->second)}));
   }
+  if (const auto uniform = InAnyLane(*expr, lane_, lanes_)) return Emit(*uniform);
   return EmitCall(*expr, contracts_);
 }
 
@@ -238,7 +256,11 @@ Code MethodBody::EmitCall(const ir::ExprNode& call, bool may_contract) {
   std::string function = ir::Name(call.fn);
   if (call.fn == ir::Fn::kCast) function = "Cast<" + type + ">";
   if (call.fn == ir::Fn::kMul && IsFloat(call.dtype) && !may_contract) function = "RoundedMul";
-  return Define(type, CallText(function, args));
+  Code code = CallText(function, args);
+  // Left in place, a condition stays a mask of a CPU's vectors, and is not packed into bytes.
+  const bool is_mask =
+      call.dtype == DType::kBool && code.varying && code.text.size() <= kMaxMaskText;
+  return is_mask ? code : Define(type, code);
 }
 
 Code MethodBody::EmitWhen(const Code& condition, const ir::Expr& expr) {
@@ -248,7 +270,8 @@ Code MethodBody::EmitWhen(const Code& condition, const ir::Expr& expr) {
 Code MethodBody::Where(const Code& condition, const std::function<Code()>& emit) {
   const Code outer = scopes_.back().predicate;
   const Code both = outer.text.empty() ? condition : CallText("And", {outer, condition});
-  scopes_.push_back({.predicate = Define("bool", both)});
+  const bool is_mask = both.varying && both.text.size() <= kMaxMaskText;
+  scopes_.push_back({.predicate = is_mask ? both : Define("bool", both)});
   Code code = emit();
   scopes_.pop_back();
   return code;

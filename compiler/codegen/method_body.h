@@ -17,6 +17,9 @@ namespace hvm::codegen {
 std::optional<ir::Dim> VectorStart(const ir::Dim& offset, const ir::Dim& lane, int lanes,
                                    DType dtype);
 
+// If `call` compares indices, and comes out the same in all the lanes, that test without the lane.
+std::optional<ir::Expr> InAnyLane(const ir::ExprNode& call, const ir::Dim& lane, int lanes);
+
 class MethodBody {
  public:
   // A C++ expression. One that is `varying` mentions the lane, `l`.

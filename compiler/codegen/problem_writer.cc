@@ -93,7 +93,7 @@ int Lanes(const ir::Dim& extent, int limit) {
 }
 
 std::optional<DType> AddressableAs(const fusion::Fused& fused, const Domain& domain,
-                                   const fusion::Reader& read) {
+                                   const fusion::Reader& read, bool aligned) {
   if (!ir::ProveMultiple(domain.extents.back(), domain.lanes)) return std::nullopt;
   const Coordinates at(domain);
   const auto [load, present] = Peel(read(at.position));
@@ -103,7 +103,8 @@ std::optional<DType> AddressableAs(const fusion::Fused& fused, const Domain& dom
   ir::ForEachPart(present, [&](const ir::Expr& part) {
     uniform = uniform && part->kind != Kind::kLoad && !ir::Mentions(part->dim, at.lane);
   });
-  const bool vector = VectorStart(load->position[0], at.lane, domain.lanes, stored).has_value();
+  const bool vector =
+      VectorStart(load->position[0], at.lane, aligned ? domain.lanes : 1, stored).has_value();
   return uniform && vector ? std::optional(stored) : std::nullopt;
 }
 

@@ -40,9 +40,9 @@ struct Domain {
 };
 
 // If each `lanes` elements that `read` gives are an aligned vector in memory, or else all zero, the
-// type that they are stored in.
+// type that they are stored in. Without `aligned`, they need only be adjacent.
 std::optional<DType> AddressableAs(const fusion::Fused& fused, const Domain& domain,
-                                   const fusion::Reader& read);
+                                   const fusion::Reader& read, bool aligned = true);
 
 enum class IndexWidth : uint8_t {
   kWide,

@@ -41,9 +41,11 @@ std::optional<Anchor> AnchorOf(const ir::Node& node) {
   const Anchor anchor = ir::TraitsOf(node).anchor;
   if (!node.compute) return anchor;
   if (!ir::Contains(node.compute->body, Kind::kReduce)) return std::nullopt;
+  const bool is_of_bytes =
+      anchor == Anchor::kMatmul && node.result()->dtype() != node.operands[0]->dtype();
   const bool suits = anchor == Anchor::kReduce
                          ? IsRowReduction(node)
-                         : ir::ComputeType(node.result()->dtype()) == DType::kF32;
+                         : ir::ComputeType(node.result()->dtype()) == DType::kF32 || is_of_bytes;
   return suits ? anchor : Anchor::kNone;
 }
 

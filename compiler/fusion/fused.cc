@@ -17,6 +17,12 @@ std::vector<ir::Dim> InStorageOrder(const ir::Value& value, const std::vector<ir
   return ordered;
 }
 
+ir::Position FromStorageOrder(const ir::Value& value, const ir::Position& stored) {
+  ir::Position position(stored.size());
+  for (size_t i = 0; i < stored.size(); ++i) position[value.storage.order[i]] = stored[i];
+  return position;
+}
+
 ir::Dim Offset(const ir::Value& value, const ir::Position& position) {
   return ir::Flatten(InStorageOrder(value, position), InStorageOrder(value, value.shape()));
 }
@@ -136,10 +142,14 @@ Store Fused::Epilogue(const ir::Position& position) const {
 
 Store Fused::Element(const ir::Dim& offset) const {
   const ir::Position stored = ir::Unflatten(offset, InStorageOrder(output(), output().shape()));
-  ir::Position position(stored.size());
-  for (size_t i = 0; i < stored.size(); ++i) position[output().storage.order[i]] = stored[i];
   Expansion expansion(*this);
-  return StoreAll(expansion, position, offset);
+  return StoreAll(expansion, FromStorageOrder(output(), stored), offset);
+}
+
+Store Fused::ElementAt(const ir::Position& stored) const {
+  const ir::Position position = FromStorageOrder(output(), stored);
+  Expansion expansion(*this);
+  return StoreAll(expansion, position, Offset(output(), position));
 }
 
 Store Fused::StoreAll(Expansion& expansion, const ir::Position& position,

@@ -51,6 +51,8 @@ class Fused {
   Store Epilogue(const ir::Position& position) const;
   // The output's element at `offset` in its storage, all by definition. For Anchor::kNone.
   Store Element(const ir::Dim& offset) const;
+  // The same, from its index along each axis of the storage, the outermost first.
+  Store ElementAt(const ir::Position& stored) const;
 
  private:
   class Expansion;

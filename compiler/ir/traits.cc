@@ -39,6 +39,8 @@ std::map<std::string_view, Traits> TraitsByName() {
         .range = kRescaled,
         .writes_rows = true,
         .channels = Channels{.weight = -1, .result = -1}}},
+      {"byte_matmul",
+       {.anchor = Anchor::kMatmul, .roles = {kRowFactor, kRightFactor}, .writes_rows = true}},
       {"conv",
        {.roles = {kFactor}, .range = kRescaled, .channels = Channels{.weight = 0, .result = 1}}},
       {"direct_conv",
@@ -75,6 +77,7 @@ std::map<std::string_view, Traits> TraitsByName() {
 
       {"accumulate", {.roles = {kLarge}, .range = kUnbounded}},
       {"block_totals", {.roles = {kLarge}, .range = kUnbounded}},
+      {"whole_sums", {.roles = {kLarge}}},
       {"exp", {.roles = {kLarge}, .range = kUnbounded}},
       {"pow", {.range = kUnbounded}},
       {"add", {.commutes = true}},

@@ -14,6 +14,7 @@ hvm_library(hvm_ops
     fourier.cc
     gather.cc
     heads.cc
+    integer_products.cc
     interpolate.cc
     normalization.cc
     paged_attention.cc

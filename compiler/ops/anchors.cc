@@ -31,20 +31,28 @@ void RequireShape(const Value* x, const ir::Shape& shape, const std::string& mes
 
 }  // namespace
 
+std::optional<DType> SumType(const Value* a, const Value* b) {
+  if (a->dtype() == DType::kU8 && b->dtype() == DType::kI8) return DType::kI32;
+  return a->dtype() == b->dtype() ? std::optional(a->dtype()) : std::nullopt;
+}
+
 Value* Matmul(Value* a, Value* b) {
   const std::string message = absl::StrCat("the matrices ", ir::ToString(a->type), " and ",
                                            ir::ToString(b->type), " must conform");
-  if (a->rank() < 2 || b->rank() < 2 || a->dtype() != b->dtype()) throw ir::GraphError(message);
+  const std::optional<DType> dtype = SumType(a, b);
+  if (a->rank() < 2 || b->rank() < 2 || !dtype) throw ir::GraphError(message);
   const int batch_axes = b->rank() == 2 ? 0 : a->rank() - 2;
   RequireShape(b, Join(Part(a->shape(), 0, batch_axes), {a->dim(-1), b->dim(-1)}), message);
   const Dim& depth = b->dim(-2).constant() ? b->dim(-2) : a->dim(-1);
   const auto element = [&](const auto& in, const Position& at) {
     return ir::Reduce(ir::Fn::kAdd, depth, [&](const Dim& k) {
-      return in[0](With(at, -1, k)) * in[1](Join(Part(at, 0, batch_axes), {k, at.back()}));
+      const DType sum = ir::ComputeType(*dtype);
+      return ir::Cast(in[0](With(at, -1, k)), sum) *
+             ir::Cast(in[1](Join(Part(at, 0, batch_axes), {k, at.back()})), sum);
     });
   };
-  return a->graph->Define("matmul", {a, b}, {a->dtype(), With(a->shape(), -1, b->dim(-1))},
-                          element);
+  return a->graph->Define(dtype == a->dtype() ? "matmul" : "byte_matmul", {a, b},
+                          {*dtype, With(a->shape(), -1, b->dim(-1))}, element);
 }
 
 Value* Softmax(Value* x) { return AlongRows("softmax", x); }

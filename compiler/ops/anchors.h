@@ -2,6 +2,7 @@
 // takes its neighbours into its kernel. Other operators need only their definitions.
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "compiler/ir/graph.h"
@@ -9,8 +10,10 @@
 namespace hvm::ops {
 
 // "matmul": [..., M, K] x [K, N], or [B..., M, K] x [B..., K, N] with the same B. It has a
-// definition too, by which integers and f64 are multiplied.
+// definition too, by which integers and f64 are multiplied. For u8 by i8 it is a "byte_matmul".
 ir::Value* Matmul(ir::Value* a, ir::Value* b);
+// What products of the two are summed in: their one type, or i32 for u8 by i8. Nothing otherwise.
+std::optional<DType> SumType(const ir::Value* a, const ir::Value* b);
 
 // "softmax" and "log_softmax" along the last axis. A row that is all -inf gives NaN.
 ir::Value* Softmax(ir::Value* x);
@@ -20,7 +23,7 @@ ir::Value* LogSoftmax(ir::Value* x);
 // x / sqrt(mean(x * x) + epsilon). Attributes: "epsilon" (double) and "center" (int64_t).
 ir::Value* Normalize(ir::Value* x, double epsilon, bool center);
 
-// "group_normalize", on GPUs only: Normalize with `center`, where a row is `width` neighbouring
+// "group_normalize": Normalize with `center`, where a row is `width` neighbouring
 // channels at all the positions of x [images, positions, channels]. Attributes: "epsilon", "width".
 ir::Value* GroupNormalize(ir::Value* x, int64_t width, double epsilon);
 // Whether a block's threads can hold a group of so many channels side by side.

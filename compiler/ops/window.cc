@@ -4,6 +4,8 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
+#include "compiler/ops/anchors.h"
+#include "compiler/ops/assemble.h"
 #include "compiler/ops/axes.h"
 
 namespace hvm::ops {
@@ -93,7 +95,8 @@ void RequireFilters(const Value* x, const Value* w, const Window& window, int64_
                     bool transposed) {
   const std::string message = absl::StrCat("the weights ", ir::ToString(w->type), " must suit ",
                                            ir::ToString(x->type), " in ", groups, " groups");
-  if (groups < 1 || w->dtype() != x->dtype() || Part(w->shape(), 2) != KernelShape(window)) {
+  const bool typed = transposed ? w->dtype() == x->dtype() : SumType(x, w).has_value();
+  if (groups < 1 || !typed || Part(w->shape(), 2) != KernelShape(window)) {
     throw ir::GraphError(message);
   }
   x->graph->RequireEqual(x->dim(1), transposed ? w->dim(0) : w->dim(1) * groups, message);
@@ -143,21 +146,31 @@ Shape SlidShape(const Value* x, const Dim& channels, const Window& window) {
   return shape;
 }
 
+Padded PadForWindow(Value* x, const Window& window, Value* fill) {
+  CheckWindow(x, window);
+  Padded padded = {Pad(x, Join({0, 0}, window.pads_before), Join({0, 0}, window.pads_after), fill),
+                   window};
+  padded.window.pads_before = padded.window.pads_after = Shape(window.kernel.size(), 0);
+  return padded;
+}
+
 Value* Conv(Value* x, Value* w, const Window& window, int64_t groups) {
   RequireFilters(x, w, window, groups, /*transposed=*/false);
   const Shape filter = Part(w->shape(), 1);
+  const DType dtype = SumType(x, w).value_or(x->dtype());
+  const DType sum = ir::ComputeType(dtype);
   const auto element = [&](const auto& in, const Position& at) {
     const Dim first_channel = groups == 1 ? 0 : at[1] / (w->dim(0) / groups) * filter[0];
     return ir::Reduce(Fn::kAdd, ir::ElementCount(filter), [&](const Dim& index) {
       const Position in_filter = ir::Unflatten(index, filter);
       const Tap tap =
           TapAt(x, window, With(at, 1, first_channel + in_filter[0]), Part(in_filter, 1));
-      return TapValue(in[0], tap) * in[1](Join({at[1]}, in_filter));
+      return ir::Cast(TapValue(in[0], tap), sum) * ir::Cast(in[1](Join({at[1]}, in_filter)), sum);
     });
   };
   ir::Attributes attributes = AttributesOf(window);
   attributes["groups"] = groups;
-  return x->graph->Define("conv", {x, w}, {x->dtype(), SlidShape(x, w->dim(0), window)}, element,
+  return x->graph->Define("conv", {x, w}, {dtype, SlidShape(x, w->dim(0), window)}, element,
                           attributes);
 }
 

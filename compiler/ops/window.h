@@ -27,8 +27,15 @@ ir::Expr Inside(const ir::Position& position, const ir::Shape& shape);
 // [N, channels, the window's places in x...].
 ir::Shape SlidShape(const ir::Value* x, const ir::Dim& channels, const Window& window);
 
+// x with the window's padding written out as `fill`, and the window that then does the same.
+struct Padded {
+  ir::Value* x;
+  Window window;
+};
+Padded PadForWindow(ir::Value* x, const Window& window, ir::Value* fill);
+
 // "conv": x with w [M, C / groups, kernel...] gives [N, M, spatial...]. A bias is a separate "add"
-// of shape [M, 1...]. Attributes: the window's, and "groups" (int64_t).
+// of shape [M, 1...]. The result has their SumType. Attributes: the window's, and "groups".
 ir::Value* Conv(ir::Value* x, ir::Value* w, const Window& window, int64_t groups);
 
 // "conv_transpose": the gradient of Conv with respect to x, with w [C, M / groups, kernel...]. The

@@ -9,6 +9,7 @@ hvm_library(hvm_optimize
     convolution_operands.cc
     fold_scales.cc
     formulas.cc
+    lower_byte_matmuls.cc
     lower_convolutions.cc
     lower_transposed_convolution.cc
     match.cc

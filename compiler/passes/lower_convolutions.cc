@@ -132,7 +132,7 @@ class Lowering {
       }
     }
     from.push_back(channel);
-    return If(inside, x(from), ir::Float(0));
+    return If(inside, x(from), ir::Literal(0, ir::ComputeType(x.dtype)));
   }
 
   Value* Im2col(Value* x, Shape rows, const Dim& depth, const ir::Definition& definition) const {
@@ -203,8 +203,25 @@ class Lowering {
 bool SuitsMatmul(const ir::Node& conv) {
   const Value* x = conv.operands[0];
   const Value* w = conv.operands[1];
-  return ir::ComputeType(x->dtype()) == DType::kF32 && StaticShape(w->shape()) &&
+  const bool is_of_bytes = x->dtype() != w->dtype();
+  return (is_of_bytes || ir::ComputeType(x->dtype()) == DType::kF32) && StaticShape(w->shape()) &&
          x->dim(1).constant() && ElementCount(w->shape()) != 0;
+}
+
+// The CPU reads runs of adjacent inputs in place, and a few channels are too short a run. With the
+// padding written out, a whole row of the filter is one.
+const ir::Node& WithLongRuns(const ir::Node& conv) {
+  constexpr int64_t kFewChannels = 8;
+  Value* x = conv.operands[0];
+  const ops::Window window = ops::WindowOf(conv);
+  if (conv.attribute<int64_t>("groups") != 1 || x->dim(1).offset() >= kFewChannels ||
+      window.kernel.back() == 1 || window.dilations.back() != 1) {
+    return conv;
+  }
+  const ops::Padded padded = ops::PadForWindow(x, window, ops::ScalarLike(x, 0));
+  if (padded.x == x) return conv;
+  const Value* same = ops::Conv(ops::Copy(padded.x), conv.operands[1], padded.window, 1);
+  return same->type == conv.result()->type && same->producer ? *same->producer : conv;
 }
 
 }  // namespace
@@ -217,8 +234,9 @@ std::unique_ptr<ir::Graph> LowerConvolutions(const ir::Graph& graph, const Optio
     const DType stored = options.dtype.value_or(value->dtype());
     const int lanes = options.sm != 0 ? 16 / ByteSize(stored) : 1;
     const bool direct = options.sm >= 80 && IsHalf(stored);
-    Value* lowered = transposed ? LowerTransposedConvolution(conv, lanes)
-                                : Lowering(conv, lanes, direct).Lower();
+    Value* lowered =
+        transposed ? LowerTransposedConvolution(conv, lanes)
+                   : Lowering(options.sm == 0 ? WithLongRuns(conv) : conv, lanes, direct).Lower();
     return lowered != nullptr ? ops::MoveAxis(lowered, -1, 1) : nullptr;
   });
 }

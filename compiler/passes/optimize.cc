@@ -7,6 +7,7 @@
 #include "compiler/passes/choose_precisions.h"
 #include "compiler/passes/choose_recurrences.h"
 #include "compiler/passes/fold_scales.h"
+#include "compiler/passes/lower_byte_matmuls.h"
 #include "compiler/passes/lower_convolutions.h"
 #include "compiler/passes/merge_matmuls.h"
 #include "compiler/passes/name_values.h"
@@ -44,7 +45,8 @@ std::unique_ptr<ir::Graph> Optimize(const ir::Graph& graph, const Options& optio
   keep("merge_matmuls", MergeMatmuls(*result));
   keep("pair_gates", PairGates(*result));
   keep("lower_convolutions", LowerConvolutions(*result, options));
-  if (options.sm != 0) keep("normalize_channels_last", NormalizeChannelsLast(*result));
+  if (options.sm != 0) keep("lower_byte_matmuls", LowerByteMatmuls(*result));
+  keep("normalize_channels_last", NormalizeChannelsLast(*result));
   keep("simplify", Simplify(*result));
   if (options.sm != 0) keep("bound_attention", BoundAttention(*result));
   keep("share_subexpressions", ShareSubexpressions(*result));

@@ -154,10 +154,14 @@ TEST_F(Cpu, StoresF32ModelsInF16) {
 TEST_F(Cpu, WorksWithNarrowerVectors) {
   std::vector<std::string> without_avx512 = schema::HostCpuFeatures();
   std::erase_if(without_avx512, [](const std::string& name) { return name.starts_with("avx512"); });
-  for (const auto& features : {without_avx512, {without_avx512.front()}}) {
+  std::vector<std::string> without_vnni = without_avx512;
+  std::erase(without_vnni, "avxvnni");
+  for (const auto& features : {without_avx512, without_vnni, {without_vnni.front()}}) {
     options_.cpu_features = features;
-    for (const char* name :
-         {"linear_gelu", "odd_linear", "batched_matmul", "odd_int4_linear", "blinded_attention"}) {
+    EXPECT_EQ(RunAll({"byte_matmul", DType::kI32}), "") << features.back();
+    if (features == without_avx512 && features != without_vnni) continue;
+    for (const char* name : {"linear_gelu", "odd_linear", "batched_matmul", "odd_int4_linear",
+                             "blinded_attention", "inverted_bottleneck"}) {
       EXPECT_EQ(RunAll({name, DType::kF32}), "") << name << " with " << features.back();
     }
   }

@@ -86,6 +86,22 @@ Case ImportedLinear(std::string name, const Imported& form, std::vector<DType> d
           [=](const Arrays& x) { return Matmul(x[0], weight); }};
 }
 
+// Half of the bytes are at an end of their range, where a sum of two products overflows 16 bits.
+Case ByteMatmul(const ir::Dim& m, int64_t k, int64_t n) {
+  const auto bytes = [](int lowest) -> Fill {
+    return [=](const oracle::Index&, std::mt19937& random) {
+      const auto any = static_cast<int>(random() % 256);
+      return lowest + (random() % 2 == 0 ? any : any % 2 * 255);
+    };
+  };
+  return {"byte_matmul",
+          {DType::kI32},
+          {{{m, k}, bytes(0), false, DType::kU8}, {{k, n}, bytes(-128), true, DType::kI8}},
+          {{{"m", 1}}, {{"m", 7}}},
+          [](const Values& x) { return ops::Matmul(x[0], x[1]); },
+          [](const Arrays& x) { return Matmul(x[0], x[1]); }};
+}
+
 }  // namespace
 
 oracle::Array Dequantized(const oracle::Array& weight, const weights::Format& format) {
@@ -135,6 +151,7 @@ std::vector<Case> QuantizedCases() {
       QuantizedLinear("odd_fp8_linear", kFp8, {kF32}, few, 301, 19, rows),
       QuantizedLinear("odd_int4_linear", kInt4, {kF32}, few, 301, 19, rows),
       QuantizedLinear("tall_int4_linear", kInt4, {kF16}, 150, 203, 77, {150}),
+      ByteMatmul(few, 1068, 70),
       // As AWQ, ONNX's int4, MXFP4 and block-scaled FP8 have them.
       ImportedLinear("zero_point_linear", {kU4, {32, 1}, kF16, true}, {kF16, kBF16}, few, 200, 24,
                      some),

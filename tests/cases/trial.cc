@@ -30,6 +30,8 @@ void WithConversions(DType dtype, const auto& visit) {
       return plain(double{});
     case DType::kI8:
       return plain(int8_t{});
+    case DType::kU8:
+      return plain(uint8_t{});
     case DType::kI32:
       return plain(int32_t{});
     case DType::kI64:

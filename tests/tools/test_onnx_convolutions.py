@@ -120,7 +120,7 @@ def test_a_nan_stays_in_its_group(hvm, device):
 def test_depthwise_convolutions_have_their_own_kernel(hvm, device, attributes, filters, sizes):
     layer = f"y = Conv<group = 32, {attributes}>(x, w)"
     schedules = between_convolutions(hvm, device, layer, 32, {"w": filters}, sizes, filters[0])
-    assert device == "cpu" or elementwise(schedules) == []
+    assert elementwise(schedules) == []
 
 
 def test_a_resize_keeps_the_channels_last(hvm, fake_target):
@@ -157,6 +157,6 @@ POOL = "pooled = GlobalAveragePool(x) top = GlobalMaxPool(x) y = Add(pooled, top
 )
 def test_norms_and_pools_take_the_channels_last(hvm, device, layer, channels, weights, sizes):
     schedules = between_convolutions(hvm, device, layer, channels, weights, sizes)
+    assert not [name for name in schedules if name.startswith("rows")]
     if device != "cpu":
-        assert not [name for name in schedules if name.startswith("rows")]
         assert {name.split(",")[0] for name in schedules} >= {"columns", "pieces of columns"}

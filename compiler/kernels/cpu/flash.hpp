@@ -32,11 +32,12 @@ class Flash {
   HVM_INLINE void Attend(int keys, const auto& read_key, const auto& adjust,
                          const auto& read_value) {
     for (int j = 0; j < keys; ++j) read_key(j, rows_[j]);
-    ScoreProduct::Run(rows_[0], q_[0], scores_[0], keys, P::kHeadSize, false, q_[0]);
+    Product::Run(Keys{rows_[0], P::kHeadSize}, q_[0], scores_[0], keys, false, q_[0]);
     for (int j = 0; j < keys; ++j) adjust(j, scores_[j]);
     Weigh(keys);
     for (int j = 0; j < keys; ++j) read_value(j, rows_[j]);
-    ValueProduct::Run(rows_[0], scores_[0], out_[0], P::kValueSize, keys, true, scores_[0]);
+    Product::Run(TransposedValues{rows_[0], keys}, scores_[0], out_[0], P::kValueSize, true,
+                 scores_[0]);
   }
 
   // write(i, from) takes the result of query i.
@@ -49,8 +50,9 @@ class Flash {
   }
 
  private:
-  using ScoreProduct = TileProduct<P::kLanes, P::kVectors, P::kTileRows, P::kFeatures, 1>;
-  using ValueProduct = TileProduct<P::kLanes, P::kVectors, P::kTileRows, 1, P::kFeatures>;
+  using Product = TileProduct<FloatDot, P::kLanes, P::kVectors, P::kTileRows>;
+  using Keys = StridedRows<f32, P::kFeatures>;
+  using TransposedValues = StridedRows<f32, 1, P::kFeatures>;
 
   // Turns the scores into weights, and rescales what came before to the new maxima.
   HVM_INLINE void Weigh(int keys) {

@@ -1,5 +1,5 @@
-// Real functions. Those that models spend time in (Exp, Tanh and Erf, in f32) are written out
-// without branches, so that loops over them are vectorised. They are within 2 ulp.
+// Real functions. Those that models spend time in (Exp, Tanh, Erf, Sin and Cos, in f32) are
+// written out without branches, so that loops over them are vectorised. They are within 2 ulp.
 #pragma once
 
 #include "compiler/kernels/common/prelude.h"
@@ -18,8 +18,6 @@ HVM_LIBM(Sqrt, sqrt)
 HVM_LIBM(Expm1, expm1)
 HVM_LIBM(Log, log)
 HVM_LIBM(Log1p, log1p)
-HVM_LIBM(Sin, sin)
-HVM_LIBM(Cos, cos)
 HVM_LIBM(Tan, tan)
 HVM_LIBM(Asin, asin)
 HVM_LIBM(Acos, acos)
@@ -50,14 +48,16 @@ HVM_INLINE f64 Pow(f64 a, f64 b) { return __builtin_pow(a, b); }
 HVM_INLINE f64 Exp(f64 x) { return __builtin_exp(x); }
 HVM_INLINE f64 Tanh(f64 x) { return __builtin_tanh(x); }
 HVM_INLINE f64 Erf(f64 x) { return __builtin_erf(x); }
+HVM_INLINE f64 Sin(f64 x) { return __builtin_sin(x); }
+HVM_INLINE f64 Cos(f64 x) { return __builtin_cos(x); }
 
 // The coefficients start with the constant one.
-template <typename... Higher>
-HVM_INLINE f32 Polynomial(f32 x, f32 constant, Higher... higher) {
+template <Real T>
+HVM_INLINE T Polynomial(T x, auto constant, auto... higher) {
   if constexpr (sizeof...(higher) == 0) {
-    return constant;
+    return T(constant);
   } else {
-    return Polynomial(x, higher...) * x + constant;
+    return Polynomial(x, higher...) * x + T(constant);
   }
 }
 
@@ -117,6 +117,31 @@ HVM_INLINE f32 Erf(f32 x) {
                                   0.00989089254F, -0.0018261635F, 0.00018557407F);
   return __builtin_copysignf(Select(a < 1, a + a * excess, 1 - ModerateExp(log_erfc)), x);
 }
+
+// The angle as a part of a turn, in [-1/2, 1/2]. This is Payne and Hanek's reduction, and so holds
+// for every float: 1 / 2 pi comes in pieces so short that their products are exact in f64.
+HVM_INLINE f64 Turns(f32 angle) {
+  const auto fraction = [](f64 turns) HVM_LAMBDA { return turns - Rint(turns); };
+  const f64 x = angle;
+  return fraction(fraction(x * 0x1.45f306dp-3) + fraction(x * 0x1.9391054p-32) +
+                  fraction(x * 0x1.4fe13abp-61) + fraction(x * 0x1.d1f534dp-90) +
+                  fraction(x * 0x1.b81b6c5p-119) + x * 0x1.5993c439041fep-150);
+}
+
+// For at most a quarter of a turn either way.
+HVM_INLINE f32 SinOfTurns(f64 turns) {
+  const f64 r = turns * 6.283185307179586;
+  return f32(r * Polynomial(r * r, 1, -1. / 6, 1. / 120, -1. / 5040, 1. / 362880, -1. / 39916800,
+                            1. / 6227020800));
+}
+
+HVM_INLINE f32 Sin(f32 x) {
+  const f64 turns = Turns(Abs(x));
+  const f64 mirrored = __builtin_copysign(0.5, turns) - turns;
+  return __builtin_copysignf(1, x) * SinOfTurns(Select(Abs(turns) > 0.25, mirrored, turns));
+}
+
+HVM_INLINE f32 Cos(f32 x) { return SinOfTurns(0.25 - Abs(Turns(x))); }
 
 template <Real T>
 HVM_INLINE T Sigmoid(T x) {

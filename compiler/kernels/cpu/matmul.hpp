@@ -1,171 +1,174 @@
-// Matmul and, through its reader of A, convolution.
+// Matmul and, through its reader of A, convolution, of floats or of bytes.
 //
 // B is cut into panels of columns, each as wide as the register tile. A task takes a block of rows
-// and a few panels. For each step along K it copies that much of A to scratch, and multiplies it by
-// each panel into sums that stay in scratch until the epilogue takes them. A few rows
-// leave room for many steps of A at once, so that their weights are read in the order of memory.
+// and a few panels. For each step along K it finds or copies that much of A, and multiplies it by
+// each panel into sums that stay in scratch until the epilogue takes them.
 #pragma once
 
+#include "compiler/kernels/cpu/left_operand.hpp"
 #include "compiler/kernels/cpu/quantized_product.hpp"
-#include "compiler/kernels/cpu/run.hpp"
 #include "compiler/kernels/cpu/thin_product.hpp"
-#include "compiler/kernels/cpu/tile_product.hpp"
 
 namespace hvm::kernel {
 
 template <typename P>
 class Matmul {
  public:
-  static HVM_INLINE void Run(const P& problem, i64 row_block, i64 panel_block, i64 batch,
-                             void* memory) {
-    Scratch& scratch = *static_cast<Scratch*>(memory);
-    const i64 row = row_block * problem.BlockRows();
-    const int rows = StepSize(row, problem.BlockRows(), problem.M());
-    const i64 first_panel = panel_block * problem.BlockPanels();
-    const int panels = StepSize(first_panel, problem.BlockPanels(), problem.Panels());
+  HVM_INLINE Matmul(const P& problem, i64 row_block, i64 panel_block, i64 batch, void* scratch)
+      : problem_(problem),
+        scratch_(*static_cast<Scratch*>(scratch)),
+        batch_(batch),
+        row_(row_block * problem.BlockRows()),
+        rows_(StepSize(row_, problem.BlockRows(), problem.M())),
+        first_panel_(panel_block * problem.BlockPanels()),
+        panels_(StepSize(first_panel_, problem.BlockPanels(), problem.Panels())) {}
 
-    const bool thin = (kIsQuantized || kHasWeight) && rows <= Thin::kMaxRows;
-    const i64 held = thin ? P::kMaxRows / Thin::kMaxRows * P::kDepth : P::kDepth;
-    // Where K is 0, one empty step clears the sums.
-    for (i64 first = 0; first == 0 || first < problem.K(); first += held) {
-      const auto for_each_step = [&](auto visit) HVM_LAMBDA {
-        Row* a = scratch.a;
-        const i64 end = Min<i64>(first + held, problem.K());
-        for (i64 k = first; k == 0 || k < end; k += P::kDepth, a += Thin::kMaxRows) {
-          visit(a, k, StepSize(k, P::kDepth, problem.K()));
-        }
-      };
-      for_each_step([&](Row* a, i64 k, int depth) HVM_LAMBDA {
-        if constexpr (P::kGathersA) {
-          GatherA(problem, a, batch, row, rows, k, depth);
-        } else {
-          CopyA(problem, a, batch, row, rows, k, depth);
-        }
-        if constexpr (kIsQuantized) ClearEndOfGroup(a, rows, depth);
-      });
-      for (int j = 0; j < panels; ++j) {
-        const i64 panel = first_panel + j;
-        f32* const sums = scratch.sums[j][0];
-        if (thin) {
-          for_each_step([&](Row* a, i64 k, int depth) HVM_LAMBDA {
-            if constexpr (kIsQuantized) {
-              Quantized::Run(a[0], Blocks(problem, panel, k), sums, rows, depth, k > 0);
-            } else if constexpr (kHasWeight) {
-              Thin::Run(a[0], Weight(problem, batch, panel, k), sums, rows, depth, k > 0);
-            }
-          });
-          continue;
-        }
-        const int depth = StepSize(first, P::kDepth, problem.K());
-        const f32* const b = Panel(problem, scratch, batch, panel, first, depth);
-        const f32* upcoming = b;
-        if constexpr (kWeightIsReady) {
-          upcoming = j + 1 < panels ? Weight(problem, batch, panel + 1, first)
-                                    : Weight(problem, batch, first_panel, first + depth);
-        }
-        Product::Run(scratch.a[0], b, sums, rows, depth, first > 0, upcoming);
-      }
+  HVM_INLINE void Run() {
+    if (P::kStreams && rows_ <= kThinRows) {
+      if constexpr (P::kStreams) StreamWeights();
+    } else {
+      MultiplyTiles();
     }
-
-    for (int i = 0; i < rows; ++i) {
-      for (int j = 0; j < panels; ++j) {
-        const i64 column = (first_panel + j) * kWidth;
-        const int columns = StepSize(column, kWidth, problem.N());
-        if constexpr (kIsQuantized) {
-          const f32* const scales = PanelsOf(problem).Scales() + column;
-          HVM_LANES(kWidth) scratch.sums[j][i][l] *= scales[l];
-        }
-        HVM_RUNS(P, C)::Write(problem, scratch.sums[j][i], column, columns, batch, row + i);
-      }
-    }
+    Finish();
   }
 
  private:
-  // The padding keeps the rows of a strip out of each other's cache sets.
-  static constexpr int kRowStride = P::kDepth + kCacheLineFloats;
-  using Product = TileProduct<P::kLanes, P::kVectors, P::kTileRows, kRowStride, 1>;
-  using Thin = ThinProduct<P::kLanes, P::kVectors, kRowStride>;
+  using Dot = typename P::Dot;
+  using Word = typename Dot::Word;
+  using Right = typename Dot::Right;
+  using Product = TileProduct<Dot, P::kLanes, P::kVectors, P::kTileRows>;
   static constexpr int kWidth = Product::kWidth;
 
+  using Copied = CopiedRows<P>;
+  using Thin = ThinProduct<P::kLanes, P::kVectors, Copied::kRowStride>;
   // Never instantiated for a problem without a Format.
-  using Quantized = QuantizedProduct<P, kRowStride>;
+  using Quantized = QuantizedProduct<P, Copied::kRowStride>;
 
   static constexpr bool kIsQuantized = requires { typename P::Format; };
   static constexpr bool kHasWeight = requires(P problem) { problem.weight; };
   static constexpr bool kWeightIsReady =
-      requires(P problem, const f32* floats) { floats = problem.weight; };
+      requires(P problem, const Right* ready) { ready = problem.weight; };
 
-  using Row = f32[kRowStride];
   struct Scratch {
-    Row a[P::kMaxRows];
-    f32 b[P::kDepth][kWidth];
-    f32 sums[P::kMaxPanels][P::kMaxRows][kWidth];
+    Word sums[P::kMaxPanels][P::kMaxRows][kWidth];
+    Right b[P::kDepth * kWidth];
+    union {
+      Copied copied;
+      typename Either<P::kInPlace, AddressedRows<P>, Copied>::Type a;
+    };
   };
-  static_assert(sizeof(Scratch) == P::kScratchBytes);
+  static_assert(sizeof(Scratch) <= P::kScratchBytes);
 
-  static HVM_INLINE void CopyA(const P& problem, Row* a, i64 batch, i64 row, int rows, i64 k,
-                               int depth) {
-    for (int i = 0; i < rows; ++i) {
-      HVM_RUNS(P, A)::Read(problem, a[i], k, depth, batch, row + i);
+  // Calls visit(k, depth) for each step that starts in [begin, end). Where K is 0, one empty step
+  // clears the sums.
+  HVM_INLINE void ForEachStep(i64 begin, i64 end, const auto& visit) const {
+#pragma GCC unroll 1
+    for (i64 k = begin; k == 0 || k < end; k += P::kDepth) {
+      visit(k, StepSize(k, P::kDepth, problem_.K()));
     }
-    if (rows % 2 != 0) HVM_LANES(P::kDepth) a[rows][l] = 0;
   }
 
-  // For an A such as an image of three channels. Several rows share the arithmetic on each k.
-  static HVM_INLINE void GatherA(const P& problem, Row* a, i64 batch, i64 row, int rows, i64 k,
-                                 int depth) {
-    constexpr int kTogether = 4;
-    static_assert(P::kMaxRows % kTogether == 0);
-    for (int first = 0; first < rows; first += kTogether) {
-      HVM_LANES(depth) {
-#pragma GCC unroll 4
-        for (int i = 0; i < kTogether; ++i) {
-          a[first + i][l] = problem.ASingle(batch, row + Min(first + i, rows - 1), k + l)[0];
+  HVM_INLINE void MultiplyTiles() {
+    ForEachStep(0, problem_.K(), [&](i64 k, int depth) HVM_LAMBDA {
+      const auto a = scratch_.a.Step(problem_, batch_, row_, rows_, k, depth);
+      for (int j = 0; j < panels_; ++j) {
+        const Right* const b = Panel(first_panel_ + j, k, depth);
+        const Right* upcoming = b;
+        if constexpr (kWeightIsReady) {
+          upcoming =
+              j + 1 < panels_ ? Weight(first_panel_ + j + 1, k) : Weight(first_panel_, k + depth);
+        }
+        Product::Run(a, reinterpret_cast<const Word*>(b), scratch_.sums[j][0], rows_, k > 0,
+                     reinterpret_cast<const Word*>(upcoming));
+      }
+    });
+  }
+
+  // A few rows leave room for many steps of A at once, so weights are read in the order of memory.
+  HVM_INLINE void StreamWeights() {
+    constexpr i64 kHeld = P::kMaxRows / kThinRows * P::kDepth;
+    for (i64 first = 0; first == 0 || first < problem_.K(); first += kHeld) {
+      const i64 end = Min<i64>(first + kHeld, problem_.K());
+      const auto slot = [&](i64 k) HVM_LAMBDA { return int((k - first) / P::kDepth * kThinRows); };
+      ForEachStep(first, end, [&](i64 k, int depth) HVM_LAMBDA {
+        auto* const a = scratch_.copied.Copy(problem_, slot(k), batch_, row_, rows_, k, depth);
+        if constexpr (kIsQuantized) Quantized::Prepare(a[0], rows_, depth);
+      });
+      for (int j = 0; j < panels_; ++j) {
+        ForEachStep(first, end, [&](i64 k, int depth) HVM_LAMBDA {
+          const f32* const a = scratch_.copied.At(slot(k))[0];
+          f32* const sums = scratch_.sums[j][0];
+          if constexpr (kIsQuantized) {
+            Quantized::Run(a, Blocks(first_panel_ + j, k), sums, rows_, depth, k > 0);
+          } else {
+            Thin::Run(a, Weight(first_panel_ + j, k), sums, rows_, depth, k > 0);
+          }
+        });
+      }
+    }
+  }
+
+  HVM_INLINE void Finish() {
+    for (int i = 0; i < rows_; ++i) {
+      for (int j = 0; j < panels_; ++j) {
+        const i64 column = (first_panel_ + j) * kWidth;
+        auto* const sums = reinterpret_cast<typename P::Sum*>(scratch_.sums[j][i]);
+        if constexpr (kIsQuantized) HVM_LANES(kWidth) sums[l] *= QuantizedB().Scales()[column + l];
+        HVM_RUNS(P, C)::Write(problem_, sums, column, StepSize(column, kWidth, problem_.N()),
+                              batch_, row_ + i);
+      }
+    }
+  }
+
+  static HVM_INLINE i64 InWholeWords(i64 depth) {
+    return (depth + Dot::kInWord - 1) / Dot::kInWord * Dot::kInWord;
+  }
+
+  // The weight is stored as [batch, panel, word along K, column, factor in the word].
+  HVM_INLINE auto* Weight(i64 panel, i64 k) const {
+    const i64 index = P::kWeightIsBatched ? batch_ * problem_.Panels() + panel : panel;
+    return problem_.weight + (index * InWholeWords(problem_.K()) + k) * kWidth;
+  }
+
+  HVM_INLINE auto QuantizedB() const {
+    return typename Quantized::Panels(problem_.quantized, problem_.K(), problem_.N());
+  }
+  HVM_INLINE const u8* Blocks(i64 panel, i64 k) const {
+    return QuantizedB().Block(panel, k / kGroupSize);
+  }
+
+  // The rows [k, k + depth) of a panel, as the product takes them.
+  HVM_INLINE const Right* Panel(i64 panel, i64 k, int depth) {
+    Right* const b = scratch_.b;
+    if constexpr (kWeightIsReady) {
+      return Weight(panel, k);
+    } else if constexpr (kIsQuantized) {
+      Quantized::Unpack(Blocks(panel, k), b, depth);
+    } else if constexpr (kHasWeight) {
+      const auto* const narrow = Weight(panel, k);
+      HVM_LANES(int(InWholeWords(depth)) * kWidth) b[l] = Widen(narrow[l]);
+    } else {
+      const int columns = StepSize(panel * kWidth, kWidth, problem_.N());
+      for (int first = 0; first < depth; first += Dot::kInWord) {
+        Right rows[Dot::kInWord][kWidth] = {};
+        for (int i = 0; i < Min(Dot::kInWord, depth - first); ++i) {
+          HVM_RUNS(P, B)::Read(problem_, rows[i], panel * kWidth, columns, batch_, k + first + i);
+        }
+        HVM_LANES(kWidth) {
+          for (int i = 0; i < Dot::kInWord; ++i)
+            b[first * kWidth + l * Dot::kInWord + i] = rows[i][l];
         }
       }
     }
+    return b;
   }
 
-  // The weight is stored as [batch, panel, k, column].
-  static HVM_INLINE auto* Weight(const P& problem, i64 batch, i64 panel, i64 k) {
-    const i64 index = P::kWeightIsBatched ? batch * problem.Panels() + panel : panel;
-    return problem.weight + (index * problem.K() + k) * kWidth;
-  }
-
-  static HVM_INLINE auto PanelsOf(const P& problem) {
-    return typename Quantized::Panels(problem.quantized, problem.K(), problem.N());
-  }
-  static HVM_INLINE const u8* Blocks(const P& problem, i64 panel, i64 k) {
-    return PanelsOf(problem).Block(panel, k / kGroupSize);
-  }
-
-  static HVM_INLINE void ClearEndOfGroup(Row* a, int rows, int depth) {
-    for (int k = depth; k % kGroupSize != 0; ++k) {
-      for (int i = 0; i < rows; ++i) a[i][k] = 0;
-    }
-  }
-
-  // The rows [k, k + depth) of a panel, as dense floats.
-  static HVM_INLINE const f32* Panel(const P& problem, Scratch& scratch, i64 batch, i64 panel,
-                                     i64 k, int depth) {
-    if constexpr (kWeightIsReady) {
-      return Weight(problem, batch, panel, k);
-    } else if constexpr (kIsQuantized) {
-      Quantized::Unpack(Blocks(problem, panel, k), scratch.b[0], depth);
-    } else if constexpr (kHasWeight) {
-      const auto* const narrow = Weight(problem, batch, panel, k);
-      for (i64 i = 0; i < depth; ++i) {
-        HVM_LANES(kWidth) scratch.b[i][l] = Widen(narrow[i * kWidth + l]);
-      }
-    } else {
-      const int columns = StepSize(panel * kWidth, kWidth, problem.N());
-      for (int i = 0; i < depth; ++i) {
-        if (columns < kWidth) HVM_LANES(kWidth) scratch.b[i][l] = 0;
-        HVM_RUNS(P, B)::Read(problem, scratch.b[i], panel * kWidth, columns, batch, k + i);
-      }
-    }
-    return scratch.b[0];
-  }
+  const P& problem_;
+  Scratch& scratch_;
+  const i64 batch_, row_;
+  const int rows_;
+  const i64 first_panel_;
+  const int panels_;
 };
 
 }  // namespace hvm::kernel

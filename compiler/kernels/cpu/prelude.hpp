@@ -41,6 +41,27 @@ HVM_INLINE void StorePack(T* to, const Pack<T, N>& pack) {
   HVM_LANES(N) to[l] = pack[l];
 }
 
+inline constexpr int kCacheLineBytes = 64;
+
+// A vector register, for the sums that a template must keep out of memory.
+template <typename T, int N>
+struct VectorOf {
+  typedef T Type __attribute__((vector_size(sizeof(T) * N)));
+};
+template <typename T, int N>
+using Vector = typename VectorOf<T, N>::Type;
+
+template <int N, typename T>
+HVM_INLINE Vector<T, N> LoadVector(const T* from) {
+  Vector<T, N> vector;
+  __builtin_memcpy(&vector, from, sizeof(vector));
+  return vector;
+}
+
+HVM_INLINE void StoreVector(void* to, auto vector) {
+  __builtin_memcpy(to, &vector, sizeof(vector));
+}
+
 // Of the `count` things that are taken `step` at a time, how many the step at `begin` gets.
 HVM_INLINE int StepSize(i64 begin, i64 step, i64 count) { return int(Min(step, count - begin)); }
 

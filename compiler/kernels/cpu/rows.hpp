@@ -83,6 +83,21 @@ class Row {
     return total;
   }
 
+  // Combines the row's elements, which it spoils. Folding each chunk in halves waits for no result.
+  template <typename Op>
+  HVM_INLINE T Consume() {
+    T total = Op::template Identity<T>();
+    for (i64 begin = 0; begin < size(); begin += P::kChunk) {
+      int count = Visit(begin);
+      for (int half = count / 2; half > 0; half = count / 2) {
+        count -= half;
+        HVM_LANES(half) chunk_[l] = Op::Combine(chunk_[l], chunk_[l + count]);
+      }
+      total = Op::Combine(total, chunk_[0]);
+    }
+    return total;
+  }
+
   // Gives result(x) to the epilogue, for each x. This is the last pass.
   HVM_INLINE void Write(const auto& result) {
     for (i64 begin = 0; begin < size(); begin += P::kChunk) {
@@ -161,7 +176,7 @@ template <typename Op>
 struct Reduce {
   template <typename P, typename T = typename P::Element>
   static HVM_INLINE void Run(const P& problem, Row<P>& row, i64 index) {
-    problem.Y(index)(Pack<T, 1>{row.template Fold<Op>([](T x) HVM_LAMBDA { return x; })});
+    problem.Y(index)(Pack<T, 1>{row.template Consume<Op>()});
   }
 };
 

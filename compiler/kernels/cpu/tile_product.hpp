@@ -1,58 +1,95 @@
 // The register-blocked product at the heart of matmul and attention.
 #pragma once
 
-#include "compiler/kernels/cpu/prelude.hpp"
+#include "compiler/kernels/cpu/dot.hpp"
 
 namespace hvm::kernel {
 
-inline constexpr int kCacheLineFloats = 16;
+// An A whose word (i, k) is at i * kRowStride + k * kDepthStride.
+template <typename Word, int kRowStride, int kDepthStride = 1>
+struct StridedRows {
+  static constexpr int kStep = kDepthStride;
+  static constexpr int runs = 1;
 
-// C (+)= A * B, where B and C are dense and `kVectors` registers of `kLanes` floats wide, and the
-// element (i, k) of A is at i * kRowStride + k * kDepthStride. `kRows` rows of C stay in registers.
-template <int kLanes, int kVectors, int kRows, int kRowStride, int kDepthStride>
+  HVM_INLINE StridedRows From(int row) const { return {words + row * kRowStride, depth}; }
+  HVM_INLINE const Word* Start(int row, int) const { return words + row * kRowStride; }
+
+  const Word* words;
+  int depth;
+};
+
+// An A that is read where it lies: each row is some runs of `kDepth` adjacent words, and a table
+// says where each starts. For a convolution, this is the indirect algorithm.
+template <typename Word, int kDepth, int kMaxRuns>
+struct IndirectRows {
+  using Starts = const Word* [kMaxRuns];
+  static constexpr int kStep = 1;
+  static constexpr int depth = kDepth;
+
+  HVM_INLINE IndirectRows From(int row) const { return {table + row, runs}; }
+  HVM_INLINE const Word* Start(int row, int run) const { return table[row][run]; }
+
+  const Starts* table;
+  int runs;
+};
+
+template <typename Word, typename V, int kCount>
+HVM_INLINE void StoreSums(Word* c, const V (&sums)[kCount], bool accumulate) {
+  constexpr int kLanes = sizeof(V) / sizeof(Word);
+#pragma GCC unroll 32
+  for (int i = 0; i < kCount; ++i, c += kLanes) {
+    StoreVector(c, accumulate ? LoadVector<kLanes>(c) + sums[i] : sums[i]);
+  }
+}
+
+// C (+)= A * B, where B and C are dense and `kVectors` registers of `kLanes` words wide. `kRows`
+// rows of C stay in registers.
+template <typename Dot, int kLanes, int kVectors, int kRows>
 class TileProduct {
+  using Word = typename Dot::Word;
+
  public:
   static constexpr int kWidth = kLanes * kVectors;
 
   // Rounds `rows` up to an even number, for which A and C must have room. Meanwhile it prefetches
   // as much as B holds from `upcoming`, which may be any address.
-  static HVM_INLINE void Run(const f32* a, const f32* b, f32* c, int rows, int depth,
-                             bool accumulate, const f32* upcoming) {
-    const f32* const upcoming_end = upcoming + depth * kWidth;
+  static HVM_INLINE void Run(auto a, const Word* b, Word* c, int rows, bool accumulate,
+                             const Word* upcoming) {
+    const int depth = a.runs * a.depth;
+    const Word* const upcoming_end = upcoming + depth * kWidth;
     int row = 0;
     for (; row + kRows <= rows + 1; row += kRows) {
-      Strip<kRows>(a + row * kRowStride, b, c + row * kWidth, depth, accumulate,
+      Strip<kRows>(a.From(row), b, c + row * kWidth, accumulate,
                    upcoming < upcoming_end ? upcoming : b);
-      upcoming += depth * kCacheLineFloats;
+      upcoming += depth * kLineWords;
     }
-    for (; row < rows; row += 2) {
-      Strip<2>(a + row * kRowStride, b, c + row * kWidth, depth, accumulate, b);
-    }
+    for (; row < rows; row += 2) Strip<2>(a.From(row), b, c + row * kWidth, accumulate, b);
   }
 
  private:
   static_assert(kRows % 2 == 0);
-  typedef f32 Vector __attribute__((vector_size(4 * kLanes), aligned(4), may_alias));
+  static constexpr int kLineWords = kCacheLineBytes / sizeof(Word);
 
-  template <int kHeight>
-  static HVM_NOINLINE void Strip(const f32* a, const f32* b, f32* c, int depth, bool accumulate,
-                                 const f32* upcoming) {
-    Vector* const tile = reinterpret_cast<Vector*>(c);
-    Vector sums[kHeight * kVectors];
+  template <int kHeight, typename Rows>
+  static HVM_NOINLINE void Strip(Rows a, const Word* b, Word* c, bool accumulate,
+                                 const Word* upcoming) {
+    Vector<Word, kLanes> sums[kHeight * kVectors];
 #pragma GCC unroll 32
-    for (int i = 0; i < kHeight * kVectors; ++i) sums[i] = Vector{};
+    for (int i = 0; i < kHeight * kVectors; ++i) sums[i] = Vector<Word, kLanes>{};
 
-    for (i64 k = 0; k < depth; ++k) {
-      __builtin_prefetch(upcoming + k * kCacheLineFloats, 0, 2);
-      const Vector* const row = reinterpret_cast<const Vector*>(b + k * kWidth);
+#pragma GCC unroll 1
+    for (int run = 0; run < a.runs; ++run) {
+#pragma GCC unroll 1
+      for (i64 k = 0; k < a.depth; ++k, b += kWidth, upcoming += kLineWords) {
+        __builtin_prefetch(upcoming, 0, 2);
 #pragma GCC unroll 32
-      for (int i = 0; i < kHeight * kVectors; ++i) {
-        sums[i] += a[i / kVectors * kRowStride + k * kDepthStride] * row[i % kVectors];
+        for (int i = 0; i < kHeight * kVectors; ++i) {
+          sums[i] = Dot::Add(sums[i], a.Start(i / kVectors, run)[k * Rows::kStep],
+                             LoadVector<kLanes>(b + i % kVectors * kLanes));
+        }
       }
     }
-
-#pragma GCC unroll 32
-    for (int i = 0; i < kHeight * kVectors; ++i) tile[i] = accumulate ? tile[i] + sums[i] : sums[i];
+    StoreSums(c, sums, accumulate);
   }
 };
 

@@ -1,8 +1,10 @@
 hvm_library(hvm_schedule_cpu
   SOURCES
     attention.cc
+    columns.cc
     custom.cc
     decoder.cc
+    depthwise.cc
     elementwise.cc
     matmul.cc
     order.cc

@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <array>
 
+#include "compiler/ops/axes.h"
 #include "compiler/schedule/cpu/templates.h"
 
 namespace hvm::schedule::cpu {
@@ -11,21 +13,41 @@ using ir::Dim;
 // About how many elements a task reads: a few microseconds' worth.
 constexpr int64_t kTaskReads = 16384;
 
-// The output's storage as {rows, columns}, with rows as long as they can be at no cost.
-ir::Shape AsMatrix(const fusion::Fused& fused) {
-  ir::Shape outer;
-  for (const int axis : fused.output().storage.order) outer.push_back(fused.output().dim(axis));
-  Dim columns = 1;
-  while (!outer.empty()) {
-    const ir::Shape rest(outer.begin(), outer.end() - 1);
-    const Dim longer = columns * outer.back();
-    const Dim row = Dim::Variable("row", ir::ElementCount(rest));
-    const Dim column = Dim::Variable("column", longer);
-    if (columns != 1 && !IsAffineIn(fused.Element(row * longer + column).value, column)) break;
-    outer = rest;
-    columns = longer;
+// The axes of the output's storage, shared among {volumes, planes, lines, columns}.
+struct Rows {
+  std::array<ir::Shape, 4> axes;
+
+  ir::Shape Extents() const {
+    ir::Shape extents;
+    for (const ir::Shape& part : axes) extents.push_back(ir::ElementCount(part));
+    return extents;
   }
-  return {ir::ElementCount(outer), columns};
+  ir::Position Stored(const ir::Position& at) const {
+    ir::Position stored;
+    for (size_t i = 0; i < axes.size(); ++i)
+      stored = ops::Join(stored, ir::Unflatten(at[i], axes[i]));
+    return stored;
+  }
+};
+
+// With as many of the axes in the columns as cost no division there.
+Rows AsRows(const fusion::Fused& fused) {
+  Rows rows;
+  ir::Shape& outer = rows.axes.front();
+  for (const int axis : fused.output().storage.order) outer.push_back(fused.output().dim(axis));
+  for (int part = 3; part > 0 && !outer.empty();) {
+    Rows longer = rows;
+    longer.axes[part].insert(longer.axes[part].begin(), outer.back());
+    longer.axes.front().pop_back();
+    const ir::Position at = ir::NewPosition(longer.Extents());
+    if (ir::ElementCount(rows.axes[part]) == 1 ||
+        IsAffineIn(fused.ElementAt(longer.Stored(at)).value, at[part])) {
+      rows.axes = longer.axes;
+    } else {
+      --part;
+    }
+  }
+  return rows;
 }
 
 int64_t TypicalReads(const fusion::Fused& fused, const Dim& count) {
@@ -41,20 +63,22 @@ int64_t TypicalReads(const fusion::Fused& fused, const Dim& count) {
 }  // namespace
 
 Schedule ScheduleElementwise(const fusion::Fused& fused) {
-  const ir::Shape matrix = AsMatrix(fused);
-  const Dim& rows = matrix[0];
-  const Dim& columns = matrix[1];
+  const Rows layout = AsRows(fused);
+  const ir::Shape shape = layout.Extents();
+  const Dim rows = ir::ElementCount(ops::Part(shape, 0, -1));
+  const Dim& columns = shape.back();
   const Dim block = ir::RoundUp(kTaskReads / TypicalReads(fused, rows * columns), kMaxLanes);
   const Dim block_rows = ir::Max(block / columns, 1);
 
   Problem problem(fused);
   problem.AddConstant("kBlockColumns", *block.constant());
   problem.AddSize("Rows", rows);
+  problem.AddSize("Planes", shape[1]);
+  problem.AddSize("Lines", shape[2]);
   problem.AddSize("Columns", columns);
   problem.AddSize("BlockRows", block_rows);
-  problem.AddRunWriter("Out", matrix, [&](const ir::Position& at) {
-    return fused.Element(at[0] * columns + at[1]);
-  });
+  problem.AddRunWriter("Out", shape,
+                       [&](const ir::Position& at) { return fused.ElementAt(layout.Stored(at)); });
   return problem.Finish({
       .header = "elementwise.hpp",
       .call = "Elementwise(problem, x, y)",

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "compiler/codegen/method_body.h"
+
 namespace hvm::schedule::cpu {
 
 namespace {
@@ -23,6 +25,18 @@ bool Divides(const ir::Dim& index, const ir::Dim& variable) {
   return false;
 }
 
+bool LanesAgree(const ir::Expr& expr, const ir::Dim& lane, int lanes) {
+  const auto varies = [&](const ir::Expr& arg) {
+    return arg->kind == ir::ExprNode::Kind::kIndex && ir::Mentions(arg->dim, lane);
+  };
+  bool agree = true;
+  ir::ForEachPart(expr, [&](const ir::Expr& part) {
+    const bool tests = part->dtype == DType::kBool && std::ranges::any_of(part->args, varies);
+    agree = agree && (!tests || codegen::InAnyLane(*part, lane, lanes));
+  });
+  return agree;
+}
+
 }  // namespace
 
 bool IsAffineIn(const ir::Expr& expr, const ir::Dim& variable) {
@@ -38,7 +52,8 @@ Registers::Registers(const Target& target)
     : lanes(Has(target, "avx512f") ? 16
             : Has(target, "avx")   ? 8
                                    : 4),
-      count(Has(target, "avx512f") || Has(target, "aarch64") ? 32 : 16) {}
+      count(Has(target, "avx512f") || Has(target, "aarch64") ? 32 : 16),
+      has_vnni(Has(target, lanes == 16 ? "avx512vnni" : "avxvnni")) {}
 
 Problem::Problem(const fusion::Fused& fused, int lanes)
     : ProblemWriter(fused, codegen::IndexWidth::kWide),
@@ -55,15 +70,19 @@ int Problem::ChooseLanes(const ir::Dim& extent) const {
 std::optional<int> Problem::AffineLanes(const ir::Shape& extents,
                                         const fusion::Reader& read) const {
   // Short vectors beat long gathers, as in a convolution over 24 channels.
+  std::optional<int> most;
   for (int lanes = ChooseLanes(extents.back()); lanes >= kMinLanes; lanes /= 2) {
     ir::Shape vectors = extents;
     vectors.back() = ir::CeilDiv(extents.back(), lanes);
     const ir::Dim lane = ir::Dim::Variable("lane", lanes);
     ir::Position at = ir::NewPosition(vectors);
     at.back() = at.back() * lanes + lane;
-    if (IsAffineIn(read(at), lane)) return lanes;
+    const ir::Expr element = read(at);
+    if (!IsAffineIn(element, lane)) continue;
+    if (LanesAgree(element, lane, lanes)) return lanes;
+    most = most.value_or(lanes);
   }
-  return std::nullopt;
+  return most;
 }
 
 void Problem::AddRunConstants(const std::string& name, const ir::Dim& extent, int lanes) {
@@ -81,7 +100,13 @@ void Problem::AddRunReader(const std::string& name, const ir::Shape& extents,
 
 void Problem::AddRunWriter(const std::string& name, const ir::Shape& extents,
                            const fusion::Writer& write) {
-  const int lanes = ChooseLanes(extents.back());
+  const auto indices = [&](const ir::Position& at) {
+    // One expression that holds the indices of both the loads and the store.
+    const fusion::Store store = write(at);
+    return ir::Cast(store.value, DType::kF64) + ir::Cast(ir::Index(store.offset), DType::kF64);
+  };
+  const int plain = ChooseLanes(extents.back());
+  const int lanes = fused_.paired() ? plain : AffineLanes(extents, indices).value_or(plain);
   AddRunConstants(name, extents.back(), lanes);
   AddWriter(name, {extents, lanes}, write);
   // Pairs come in whole vectors, so their twin is never called.

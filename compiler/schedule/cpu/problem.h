@@ -18,6 +18,7 @@ struct Registers {
 
   int lanes;  // The floats in one.
   int count;
+  bool has_vnni;  // Whether they multiply bytes.
 };
 
 // Whether no index in `expr` divides or clamps `variable`.
@@ -29,6 +30,7 @@ class Problem : public codegen::ProblemWriter {
   explicit Problem(const fusion::Fused& fused, int lanes = kMaxLanes);
 
   // The most lanes that `read` can be given with no division for each, if that is enough to pay.
+  // It gives fewer if they then also agree on every test of an index, as in a concatenation.
   std::optional<int> AffineLanes(const ir::Shape& extents, const fusion::Reader& read) const;
 
   // Each adds what HVM_RUNS in run.hpp expects.

@@ -10,19 +10,6 @@ using Kind = fusion::RowView::Kind;
 // The elements of a row that are held at once, and about how many a task takes.
 constexpr int64_t kChunk = 4096;
 
-std::string Combiner(ir::Fn combine) {
-  switch (combine) {
-    case ir::Fn::kMul:
-      return "Product";
-    case ir::Fn::kMin:
-      return "Least";
-    case ir::Fn::kMax:
-      return "Greatest";
-    default:
-      return "Sum";
-  }
-}
-
 std::string Algorithm(const fusion::RowView& view) {
   switch (view.kind) {
     case Kind::kSoftmax:
@@ -40,6 +27,19 @@ std::string Algorithm(const fusion::RowView& view) {
 }
 
 }  // namespace
+
+std::string Combiner(ir::Fn combine) {
+  switch (combine) {
+    case ir::Fn::kMul:
+      return "Product";
+    case ir::Fn::kMin:
+      return "Least";
+    case ir::Fn::kMax:
+      return "Greatest";
+    default:
+      return "Sum";
+  }
+}
 
 Schedule ScheduleRows(const fusion::Fused& fused) {
   const fusion::RowView view(fused);

@@ -8,6 +8,11 @@ namespace hvm::schedule::cpu {
 Schedule ScheduleCustom(const fusion::Fused& fused);
 Schedule ScheduleElementwise(const fusion::Fused& fused);
 Schedule ScheduleRows(const fusion::Fused& fused);
+// The operator of rows.hpp that is `combine`.
+std::string Combiner(ir::Fn combine);
+// Each gives nothing for a group that does not suit it.
+std::optional<Schedule> ScheduleColumns(const fusion::Fused& fused);
+std::optional<Schedule> ScheduleDepthwise(const fusion::Fused& fused, const Registers& registers);
 Schedule ScheduleMatmul(const fusion::Fused& fused, const Registers& registers);
 Schedule ScheduleAttention(const fusion::Fused& fused, const Registers& registers);
 Schedule SchedulePagedAttention(const fusion::Fused& fused, const Registers& registers);
@@ -18,6 +23,13 @@ Schedule ScheduleLastUpdate(const fusion::Fused& fused);
 // Throws GraphError for an anchor that has no kernel.
 inline Schedule ScheduleGroup(const fusion::Group& group, const Target& target) {
   const fusion::Fused fused(group);
+  if (group.anchor == fusion::Anchor::kNone) {
+    if (auto depthwise = ScheduleDepthwise(fused, Registers(target))) return *std::move(depthwise);
+  }
+  if (group.anchor == fusion::Anchor::kNone || group.anchor == fusion::Anchor::kReduce ||
+      group.anchor == fusion::Anchor::kGroupNormalize) {
+    if (auto columns = ScheduleColumns(fused)) return *std::move(columns);
+  }
   switch (group.anchor) {
     case fusion::Anchor::kNone:
       return ScheduleElementwise(fused);

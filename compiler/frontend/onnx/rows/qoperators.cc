@@ -118,15 +118,14 @@ Value* Standard(Call& call, const char* op) {
 }  // namespace
 
 Rows QOperatorRows() {
-  constexpr const char* kWide = "Multiplies in 32-bit integers, without tensor cores.";
   return {
       {"com.microsoft.DequantizeLinear",
        [](Call& call) -> Results { return Standard(call, "DequantizeLinear"); }},
-      {"com.microsoft.DynamicQuantizeMatMul", DynamicQuantizeMatMul, kWide},
-      {"com.microsoft.MatMulIntegerToFloat", MatMulIntegerToFloat, kWide},
+      {"com.microsoft.DynamicQuantizeMatMul", DynamicQuantizeMatMul},
+      {"com.microsoft.MatMulIntegerToFloat", MatMulIntegerToFloat},
       {"com.microsoft.QAttention", QAttention},
       {"com.microsoft.QEmbedLayerNormalization", QEmbedLayerNorm},
-      {"com.microsoft.QGemm", QGemm, kWide},
+      {"com.microsoft.QGemm", QGemm},
       {"com.microsoft.QLinearAdd", [](Call& call) -> Results { return QBinary(call, "Add"); }},
       {"com.microsoft.QLinearAveragePool",
        [](Call& call) -> Results { return QPool(call, "AveragePool"); }},

@@ -5,8 +5,8 @@
 #include "compiler/frontend/onnx/operators.h"
 #include "compiler/frontend/onnx/rows/windows.h"
 #include "compiler/ops/constants.h"
-#include "compiler/ops/contraction.h"
 #include "compiler/ops/elementwise.h"
+#include "compiler/ops/integer_products.h"
 #include "compiler/ops/reduce.h"
 #include "compiler/ops/views.h"
 
@@ -35,7 +35,16 @@ Value* Spread(Value* parameter, const Value* x, int64_t along, int64_t block_siz
 Value* ToLevels(Value* real, Value* zero_point, DType dtype) {
   Value* level = ops::Cast(real, DType::kF32);
   if (!IsFloat(dtype)) level = ops::Apply(Fn::kRint, {level});
-  return ops::Cast(zero_point ? ops::Add(level, ops::Cast(zero_point, DType::kF32)) : level, dtype);
+  if (zero_point) level = ops::Add(level, ops::Cast(zero_point, DType::kF32));
+  if (dtype != DType::kU8 && dtype != DType::kI8) return ops::Cast(level, dtype);
+  // Saturating first, in words, lets a CPU do that on whole vectors.
+  const int lowest = dtype == DType::kU8 ? 0 : INT8_MIN;
+  return ops::Map("to_byte", {level}, dtype, [&](const auto& x) {
+    const ir::Expr raised =
+        ir::Call(Fn::kMax, {ir::Cast(x[0], DType::kI32), ir::Integer(lowest, DType::kI32)});
+    return ir::Cast(ir::Call(Fn::kMin, {raised, ir::Integer(lowest + UINT8_MAX, DType::kI32)}),
+                    dtype);
+  });
 }
 
 Value* Centred(Value* levels, Value* zero_point) {
@@ -126,14 +135,12 @@ Value* PerRow(Value* parameter) {
 }
 
 Value* IntegerProduct(Value* a, Value* a_zero, Value* b, Value* b_zero) {
-  Value* left = Centred(a, a->rank() > 1 ? PerRow(a_zero) : a_zero);
-  return ops::BroadcastMatmul(left, Centred(b, b_zero));
+  return ops::IntegerMatmul({a, a->rank() > 1 ? PerRow(a_zero) : a_zero}, {b, b_zero});
 }
 
 Value* IntegerConv(Call& call, Value* x, Value* x_zero, Value* w, Value* w_zero) {
-  Value* input = Centred(x, Spread(x_zero, x, 1));
-  return ops::Conv(input, Centred(w, Spread(w_zero, w, 0)), ReadWindow(call, x, w),
-                   call.Int("group", 1));
+  return ops::IntegerConv({x, Spread(x_zero, x, 1)}, {w, Spread(w_zero, w, 0)},
+                          ReadWindow(call, x, w), call.Int("group", 1));
 }
 
 // The two QLinear operators both have the result's scale and zero point as inputs 6 and 7.
@@ -167,14 +174,13 @@ Results QLinearConv(Call& call) {
 }  // namespace
 
 Rows QuantizationRows() {
-  constexpr const char* kWide = "Multiplies in 32-bit integers, without tensor cores.";
   return {
-      {"ConvInteger", ConvInteger, kWide},
+      {"ConvInteger", ConvInteger},
       {"DequantizeLinear", Dequantize},
       {"DynamicQuantizeLinear", DynamicQuantize},
-      {"MatMulInteger", MatMulInteger, kWide},
-      {"QLinearConv", QLinearConv, kWide},
-      {"QLinearMatMul", QLinearMatMul, kWide},
+      {"MatMulInteger", MatMulInteger},
+      {"QLinearConv", QLinearConv},
+      {"QLinearMatMul", QLinearMatMul},
       {"QuantizeLinear", Quantize},
   };
 }

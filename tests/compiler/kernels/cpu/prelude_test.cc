@@ -49,6 +49,14 @@ TEST(CpuPrelude, Erf) {
   ExpectWithinTwoUlp([](auto x) { return Erf(x); });
 }
 
+TEST(CpuPrelude, Sin) {
+  ExpectWithinTwoUlp([](auto x) { return Sin(x); });
+}
+
+TEST(CpuPrelude, Cos) {
+  ExpectWithinTwoUlp([](auto x) { return Cos(x); });
+}
+
 TEST(CpuPrelude, EveryHalfWidensExactlyAndComesBack) {
   for (u32 bits = 0; bits <= 0xffff; ++bits) {
     const f32 wide = Widen(f16{u16(bits)});
