@@ -151,18 +151,20 @@ void Graph::RequireLessEqual(const Dim& a, const Dim& b, const std::string& mess
 void Graph::Prune() {
   std::set<const Value*> live;
   for (const Output& output : outputs_) live.insert(output.value);
-  const auto needed = [&](const Node& node) {
-    return GivesSymbols(node) || WritesState(node) ||
-           std::ranges::any_of(node.results, [&](Value* result) { return live.contains(result); });
-  };
+  const auto is_live = [&](const Value* value) { return live.contains(value); };
+  std::set<const Node*> needed;
   for (size_t i = nodes_.size(); i-- > 0;) {
-    if (needed(*nodes_[i])) live.insert(nodes_[i]->operands.begin(), nodes_[i]->operands.end());
+    const Node& node = *nodes_[i];
+    if (GivesSymbols(node) || WritesState(node) || std::ranges::any_of(node.results, is_live)) {
+      needed.insert(&node);
+      live.insert(node.operands.begin(), node.operands.end());
+    }
   }
   std::erase_if(values_, [&](const std::unique_ptr<Value>& value) {
-    if (value->producer != nullptr) return !needed(*value->producer);
-    return value->constant != nullptr && !live.contains(value.get());
+    if (value->producer != nullptr) return !needed.contains(value->producer);
+    return value->constant != nullptr && !is_live(value.get());
   });
-  std::erase_if(nodes_, [&](const std::unique_ptr<Node>& node) { return !needed(*node); });
+  std::erase_if(nodes_, [&](const auto& node) { return !needed.contains(node.get()); });
 }
 
 Users FindUsers(const Graph& graph) {
