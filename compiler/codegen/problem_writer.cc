@@ -43,16 +43,37 @@ Domain PairsOf(Domain domain) {
   return domain;
 }
 
-// A load, and the condition without which it is zero.
+// A load or a choice among loads, and the condition without which it is zero.
 struct Access {
-  ir::Expr load;
+  ir::Expr source;
   ir::Expr present = ir::Bool(true);
 };
 
 Access Peel(const ir::Expr& expr) {
   if (expr->kind != Kind::kIf || ir::AsNumber(expr->args[2]) != 0.0) return {expr};
   const Access inner = Peel(expr->args[1]);
-  return {inner.load, expr->args[0] & inner.present};
+  return {inner.source, expr->args[0] & inner.present};
+}
+
+// Whether `condition` is of indices alone, and the same in all the lanes.
+bool IsUniform(const ir::Expr& condition, const ir::Dim& lane, int lanes) {
+  if (condition->kind == Kind::kCall && InAnyLane(*condition, lane, lanes)) return true;
+  return condition->kind != Kind::kLoad && !ir::Mentions(condition->dim, lane) &&
+         std::ranges::all_of(condition->args,
+                             [&](const ir::Expr& arg) { return IsUniform(arg, lane, lanes); });
+}
+
+// Where the first lane of `source` lies.
+std::string Pointer(const ir::Expr& source, const ir::Dim& lane, Parameters& parameters,
+                    MethodBody& body) {
+  if (source->kind == Kind::kLoad) {
+    const std::string buffer = parameters.Buffer(source->operand);
+    return absl::StrCat(buffer, " + ", body.Emit(source->position[0] - lane).text);
+  }
+  const std::string condition = body.Emit(source->args[0]).text;
+  const std::string first = Pointer(source->args[1], lane, parameters, body);
+  const std::string second = Pointer(source->args[2], lane, parameters, body);
+  return absl::Substitute("($0 ? $1 : $2)", condition, first, second);
 }
 
 bool UsesAnchor(const ir::Expr& expr) {
@@ -96,16 +117,19 @@ std::optional<DType> AddressableAs(const fusion::Fused& fused, const Domain& dom
                                    const fusion::Reader& read, bool aligned) {
   if (!ir::ProveMultiple(domain.extents.back(), domain.lanes)) return std::nullopt;
   const Coordinates at(domain);
-  const auto [load, present] = Peel(read(at.position));
-  if (load->kind != Kind::kLoad) return std::nullopt;
-  const DType stored = fused.buffers()[load->operand]->storage.dtype;
-  bool uniform = true;
-  ir::ForEachPart(present, [&](const ir::Expr& part) {
-    uniform = uniform && part->kind != Kind::kLoad && !ir::Mentions(part->dim, at.lane);
-  });
-  const bool vector =
-      VectorStart(load->position[0], at.lane, aligned ? domain.lanes : 1, stored).has_value();
-  return uniform && vector ? std::optional(stored) : std::nullopt;
+  const auto stored_as = [&](const auto& self, const ir::Expr& source) -> std::optional<DType> {
+    if (source->kind == Kind::kIf && IsUniform(source->args[0], at.lane, domain.lanes)) {
+      const std::optional<DType> first = self(self, source->args[1]);
+      return first == self(self, source->args[2]) ? first : std::nullopt;
+    }
+    if (source->kind != Kind::kLoad) return std::nullopt;
+    const DType stored = fused.buffers()[source->operand]->storage.dtype;
+    const auto start =
+        VectorStart(source->position[0], at.lane, aligned ? domain.lanes : 1, stored);
+    return start ? std::optional(stored) : std::nullopt;
+  };
+  const auto [source, present] = Peel(read(at.position));
+  return IsUniform(present, at.lane, domain.lanes) ? stored_as(stored_as, source) : std::nullopt;
 }
 
 class ProblemWriter::State {
@@ -213,11 +237,11 @@ void ProblemWriter::AddReader(const std::string& name, const Domain& domain,
 void ProblemWriter::AddAddress(const std::string& name, const Domain& domain,
                                const fusion::Reader& read) {
   state_->AddMethod("auto", name, domain, [&](const Coordinates& at, MethodBody& body) {
-    const auto [load, present] = Peel(read(at.position));
-    const DType stored = state_->parameters.fused().buffers()[load->operand]->storage.dtype;
-    const std::string buffer = state_->parameters.Buffer(load->operand);
-    const std::string offset = body.Emit(load->position[0] - at.lane).text;
-    body.Line(absl::Substitute("return Address<$0>{$1 + $2, $3};", TypeName(stored), buffer, offset,
+    const auto [source, present] = Peel(read(at.position));
+    const DType stored =
+        AddressableAs(state_->parameters.fused(), domain, read, /*aligned=*/false).value();
+    const std::string pointer = Pointer(source, at.lane, state_->parameters, body);
+    body.Line(absl::Substitute("return Address<$0>{$1, $2};", TypeName(stored), pointer,
                                body.Emit(present).text));
   });
 }

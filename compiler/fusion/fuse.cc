@@ -18,6 +18,9 @@ using Kind = ir::ExprNode::Kind;
 constexpr size_t kMaxPrologue = 96;
 // How many times one kernel's code may repeat an operator, at different positions.
 constexpr size_t kMaxCopies = 4;
+// A matmul tests every part of a Concat for every chunk that it copies.
+constexpr size_t kMaxPartsInPlace = 8;
+constexpr int64_t kChunkBytes = 16;
 // Below this, one thread for each result beats a team for each.
 constexpr int64_t kLongReduction = 64;
 
@@ -88,6 +91,7 @@ struct Use {
   int path = 0;            // Uses on one path are at the same position, and share their code.
   bool addressed = false;  // It feeds tensor cores, which take no arithmetic before them.
   bool repeated = false;   // Each element is needed several times.
+  bool windowed = false;   // It is so even within one tile, as under a convolution's taps.
 
   auto operator<=>(const Use&) const = default;
 };
@@ -161,16 +165,40 @@ class Fusion {
       if (part->kind != Kind::kLoad) return;
       const ir::Value* operand = node.operands[part->operand];
       const auto size = static_cast<double>(ir::Typical(ir::ElementCount(operand->shape())));
+      const bool repeats = Work(node) >= 2 * size;
       uses_[operand].insert({use.group, part->position == node.compute->axes ? use.path : ++paths_,
-                             use.addressed, use.repeated || Work(node) >= 2 * size});
+                             use.addressed, use.repeated || repeats, use.windowed || repeats});
     });
+  }
+
+  // The value in memory that `value` is or views, if it would be there whoever reads `value`.
+  const ir::Value* StoredSource(const ir::Value* value) const {
+    if (!free_.contains(value->producer)) return value;
+    return IsView(*value->producer) ? StoredSource(value->producer->operands[0]) : nullptr;
+  }
+
+  // Whether `node` is a Concat that only matmuls read, which can copy each chunk from its part.
+  bool IsJoinedInPlace(const ir::Node& node, const std::set<Use>& uses) const {
+    if (node.op != "concat" || node.operands.size() > kMaxPartsInPlace) return false;
+    const ir::Storage& storage = node.result()->storage;
+    const auto is_in_chunks = [&](const ir::Value* part) {
+      const ir::Value* source = StoredSource(part);
+      return source != nullptr && source->storage.dtype == storage.dtype &&
+             part->storage == storage &&
+             ir::ProveMultiple(part->dim(storage.order.back()) * ByteSize(storage.dtype),
+                               kChunkBytes);
+    };
+    return std::ranges::all_of(node.operands, is_in_chunks) &&
+           std::ranges::all_of(uses, [&](const Use& use) {
+             return groups_[use.group].anchor == Anchor::kMatmul && use.addressed && !use.windowed;
+           });
   }
 
   bool ShouldInline(const ir::Node& node, const std::set<Use>& uses) const {
     if (ir::IsBarrier(node) || stored_.contains(node.result()) || ir::IsOutput(*node.result())) {
       return false;
     }
-    if (IsView(node)) return true;
+    if (IsView(node) || IsJoinedInPlace(node, uses)) return true;
     const ir::Expr& body = node.compute->body;
     const bool is_free = IsAddressable(body) || !ir::Contains(body, Kind::kLoad);
     return uses.size() <= kMaxCopies && std::ranges::all_of(uses, [&](const Use& use) {

@@ -123,6 +123,16 @@ def test_depthwise_convolutions_have_their_own_kernel(hvm, device, attributes, f
     assert elementwise(schedules) == []
 
 
+@pytest.mark.parametrize(("cut", "in_place"), [(8, True), (3, False)])
+def test_a_pointwise_convolution_reads_a_concat_from_its_parts(hvm, device, cut, in_place):
+    layer = f"""sizes = Constant<value_ints = [{cut}, {24 - cut}]>()
+        low, high = Split<axis = 1>(x, sizes)
+        more = Conv(image, w) y = Concat<axis = 1>(high, more, low)"""
+    between_convolutions(hvm, device, layer, 24, {"w": [16, 8, 1, 1]}, [(2, 5, 7), (1, 1, 1)], 40)
+    launches = hvm.json("inspect", "model.hvm")["launches"]
+    assert all(("matmul" in one["ops"]) == in_place for one in launches if "concat" in one["ops"])
+
+
 def test_a_resize_keeps_the_channels_last(hvm, fake_target):
     layer = """scales = Constant<value = float[4] {1, 1, 2, 2}>()
         y = Resize<mode = "linear">(x, "", scales)"""
