@@ -26,10 +26,12 @@ constexpr int kMaxDepth = 10;
 constexpr double kAbsorbing = -1e30;
 constexpr double kLowestF16 = -65504;
 
-// scale * product + bias. The bias is f32, broadcasts to the scores, and may be null.
+// scale * row_scales * product + bias. The two tensors broadcast to the scores, and may be null.
+// The bias is f32.
 struct Scores {
   const Node* product;
   double scale = 1;
+  Value* row_scales = nullptr;  // Such as a learned temperature for each head.
   Value* bias = nullptr;
 };
 
@@ -91,6 +93,7 @@ class Matcher {
     std::optional<Scores> scores = MatchScores(logits, kMaxDepth, /*last=*/true);
     if (!scores) return nullptr;
     Value* q = Uncast(Unscale(scores->product->operands[0], scores->scale));
+    if (scores->row_scales != nullptr) q = ops::Mul(q, ops::Cast(scores->row_scales, q->dtype()));
     Value* k = Uncast(Unscale(scores->product->operands[1], scores->scale));
     if (!std::isfinite(scores->scale) || scores->scale <= 0) return nullptr;
 
@@ -183,6 +186,9 @@ class Matcher {
           scores->bias = scores->bias != nullptr ? ops::Add(scores->bias, term) : term;
           return scores;
         }
+      } else if (node->op == "mul" || (node->op == "div" && side == 0)) {
+        if (const auto scores = inner(node->operands[side]))
+          return WithRowScales(*scores, *node, side);
       } else if (node->op == "where") {
         if (const auto scores = inner(node->operands[1 + side])) {
           return WithFill(*scores, *node, /*kept=*/1 + side, last);
@@ -190,6 +196,18 @@ class Matcher {
       }
     }
     return std::nullopt;
+  }
+
+  // A factor that is the same along each row of the product can go to the queries.
+  static std::optional<Scores> WithRowScales(Scores scores, const Node& node, int scaled) {
+    Value* factor = node.operands[1 - scaled];
+    if (scores.bias != nullptr || scores.row_scales != nullptr ||
+        (factor->rank() > 0 && factor->dim(-1) != 1) ||
+        node.result()->shape() != scores.product->result()->shape()) {
+      return std::nullopt;
+    }
+    scores.row_scales = node.op == "div" ? ops::Div(ops::ScalarLike(factor, 1), factor) : factor;
+    return scores;
   }
 
   // Replacing a score is adding to it only where the sum loses the score. The difference shows in

@@ -74,3 +74,12 @@ def test_attention_with_one_head_is_one_kernel(hvm, target):
     inputs = {name: value[:, :1] for name, value in feed([[1, 1, 0]]).items()}
     compare(hvm, write(graph), inputs, 1e-5, f"--target={target}")
     assert any("attention" in one["ops"] for one in hvm.json("inspect", "model.hvm")["launches"])
+
+
+@pytest.mark.parametrize("scaling", ["Mul(temperature, scores)", "Div(scores, temperature)"])
+def test_a_temperature_for_each_head_keeps_attention_one_kernel(hvm, target, scaling):
+    masking = f"""temperature = Constant<value = float[2, 1, 1] {{3, -0.5}}>()
+        scaled = {scaling} bias = Mul(hidden, fill) masked = Add(scaled, bias)"""
+    source = write(ATTENTION % ("-1e9", masking))
+    compare(hvm, source, feed([[1, 1, 1, 0, 0], [1, 1, 1, 1, 1]]), 1e-5, f"--target={target}")
+    assert any("attention" in one["ops"] for one in hvm.json("inspect", "model.hvm")["launches"])
