@@ -91,9 +91,10 @@ def first_output(result: Any) -> torch.Tensor:
 def check(compiled: Any, model: torch.nn.Module, inputs: Inputs, timed: bool = False) -> str:
     """Three calls cover a direct run, a CUDA graph's capture and its replay."""
     start = time.perf_counter()
-    results = [first_output(compiled(**inputs))]
+    # The peer's next call overwrites its outputs.
+    results = [first_output(compiled(**inputs)).clone()]
     seconds = time.perf_counter() - start
-    results += [first_output(compiled(**inputs)) for _ in range(2)]
+    results += [first_output(compiled(**inputs)).clone() for _ in range(2)]
     # In f64, the answer does not depend on which algorithms cuDNN and cuBLAS choose.
     wide = torch.float64 if results[0].is_cuda else torch.float32
     widened = {name: x.to(wide) if x.is_floating_point() else x for name, x in inputs.items()}
