@@ -92,9 +92,9 @@ class Lowering {
     const int64_t outputs = w_->dim(0).offset() / groups_;
     const int64_t taps = window_.kernel.back();
     const int64_t stride = window_.strides.back();
-    return direct_ && w_->constant && std::max(inputs, outputs) <= kMaxDirectChannels &&
-           taps <= kMaxDirectTaps && stride <= kMaxDirectStride &&
-           window_.span(x_->rank() - 3) <= kMaxDirectSpan &&
+    return direct_ && x_->dtype() == w_->dtype() && w_->constant &&
+           std::max(inputs, outputs) <= kMaxDirectChannels && taps <= kMaxDirectTaps &&
+           stride <= kMaxDirectStride && window_.span(x_->rank() - 3) <= kMaxDirectSpan &&
            (groups_ > 1 || (taps > stride && inputs % lanes_ == 0));
   }
 

@@ -16,8 +16,8 @@ hvm_test(passes_test
   DEPS hvm_fusion hvm_optimize hvm_reference)
 hvm_test(ir_test
   SOURCES ir/dim_test.cc ir/expr_test.cc ir/traits_test.cc schedule/index_width_test.cc
-    schedule/gemv_test.cc fusion/fuse_test.cc
-  DEPS hvm_schedule_cuda hvm_ops)
+    schedule/gemv_test.cc schedule/heavy_operators_test.cc fusion/fuse_test.cc
+  DEPS hvm_schedule hvm_ops)
 if(HVM_CUDA)
   hvm_test(tune_test SOURCES tune/choices_test.cc tune/records_test.cc tune/search_test.cc
     tune/tune_test.cc DEPS hvm_pipeline fake_cuda)

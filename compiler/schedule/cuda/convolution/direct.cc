@@ -5,8 +5,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "compiler/kernels/cuda/convolution/layouts.hpp"
 #include "compiler/codegen/strip_view.h"
+#include "compiler/kernels/cuda/convolution/layouts.hpp"
 #include "compiler/schedule/cuda/templates.h"
 
 namespace hvm::schedule::cuda {
