@@ -39,7 +39,7 @@ def test_a_layer_is_one_launch(hvm, device, kind, size, direction, whole):
     hvm.ok("compile", source, "-o", "model.hvm", f"--target={device}", "--dtype=f16")
     launches = hvm.json("inspect", "model.hvm")["launches"]
     assert sum(launch["schedule"].startswith("recurrence") for launch in launches) == 1
-    assert sum("matmul" in launch["ops"] for launch in launches) <= ways  # No loop is left.
+    assert "loop" not in hvm.ok("inspect", "model.hvm", "--graph").stdout
 
     for steps, batch in [(5, 19), (1, 1)]:
         inputs = {
