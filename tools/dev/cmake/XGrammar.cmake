@@ -10,10 +10,11 @@ set(HVM_XGRAMMAR_ARCHIVE "" CACHE FILEPATH
 if(NOT EXISTS ${xgrammar_folder}/unpacked)
   set(archive ${HVM_XGRAMMAR_ARCHIVE})
   if(NOT archive)
-    find_package(Python3 REQUIRED COMPONENTS Interpreter)
+    # Not `python3 -m pip`: an active environment, such as uv's, may have no pip of its own.
+    find_program(xgrammar_pip NAMES pip3 pip NO_CACHE)
     message(STATUS "Downloading XGrammar ${xgrammar_version} with pip")
     file(WRITE ${xgrammar_folder}.txt "xgrammar==${xgrammar_version} --hash=sha256:${xgrammar_sha256}")
-    execute_process(RESULT_VARIABLE failed COMMAND ${Python3_EXECUTABLE} -m pip download --quiet
+    execute_process(RESULT_VARIABLE failed COMMAND ${xgrammar_pip} download --quiet
       --disable-pip-version-check --no-deps --no-binary xgrammar
       --requirement ${xgrammar_folder}.txt --dest ${PROJECT_BINARY_DIR}/generated)
     if(failed)
@@ -29,6 +30,14 @@ if(NOT EXISTS ${xgrammar_folder}/unpacked)
   file(ARCHIVE_EXTRACT INPUT ${archive} DESTINATION ${PROJECT_BINARY_DIR}/generated)
   file(TOUCH ${xgrammar_folder}/unpacked)
 endif()
+
+# tools/dev/licences puts this in the packages. DLPack's header is under the Apache licence too.
+file(READ ${xgrammar_folder}/NOTICE notice)
+file(READ ${xgrammar_folder}/LICENSE licence)
+file(READ ${xgrammar_folder}/3rdparty/picojson/picojson.h picojson LIMIT 4096)
+string(REGEX REPLACE "#pragma once.*" "" picojson "${picojson}")
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/licences/xgrammar @ONLY
+  CONTENT "@notice@\n@licence@\nIt holds DLPack, under the same licence, and PicoJSON:\n\n@picojson@")
 
 # Its own CMakeLists.txt would set global flags and install itself.
 file(GLOB sources ${xgrammar_folder}/cpp/*.cc ${xgrammar_folder}/cpp/converter_ext/*.cc

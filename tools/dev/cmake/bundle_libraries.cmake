@@ -3,7 +3,8 @@
 
 set(prefix ${CPACK_TEMPORARY_INSTALL_DIRECTORY})
 function(copy_licences)
-  execute_process(COMMAND ${CMAKE_CURRENT_LIST_DIR}/../licences ${ARGN} COMMAND_ERROR_IS_FATAL ANY)
+  execute_process(COMMAND ${CMAKE_CURRENT_LIST_DIR}/../licences ${CPACK_HVM_BUILD_FOLDER} ${ARGN}
+    COMMAND_ERROR_IS_FATAL ANY)
 endfunction()
 
 if(CPACK_GENERATOR STREQUAL DEB)
