@@ -3,7 +3,8 @@ add_subdirectory(text)
 hvm_library(hvm_constraint
   SOURCES llm/constraint/character_set.cc llm/constraint/constraint.cc
     llm/constraint/container_schemas.cc llm/constraint/engine.cc llm/constraint/json_schema.cc
-    llm/constraint/matcher.cc llm/constraint/regex.cc llm/constraint/regex_parser.cc
+    llm/constraint/mask_workers.cc llm/constraint/matcher.cc llm/constraint/regex.cc
+    llm/constraint/regex_parser.cc
     llm/constraint/scalar_schemas.cc llm/constraint/string_formats.cc llm/constraint/subschema.cc
     llm/constraint/utf8_filter.cc
   DEPS hvm_text Threads::Threads)

@@ -19,6 +19,7 @@ import checkpoint_seeds
 import onnx_seeds
 import request_seeds
 import text_seeds
+from tests.server import varied_schemas
 
 ROOT = Path(__file__).parents[2]
 SEPARATOR = b"\n\x1e\n"  # As in target.h.
@@ -30,6 +31,7 @@ READERS = {
     "tokenizer": ["vm/text/tokenizer", "vm/text/tokenizer.cc"],
     "template": ["vm/text/jinja", "vm/text/chat_template.cc"],
     "chat": ["compiler/frontend/checkpoint/tokenizer", "compiler/frontend/checkpoint/tokenizer.cc"],
+    "constraint": ["vm/llm/constraint"],
     "http": ["tools/server/http/request_reader.cc", "tests/fuzz/http.cc"],
     "reply": ["tools/server/reply"],
     "request": ["tools/server"],
@@ -65,6 +67,25 @@ def arrays():
         yield saved(np.lib.format.write_array, np.float32([1, np.nan, np.inf]), version)
 
 
+def constraints():
+    """The digits are those of hvm_constraint_kind."""
+    schemas = [
+        make(i) for make in (varied_schemas.usual, varied_schemas.jumbled) for i in range(20)
+    ]
+    call = {"type": "json_schema", "json_schema": schemas[0], "style": "qwen_xml"}
+    tag = {"type": "tag", "begin": "<call>", "content": call, "end": "</call>"}
+    texts = {
+        "1": [""],
+        "2": schemas,
+        "3": varied_schemas.PATTERNS,
+        "4": ['root ::= "(" root* ")" | [a-c]{1,3}', 'start: WORD ("," WORD)*\nWORD: /[a-c]+/'],
+        "5": ["yes\nno\nné\n"],
+        "6": [{"format": {"type": "triggered_tags", "triggers": ["<call"], "tags": [tag]}}],
+    }
+    picks = np.random.RandomState(0)
+    return ((kind, text, picks.bytes(40)) for kind in texts for text in texts[kind])
+
+
 def encoded(part):
     if isinstance(part, tuple):
         return SEPARATOR.join(map(encoded, part))
@@ -88,6 +109,7 @@ def main():
         "tokenizer": text_seeds.tokenizers(),
         "template": text_seeds.templates(),
         "chat": text_seeds.folders(),
+        "constraint": constraints(),
         "http": request_seeds.connections(),
         "reply": request_seeds.replies(),
         "request": request_seeds.requests(),

@@ -1,6 +1,8 @@
 """What a decoder's step can do beyond plain sampling, on new files and on released ones."""
 
+import json
 import resource
+import string
 
 import numpy as np
 import pytest
@@ -64,6 +66,29 @@ def test_biases_are_added_to_the_logits_and_left_out_of_the_log_probabilities(hv
     assert "ID=NUMBER" in hvm.error("run", gemma, ids([5]), "--logit-bias=3", status=2)
 
 
+def test_a_mask_bans_what_breaks_the_constraint_and_changes_nothing_else(hvm, target):
+    characters = string.printable[: tiny.VOCABULARY]
+    folder = recorded.write("llama", eos_token_id=tiny.VOCABULARY - 1)
+    model = {"type": "BPE", "merges": [], "vocab": {c: i for i, c in enumerate(characters)}}
+    (folder / "tokenizer.json").write_text(
+        json.dumps({"model": model, "decoder": {"type": "Fuse"}})
+    )
+    hvm.ok("compile", folder, "-o", "m.hvm", f"--target={target}")
+    run = ("run", "m.hvm", ids([5, 6]), "--max-tokens=6")
+
+    answer = hvm.json(*run, "--temperature=0", "--logits", r"--regex=([A-Z]\d){9}")
+    allowed = [[test(c) for c in characters] for test in (str.isupper, str.isdigit)] * 3
+    logits = np.array(answer["logits"])
+    assert answer["tokens"] == np.where(allowed, logits, -np.inf).argmax(axis=1).tolist()
+    scores = log_softmax(logits)[range(6), answer["tokens"]]
+    np.testing.assert_allclose(answer["log_probabilities"], scores, atol=1e-5)
+
+    drawing = ("--temperature=2", "--top-p=0.8", "--frequency-penalty=1", "--seed=3")
+    bans = ",".join(f"{i}=-inf" for i, c in enumerate(characters) if c not in "xyzAB")
+    drawn = hvm.json(*run, *drawing, "--regex=[xyzAB]{9}")
+    assert drawn == hvm.json(*run, *drawing, f"--logit-bias={bans}")
+
+
 def test_min_tokens_holds_back_the_end(hvm):
     folder = recorded.write("llama", eos_token_id=7)
     hvm.ok("compile", folder, "-o", "m.hvm", "--target=cpu")
@@ -103,6 +128,7 @@ def test_a_released_decoder_scores_a_prompt_and_names_what_it_cannot_do(hvm):
     )
     for flag, name in {"--logit-bias=1=1": "logit_bias", "--min-tokens=1": "min_tokens"}.items():
         assert f"`{name}` needs a decoder from a later compiler" in hvm.error(*run, ids([3]), flag)
+    assert "compile the model again" in hvm.error(*run, ids([3]), "--json-object")
 
 
 def test_the_default_cache_fits_under_the_limit_on_data(hvm):

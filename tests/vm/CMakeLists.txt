@@ -19,7 +19,8 @@ hvm_test(vm_test
     llm/device_runner_test.cc thread_pool_test.cc
   DEPS vm_test_programs)
 
-hvm_test(generator_test SOURCES llm/generator_test.cc llm/scheduler_test.cc llm/starvation.cc
+hvm_test(generator_test
+  SOURCES llm/constraint_test.cc llm/generator_test.cc llm/scheduler_test.cc llm/starvation.cc
   DEPS hvm_vm)
 
 if(HVM_CUDA)

@@ -56,9 +56,11 @@ void NotifyAll(const std::vector<std::shared_ptr<Sequence>>& sequences) {
 
 }  // namespace
 
-Generator::Generator(Language language, std::unique_ptr<Runner> runner, bool reuses_prefixes)
+Generator::Generator(Language language, std::unique_ptr<Runner> runner, bool reuses_prefixes,
+                     std::chrono::microseconds mask_patience)
     : language_(std::move(language)),
       runner_(std::move(runner)),
+      constrainer_(language_, mask_patience),
       scheduler_(language_.description, runner_->limits(), reuses_prefixes),
       thread_(&Generator::Serve, this) {}
 

@@ -1,6 +1,7 @@
 // Takes requests from any thread, and runs steps for them on a thread of its own.
 #pragma once
 
+#include <chrono>
 #include <condition_variable>
 #include <deque>
 #include <memory>
@@ -22,7 +23,12 @@ namespace hvm::vm::llm {
 
 class Generator {
  public:
-  Generator(Language language, std::unique_ptr<Runner> runner, bool reuses_prefixes);
+  // A step waits this long for a mask, from when it was asked for, and then goes on without its
+  // row.
+  static constexpr std::chrono::microseconds kMaskPatience{10'000};
+
+  Generator(Language language, std::unique_ptr<Runner> runner, bool reuses_prefixes,
+            std::chrono::microseconds mask_patience = kMaskPatience);
   // Cancels what is unfinished.
   ~Generator();
 
@@ -47,7 +53,7 @@ class Generator {
 
   const Language language_;
   const std::unique_ptr<Runner> runner_;
-  Constrainer constrainer_{language_};
+  Constrainer constrainer_;
   const absl::Status out_of_memory_ =
       absl::ResourceExhaustedError("the generator has stopped: out of host memory");
   std::deque<Step> queued_;  // The steps that the runner has.

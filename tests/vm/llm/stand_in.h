@@ -19,6 +19,7 @@
 #include <vector>
 
 #include "schema/step.h"
+#include "vm/llm/constraint/utf8_filter.h"
 #include "vm/llm/step/inputs.h"
 #include "vm/llm/step/step.h"
 
@@ -90,7 +91,19 @@ class StandIn final : public Runner {
     return absl::OkStatus();
   }
 
-  absl::Status Sample(const Step& /*step*/) override { return absl::UnimplementedError(""); }
+  // Its inputs take the place of the step's own.
+  absl::Status Sample(const Step& step) override {
+    EXPECT_EQ(queued_.size(), 1);
+    StepInputs inputs = StepInputs::For(SamplerSignature(), model_, {}).value();
+    const StepShape shape = inputs.ShapeOf(step, std::ssize(step));
+    Queued& queued = queued_.back();
+    queued.sampler_block.resize(inputs.BytesOf(shape));
+    std::byte* block = queued.sampler_block.data();
+    for (const TensorView& view : inputs.Write(step, shape, block, block)) {
+      queued.tensors[view.name] = reinterpret_cast<int32_t*>(view.data);
+    }
+    return absl::OkStatus();
+  }
 
   absl::StatusOr<std::vector<Token>> Collect(const Step& rows) override {
     started_.wait();
@@ -132,6 +145,7 @@ class StandIn final : public Runner {
     StepShape shape;
     std::vector<std::pair<int32_t, int32_t>> fills;
     std::vector<std::byte> block;
+    std::vector<std::byte> sampler_block;
     std::map<std::string, const int32_t*> tensors;
 
     const int32_t* operator()(const schema::decoder::Input& input, size_t pool = 0) const {
@@ -162,6 +176,15 @@ class StandIn final : public Runner {
       declare(kCacheSlots, pool);
       declare(kPageTable, pool);
       if (pool > 0) declare(kCacheLengths, pool);
+    }
+    return signature;
+  }
+
+  static schema::Signature SamplerSignature() {
+    using namespace schema::decoder;  // NOLINT(google-build-using-namespace)
+    schema::Signature signature;
+    for (const Input& input : {kSamplingIntegers, kBiasTokens, kMaskRows, kTokenMasks}) {
+      signature.inputs.push_back({input.name, input.dtype, {{}, {kIntegerColumns}}});
     }
     return signature;
   }
@@ -201,7 +224,8 @@ class StandIn final : public Runner {
     return visible;
   }
 
-  // Any bias bans its token, and the next id is taken. The log-probability is minus the rule's id.
+  // Any bias bans its token, as a mask may, and the next id is taken. The log-probability is minus
+  // the rule's id.
   Token Next(const Queued& step, int64_t row, int64_t logit_row) {
     namespace decoder = schema::decoder;
     const int32_t token = step(decoder::kLogitRows)[logit_row];
@@ -222,6 +246,11 @@ class StandIn final : public Runner {
     for (int32_t i = columns[decoder::kBiasBegin]; i < columns[decoder::kBiasEnd]; ++i) {
       if (step(decoder::kBiasTokens)[i] == next.id) ++next.id;
     }
+    const int32_t mask = step.sampler_block.empty() ? -1 : step(decoder::kMaskRows)[logit_row];
+    if (mask < 0) return next;
+    const int64_t words = decoder::MaskWords(model_.vocabulary);
+    const std::span allowed(step(decoder::kTokenMasks) + mask * words, words);
+    while (!HasToken(allowed, next.id)) next.id = (next.id + 1) % model_.vocabulary;
     return next;
   }
 

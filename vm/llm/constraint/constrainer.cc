@@ -13,7 +13,10 @@
 namespace hvm::vm::llm {
 namespace {
 
-constexpr int kMostMaskWorkers = 8;
+constexpr int kMostThreadsPerGrammar = 8;
+// A submission waits this long for a new grammar, so as to give its errors. Those of a slower one
+// come through the generation.
+constexpr std::chrono::seconds kCompilePatience{1};
 // In tokens: a marker that is spelled a byte at a time, and white space.
 constexpr size_t kLongestPromptEnd = 320;
 
@@ -56,11 +59,12 @@ struct Constrainer::Shared {
   GrammarEngine engine;
   Utf8Filter utf8;
   std::vector<int32_t> ordinary;
-  // Two at the least, so that one slow grammar holds up no other.
-  MaskWorkers workers{std::clamp(cpu::AvailableCores() / 2, 2, kMostMaskWorkers)};
+  MaskWorkers workers{std::clamp(cpu::AvailableCores() / 2, 1, kMostThreadsPerGrammar)};
 };
 
-Constrainer::Constrainer(const Language& language) : language_(language) {}
+Constrainer::Constrainer(const Language& language, Matcher::Clock::duration patience)
+    : language_(language), patience_(patience) {}
+
 Constrainer::~Constrainer() = default;
 
 Constrainer::Shared& Constrainer::shared() {
@@ -77,7 +81,7 @@ absl::StatusOr<std::shared_ptr<Matcher>> Constrainer::NewMatcher(Request& reques
   Constraint constraint = request.constraint.value_or(Constraint());
   constraint.reasoning = ReasoningAfter(request, constraint, language_);
   HVM_ASSIGN_OR_RETURN(const StructuralTag tag, ToStructuralTag(constraint));
-  HVM_ASSIGN_OR_RETURN(std::unique_ptr<GrammarParser> parser, shared().engine.NewParser(tag));
+  HVM_ASSIGN_OR_RETURN(GrammarEngine::Opened opened, shared().engine.NewParser(tag));
 
   const std::vector<int32_t> spelled = language_.tokenizer->SpecialTokensIn(tag.own_text);
   request.kept_tokens.insert(request.kept_tokens.end(), spelled.begin(), spelled.end());
@@ -86,8 +90,10 @@ absl::StatusOr<std::shared_ptr<Matcher>> Constrainer::NewMatcher(Request& reques
     if (id < language_.description.vocabulary) SetToken(tokens.ordinary, id, true);
   }
   for (const int32_t id : tokens.ends) SetToken(tokens.ordinary, id, false);
-  auto matcher = std::make_shared<Matcher>(std::move(parser), std::move(tokens), shared().workers);
-  HVM_RETURN_IF_ERROR(matcher->status());
+  auto matcher = std::make_shared<Matcher>(std::move(opened.parser), std::move(tokens),
+                                           shared().workers, patience_);
+  matcher->Advance(std::nullopt);
+  if (matcher->Await(opened.cached_at + kCompilePatience)) HVM_RETURN_IF_ERROR(matcher->status());
   return matcher;
 }
 

@@ -17,11 +17,11 @@ inline constexpr const char* kCannotEnforce = "cannot enforce the constraint";
 // Any number of threads may use it. It must outlive the use of its matchers.
 class Constrainer {
  public:
-  explicit Constrainer(const Language& language);
+  Constrainer(const Language& language, Matcher::Clock::duration patience);
   ~Constrainer();
 
   // For a complete request that has a constraint. The special tokens that the constraint spells are
-  // added to those that the request keeps.
+  // added to those that the request keeps. Its first mask is ready, or else the matcher is slow.
   absl::StatusOr<std::shared_ptr<Matcher>> NewMatcher(Request& request);
 
  private:
@@ -30,6 +30,7 @@ class Constrainer {
   Shared& shared();
 
   const Language& language_;
+  const Matcher::Clock::duration patience_;
   std::mutex mutex_;
   std::unique_ptr<Shared> shared_;
 };

@@ -48,10 +48,13 @@ Value SequenceFormat(text::List elements) {
       {{"type", Value::String("sequence")}, {"elements", Value::Of(std::move(elements))}});
 }
 
-absl::StatusOr<Value> RegexFormat(std::string_view regex) {
+absl::StatusOr<Value> RegexFormat(std::string_view regex, int64_t& states) {
   HVM_RETURN_IF_ERROR(CheckText(regex, kMaxRegexBytes, "the regular expression"));
-  const absl::StatusOr<Gbnf> gbnf = RegexToGbnf(regex, {});
+  const absl::StatusOr<Gbnf> gbnf = RegexToGbnf(regex, {}, states);
   if (!gbnf.ok()) return Invalid("the regular expression ", gbnf.status().message());
+  if (states > Translation::kMaxStates) {
+    return Invalid("the regular expressions need more than ", Translation::kMaxStates, " states");
+  }
   return GbnfFormat(absl::StrJoin(*gbnf, " |"));
 }
 
@@ -99,7 +102,7 @@ absl::StatusOr<SchemaOptions> OptionsOfStyle(std::string_view style) {
 // Checks a tag's formats, and rewrites those that XGrammar would not enforce as they are.
 class TagRewriter {
  public:
-  explicit TagRewriter(std::string marker) : holes_{std::move(marker)} {}
+  explicit TagRewriter(std::string marker) : translation_{{std::move(marker)}} {}
 
   absl::StatusOr<Value> Rewrite(const Value& part) {
     if (!part["json_schema"].is(text::Kind::kUndefined)) {
@@ -107,7 +110,8 @@ class TagRewriter {
       const std::string name(part["name"].text());
       return format.ok() || name.empty() ? format : Prefixed(name, format.status());
     }
-    if (part["pattern"].is(text::Kind::kString)) return RegexFormat(part["pattern"].text());
+    if (part["pattern"].is(text::Kind::kString))
+      return RegexFormat(part["pattern"].text(), translation_.states);
     const std::string rules(part["grammar"].text());
     HVM_RETURN_IF_ERROR(CheckText(rules, kMaxGrammarBytes, "the grammar"));
     if (part["syntax"].text() == "lark" && absl::StrContains(rules, "%json")) {
@@ -129,8 +133,8 @@ class TagRewriter {
   absl::StatusOr<StructuralTag> Finish(const Value& format) && {
     const Value tag = JsonObject({{"type", Value::String("structural_tag")}, {"format", format}});
     HVM_ASSIGN_OR_RETURN(const text::MarkedText json, text::WriteJson(tag, {}, kMaxTagBytes));
-    return StructuralTag{std::string(json.view()), std::move(holes_.marker),
-                         std::move(holes_.expressions), std::move(own_text_)};
+    return StructuralTag{std::string(json.view()), std::move(translation_.holes.marker),
+                         std::move(translation_.holes.expressions), std::move(own_text_)};
   }
 
  private:
@@ -141,7 +145,7 @@ class TagRewriter {
     HVM_ASSIGN_OR_RETURN(SchemaOptions options, OptionsOfStyle(style.text()));
     options.is_strict = !IsNoValue(format["strict"]);
     HVM_ASSIGN_OR_RETURN(const Value schema,
-                         EnforceableSchema(format["json_schema"], options, holes_));
+                         EnforceableSchema(format["json_schema"], options, translation_));
     const int64_t asked = format["max_whitespace_cnt"].integer();
     const int64_t white_space = asked > 0 ? std::min(asked, kMostWhiteSpace) : kMostWhiteSpace;
     return JsonObject({{"type", Value::String("json_schema")},
@@ -151,13 +155,14 @@ class TagRewriter {
                        {"max_whitespace_cnt", Value::Integer(white_space)}});
   }
 
-  Holes holes_;
+  Translation translation_;
   std::string own_text_;
 };
 
 absl::StatusOr<Value> FormatOf(const Constraint& constraint, TagRewriter& rewriter) {
   using enum Constraint::Kind;
-  if (constraint.kind == kRegex) return RegexFormat(constraint.text);
+  if (constraint.kind == kRegex)
+    return rewriter.Rewrite(JsonObject({{"pattern", Value::String(constraint.text)}}));
   if (constraint.kind == kChoices) return ChoicesFormat(constraint.choices);
   if (constraint.kind == kGrammar) {
     HVM_ASSIGN_OR_RETURN(const Value format, GrammarFormat(constraint.text));

@@ -12,9 +12,10 @@ namespace {
 using text::Value;
 
 constexpr int64_t kMaxMinItems = 100'000;
-// XGrammar's grammar grows with the square of these, and of the names that other names must avoid.
+// XGrammar's grammar grows with the square of these.
 constexpr int64_t kMaxCountedProperties = 64;
-constexpr int64_t kMaxAvoidedBytes = 2048;
+// Other names are allowed only while they leave room for what must be enforced.
+constexpr int64_t kMostStatesWithOthers = Translation::kMaxStates / 2;
 
 Value UnlessUnbounded(int64_t count) {
   return count == Count::kUnbounded ? Value() : Value::Integer(count);
@@ -89,6 +90,8 @@ class ObjectRewriter {
     if (enforced != Count{}) {
       object_.objections.Limit(std::ssize(properties), kMaxCountedProperties,
                                "properties beside `minProperties` or `maxProperties`");
+      object_.translation.AddStates(std::ssize(properties) * std::ssize(properties),
+                                    object_.objections);
     }
     return JsonObject({{"type", Value::String("object")},
                        {"properties", Value::Of(std::move(properties))},
@@ -149,14 +152,16 @@ class ObjectRewriter {
       return {Value(), NoValue()};
     }
     const Value values = object_.rewrite(SchemasOfOthers());
-    int64_t bytes = 0;
-    for (const std::string_view name : names_) bytes += std::ssize(name) + 1;
-    if (IsNoValue(values) || bytes > kMaxAvoidedBytes) return {Value(), NoValue()};
+    int64_t& states = object_.translation.states;
+    int64_t spelled = 0;  // The expression has each prefix of each name.
+    for (const std::string_view name : names_) spelled += std::ssize(name) * std::ssize(name) / 2;
+    if (IsNoValue(values) || spelled > kMostStatesWithOthers - states) return {Value(), NoValue()};
     // XGrammar would let another name spell a listed one with escapes, and so replace its value.
     const absl::StatusOr<Gbnf> names =
-        RegexToGbnf(RegexOfOthers(names_), {.enclosure = Enclosure::kQuotes});
-    if (!names.ok()) return {Value(), NoValue()};
-    return {object_.holes.Add(*names), values};
+        RegexToGbnf(RegexOfOthers(names_), {.enclosure = Enclosure::kQuotes}, states);
+    if (names.ok()) return {object_.translation.holes.Add(*names), values};
+    states += spelled;  // For the work of finding that out.
+    return {Value(), NoValue()};
   }
 
   Subschemas SchemasOfOthers() const {

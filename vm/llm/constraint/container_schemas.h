@@ -14,7 +14,7 @@ struct Container {
   // Rewrites the schemas of one item, property or name.
   absl::FunctionRef<text::Value(const Subschemas&)> rewrite;
   Enclosure enclosure;  // Of those.
-  Holes& holes;
+  Translation& translation;
   Objections& objections;
   std::deque<text::Value>& kept;  // Schemas that are made here, whose addresses must stay theirs.
   bool is_probe;                  // Whether only NoValue matters of the result.

@@ -4,9 +4,11 @@
 #include <xgrammar/xgrammar.h>
 
 #include <algorithm>
+#include <atomic>
 #include <list>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <stdexcept>
 #include <utility>
 
@@ -16,6 +18,7 @@
 #include "schema/base/status.h"
 #include "vm/errors.h"
 #include "vm/llm/constraint/character_set.h"
+#include "vm/text/unicode.h"
 
 namespace hvm::vm::llm {
 namespace {
@@ -28,6 +31,16 @@ constexpr int64_t kXGrammarBytes = 192 << 20;
 // XGrammar warns where it leaves out a part of a grammar, from a place that cannot throw.
 thread_local std::string xgrammar_warning;
 
+// XGrammar's errors quote whole expressions, between where they are and what is wrong.
+std::string Abridged(std::string_view message) {
+  constexpr size_t kKeptAtEachEnd = 200;
+  if (message.size() <= 2 * kKeptAtEachEnd) return std::string(message);
+  std::string_view tail = message.substr(message.size() - kKeptAtEachEnd);
+  while (!tail.empty() && (tail.front() & 0xC0) == 0x80) tail.remove_prefix(1);
+  const std::string_view head = message.substr(0, kKeptAtEachEnd);
+  return std::string(head.substr(0, text::ValidPrefix(head))) + " ... " + std::string(tail);
+}
+
 template <typename Call>
 auto CallingXGrammar(const Call& call) -> decltype(call()) {
   try {
@@ -38,7 +51,7 @@ auto CallingXGrammar(const Call& call) -> decltype(call()) {
   } catch (const std::bad_alloc&) {
     return OutOfMemory("out of host memory");
   } catch (const std::exception& error) {
-    return Invalid(error.what());
+    return Invalid(Abridged(error.what()));
   }
 }
 
@@ -69,64 +82,104 @@ class HoleFiller final : public xgrammar::GrammarMutator {
   std::map<std::string, int32_t> rules_;
 };
 
+}  // namespace
+
+// A grammar that is compiled once, by the first thread that needs it.
+class LazyGrammar {
+ public:
+  LazyGrammar(StructuralTag tag, const xgrammar::TokenizerInfo& vocabulary,
+              xgrammar::GrammarCompiler& compiler)
+      : tag_(std::move(tag)), vocabulary_(vocabulary), compiler_(compiler) {}
+
+  absl::StatusOr<xgrammar::CompiledGrammar> Get() {
+    const std::scoped_lock lock(mutex_);
+    if (!is_done_) compiled_ = CallingXGrammar([&] { return Compile(); });
+    is_done_ = !absl::IsResourceExhausted(compiled_.status());
+    return compiled_;
+  }
+
+  // These never wait.
+  absl::Status failure() const { return is_done_ ? compiled_.status() : absl::OkStatus(); }
+  size_t bytes() const { return is_done_ && compiled_.ok() ? compiled_->MemorySizeBytes() : 0; }
+  auto created() const { return created_; }
+
+ private:
+  absl::StatusOr<xgrammar::CompiledGrammar> Compile() {
+    auto read = xgrammar::Grammar::FromStructuralTag(tag_.json, vocabulary_);
+    if (const auto* error = std::get_if<xgrammar::StructuralTagError>(&read)) {
+      return std::visit([](const auto& each) { return Invalid(each.what()); }, *error);
+    }
+    const auto& grammar = std::get<xgrammar::Grammar>(read);
+    return compiler_.CompileGrammar(tag_.expressions.empty() ? grammar
+                                                             : HoleFiller(tag_).Apply(grammar));
+  }
+
+  const StructuralTag tag_;
+  const xgrammar::TokenizerInfo& vocabulary_;
+  xgrammar::GrammarCompiler& compiler_;
+  const std::chrono::steady_clock::time_point created_ = std::chrono::steady_clock::now();
+  std::mutex mutex_;
+  absl::StatusOr<xgrammar::CompiledGrammar> compiled_;
+  std::atomic<bool> is_done_ = false;
+};
+
 class XGrammarParser final : public GrammarParser {
  public:
-  explicit XGrammarParser(const xgrammar::CompiledGrammar& grammar) : matcher_(grammar) {}
+  explicit XGrammarParser(std::shared_ptr<LazyGrammar> grammar) : grammar_(std::move(grammar)) {}
 
   absl::Status Accept(int32_t token) override {
     return CallingXGrammar([&] {
-      return matcher_.AcceptToken(token) ? absl::OkStatus()
-                                         : Invalid("the grammar does not take token ", token);
+      return matcher_.value().AcceptToken(token)
+                 ? absl::OkStatus()
+                 : Invalid("the grammar does not take token ", token);
     });
   }
 
   absl::Status FillMask(std::span<int32_t> mask) override {
+    std::optional<xgrammar::CompiledGrammar> compiled;
+    if (!matcher_) {
+      HVM_ASSIGN_OR_RETURN(compiled, grammar_->Get());
+    }
     int64_t words = std::ssize(mask);
     DLTensor tensor = {mask.data(), {kDLCPU, 0}, 1, xgrammar::GetBitmaskDLType(), &words};
     return CallingXGrammar([&] {
-      matcher_.FillNextTokenBitmask(&tensor);
+      if (compiled) matcher_.emplace(*compiled);
+      matcher_.value().FillNextTokenBitmask(&tensor);
       return absl::OkStatus();
     });
   }
 
-  bool is_complete() const override { return matcher_.IsCompleted(); }
+  bool is_complete() const override { return matcher_ && matcher_->IsCompleted(); }
+  const void* grammar() const override { return grammar_.get(); }
 
  private:
-  xgrammar::GrammarMatcher matcher_;
+  const std::shared_ptr<LazyGrammar> grammar_;
+  std::optional<xgrammar::GrammarMatcher> matcher_;
 };
 
-}  // namespace
-
 struct GrammarEngine::Parts {
-  using Entry = std::pair<std::string, xgrammar::CompiledGrammar>;
+  using Entry = std::pair<std::string, std::shared_ptr<LazyGrammar>>;
 
-  xgrammar::CompiledGrammar Compile(const StructuralTag& tag) {
-    auto read = xgrammar::Grammar::FromStructuralTag(tag.json, vocabulary);
-    if (const auto* error = std::get_if<xgrammar::StructuralTagError>(&read)) {
-      std::visit([](const auto& each) { throw std::runtime_error(each.what()); }, *error);
+  std::shared_ptr<LazyGrammar> Find(const StructuralTag& tag) {
+    std::string key = tag.json;
+    for (const Gbnf& gbnf : tag.expressions) absl::StrAppend(&key, "\n", absl::StrJoin(gbnf, "|"));
+    const std::scoped_lock lock(mutex);
+    if (const auto found = std::ranges::find(cache, key, &Entry::first); found != cache.end()) {
+      cache.splice(cache.begin(), cache, found);
+    } else {
+      Trim();
+      cache.emplace_front(std::move(key), std::make_shared<LazyGrammar>(tag, vocabulary, compiler));
     }
-    const auto& grammar = std::get<xgrammar::Grammar>(read);
-    return compiler.CompileGrammar(tag.expressions.empty() ? grammar
-                                                           : HoleFiller(tag).Apply(grammar));
+    return cache.front().second;
   }
 
-  std::optional<xgrammar::CompiledGrammar> Find(const std::string& key) {
-    const std::scoped_lock lock(mutex);
-    const auto found = std::ranges::find(cache, key, &Entry::first);
-    if (found == cache.end()) return std::nullopt;
-    cache.splice(cache.begin(), cache, found);
-    return found->second;
-  }
-
-  // A grammar grows as its masks are found, so all are measured again.
-  void Keep(const std::string& key, const xgrammar::CompiledGrammar& grammar) {
-    const std::scoped_lock lock(mutex);
-    if (std::ranges::count(cache, key, &Entry::first) == 0) cache.emplace_front(key, grammar);
+  // A grammar grows as its masks are found, so all are measured again. Its tag is about its key.
+  void Trim() {
     size_t bytes = 0;
     size_t count = 0;
     cache.remove_if([&](const Entry& entry) {
-      bytes += entry.first.size() + entry.second.MemorySizeBytes();
-      return ++count > kMostCachedGrammars || bytes > kMostGrammarBytes;
+      bytes += 2 * entry.first.size() + entry.second->bytes();
+      return ++count >= kMostCachedGrammars || bytes > kMostGrammarBytes;
     });
   }
 
@@ -144,18 +197,10 @@ GrammarEngine::GrammarEngine(const std::vector<std::string>& tokens)
 
 GrammarEngine::~GrammarEngine() = default;
 
-absl::StatusOr<std::unique_ptr<GrammarParser>> GrammarEngine::NewParser(const StructuralTag& tag) {
-  using Parser = absl::StatusOr<std::unique_ptr<GrammarParser>>;
-  std::string key = tag.json;
-  for (const Gbnf& gbnf : tag.expressions) absl::StrAppend(&key, "\n", absl::StrJoin(gbnf, "|"));
-  return CallingXGrammar([&]() -> Parser {
-    std::optional<xgrammar::CompiledGrammar> grammar = parts_->Find(key);
-    if (!grammar) {
-      grammar = parts_->Compile(tag);
-      if (xgrammar_warning.empty()) parts_->Keep(key, *grammar);
-    }
-    return std::make_unique<XGrammarParser>(*grammar);
-  });
+absl::StatusOr<GrammarEngine::Opened> GrammarEngine::NewParser(const StructuralTag& tag) {
+  const std::shared_ptr<LazyGrammar> grammar = parts_->Find(tag);
+  HVM_RETURN_IF_ERROR(grammar->failure());
+  return Opened{std::make_unique<XGrammarParser>(grammar), grammar->created()};
 }
 
 }  // namespace hvm::vm::llm

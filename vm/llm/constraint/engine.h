@@ -1,6 +1,7 @@
 // XGrammar, behind an interface that neither throws its errors nor shows its headers.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -17,11 +18,14 @@ class GrammarParser {
  public:
   virtual ~GrammarParser() = default;
 
+  // It takes a token of the latest mask.
   virtual absl::Status Accept(int32_t token) = 0;
   // Sets the bits of the tokens that may come next, as in schema::decoder::kTokenMasks. The first
-  // time that any parser is at some place in a grammar, this tries the whole vocabulary.
+  // parser of a grammar compiles it here, and the first at each place tries the whole vocabulary.
   virtual absl::Status FillMask(std::span<int32_t> mask) = 0;
   virtual bool is_complete() const = 0;
+  // The same for the parsers that share a cache of masks.
+  virtual const void* grammar() const = 0;
 };
 
 // Compiles grammars for one vocabulary, into a bounded cache. Any number of threads may use it.
@@ -31,7 +35,14 @@ class GrammarEngine {
   explicit GrammarEngine(const std::vector<std::string>& tokens);
   ~GrammarEngine();
 
-  absl::StatusOr<std::unique_ptr<GrammarParser>> NewParser(const StructuralTag& tag);
+  struct Opened {
+    std::unique_ptr<GrammarParser> parser;
+    std::chrono::steady_clock::time_point cached_at;  // When its grammar was first asked for.
+  };
+
+  // It compiles nothing, and fails only for a grammar that has failed to compile before. The engine
+  // must outlive the parser's use.
+  absl::StatusOr<Opened> NewParser(const StructuralTag& tag);
 
  private:
   struct Parts;

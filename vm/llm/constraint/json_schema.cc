@@ -21,7 +21,7 @@ using text::Value;
 
 constexpr int kMaxSchemaDepth = 128;
 constexpr int64_t kMaxSchemaValues = 5000;
-constexpr int64_t kMaxSchemaVisits = 200'000;
+constexpr int64_t kMaxSchemaVisits = 400'000;
 // Two branches of a `oneOf` are told apart by the values at fewer levels than this.
 constexpr int kProbedLevels = 3;
 
@@ -55,12 +55,11 @@ std::string PointerStep(std::string_view escaped) {
 class SchemaRewriter {
  public:
   // A probe only finds whether any value is valid. It gives NoValue only if none is.
-  SchemaRewriter(const Value& root, const SchemaOptions& options, Holes& holes, int64_t& visits,
+  SchemaRewriter(const Value& root, const SchemaOptions& options, Translation& translation,
                  bool is_probe)
       : root_{&root, "#"},
         options_(options),
-        holes_(holes),
-        visits_(visits),
+        translation_(translation),
         is_probe_(is_probe),
         objections_(options.is_strict) {}
 
@@ -79,7 +78,7 @@ class SchemaRewriter {
  private:
   bool Visit(int depth, int64_t count = 1) {
     return objections_.Limit(depth, kMaxSchemaDepth, "levels of nesting, or a `$ref` to itself") &&
-           objections_.Limit(visits_ += count, kMaxSchemaVisits,
+           objections_.Limit(translation_.visits += count, kMaxSchemaVisits,
                              "subschemas once `$ref`, `allOf`, `anyOf` and `oneOf` are expanded");
   }
 
@@ -176,11 +175,12 @@ class SchemaRewriter {
                       int depth) {
     for (size_t i = 0; i < choice.owner[choice.keyword].items().size() && Visit(depth); ++i) {
       if (i == index) continue;
-      Holes unused;
-      SchemaRewriter probe(*root_.value, {.is_strict = false}, unused, visits_, /*is_probe=*/true);
+      Translation unused = {.visits = translation_.visits};
+      SchemaRewriter probe(*root_.value, {.is_strict = false}, unused, /*is_probe=*/true);
       Conjunction both = branch;
       probe.Include(Branch(choice, i), both, depth);
       const bool is_apart = IsNoValue(probe.Rewrite(both, 0, depth));
+      translation_.visits = unused.visits;
       if (!Visit(depth) || (is_apart && probe.objections_.status().ok())) continue;
       objections_.Refuse(choice.owner, "oneOf",
                          absl::StrCat("may have a value that is valid under both branch ", index,
@@ -222,16 +222,19 @@ class SchemaRewriter {
       for (const Subschema& schema : schemas) Include(schema, conjunction, depth + 1);
       return Rewrite(conjunction, level + 1, depth + 1);
     };
-    const Container container = {all,   inner,    enclosure(level + 1), holes_, objections_,
+    const Container container = {all,   inner,    enclosure(level + 1), translation_, objections_,
                                  kept_, is_probe_};
     text::List branches;
     if (types & kJsonObject) branches.push_back(ObjectSchema(container));
     if (types & kJsonArray) branches.push_back(ArraySchema(container));
-    if (types & kJsonString) {
-      branches.push_back(StringSchema(all, enclosure(level), holes_, objections_));
+    if (const Count length = CountOf(all, "minLength", "maxLength");
+        (types & kJsonString) != 0 && length.min <= length.max) {
+      branches.push_back(
+          is_probe_ ? JsonObject({})
+                    : StringSchema(all, length, enclosure(level), translation_, objections_));
     }
     if (types & kJsonNumber) {
-      branches.push_back(NumberSchema(all, types & kJsonNumber, objections_));
+      branches.push_back(NumberSchema(all, types & kJsonNumber, translation_, objections_));
     }
     if (types & kJsonBoolean) branches.push_back(JsonObject({{"type", Value::String("boolean")}}));
     if (types & kJsonNull) branches.push_back(JsonObject({{"type", Value::String("null")}}));
@@ -240,8 +243,7 @@ class SchemaRewriter {
 
   const Subschema root_;
   const SchemaOptions options_;
-  Holes& holes_;
-  int64_t& visits_;
+  Translation& translation_;
   const bool is_probe_;
   Objections objections_;
   int64_t values_ = 0;
@@ -254,9 +256,8 @@ class SchemaRewriter {
 }  // namespace
 
 absl::StatusOr<Value> EnforceableSchema(const Value& schema, const SchemaOptions& options,
-                                        Holes& holes) {
-  int64_t visits = 0;
-  return SchemaRewriter(schema, options, holes, visits, /*is_probe=*/false).Run();
+                                        Translation& translation) {
+  return SchemaRewriter(schema, options, translation, /*is_probe=*/false).Run();
 }
 
 }  // namespace hvm::vm::llm

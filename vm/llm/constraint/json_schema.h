@@ -19,6 +19,7 @@ struct SchemaOptions {
 
 // Whatever is generated under the result is valid under `schema`. An error names the keyword.
 absl::StatusOr<text::Value> EnforceableSchema(const text::Value& schema,
-                                              const SchemaOptions& options, Holes& holes);
+                                              const SchemaOptions& options,
+                                              Translation& translation);
 
 }  // namespace hvm::vm::llm

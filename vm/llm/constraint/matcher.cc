@@ -1,5 +1,6 @@
 #include "vm/llm/constraint/matcher.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "schema/base/status.h"
@@ -7,66 +8,36 @@
 
 namespace hvm::vm::llm {
 
-MaskWorkers::MaskWorkers(int threads) {
-  try {
-    while (std::ssize(threads_) < threads) threads_.emplace_back(&MaskWorkers::Serve, this);
-  } catch (...) {
-    Stop();
-    throw;
-  }
-}
-
-void MaskWorkers::Stop() {
-  {
-    const std::scoped_lock lock(mutex_);
-    stopping_ = true;
-  }
-  wake_.notify_all();
-  for (std::thread& thread : threads_) thread.join();
-}
-
-void MaskWorkers::Post(std::weak_ptr<Matcher> matcher) {
-  {
-    const std::scoped_lock lock(mutex_);
-    waiting_.push_back(std::move(matcher));
-  }
-  wake_.notify_one();
-}
-
-void MaskWorkers::Serve() {
-  while (true) {
-    std::unique_lock lock(mutex_);
-    wake_.wait(lock, [&] { return stopping_ || !waiting_.empty(); });
-    if (stopping_) return;
-    const std::shared_ptr<Matcher> matcher = waiting_.front().lock();
-    waiting_.pop_front();
-    lock.unlock();
-    if (matcher != nullptr) matcher->Work();
-  }
-}
-
-Matcher::Matcher(std::unique_ptr<GrammarParser> parser, Tokens tokens, MaskWorkers& workers)
+Matcher::Matcher(std::unique_ptr<GrammarParser> parser, Tokens tokens, MaskWorkers& workers,
+                 Clock::duration patience)
     : parser_(std::move(parser)),
       tokens_(std::move(tokens)),
       workers_(workers),
-      mask_(tokens_.ordinary.size()),
-      status_(FillMask()) {}
+      patience_(patience),
+      mask_(tokens_.ordinary.size()) {}
 
-void Matcher::Advance(int32_t token) {
+void Matcher::Advance(std::optional<int32_t> token) {
   token_ = token;
-  deadline_ = Clock::now() + kPatience;
+  deadline_ = Clock::now() + patience_;
   is_ready_ = false;
-  workers_.Post(weak_from_this());
+  workers_.Post(parser_->grammar(), [weak = weak_from_this()] {
+    if (const std::shared_ptr<Matcher> matcher = weak.lock()) matcher->Work();
+  });
 }
 
-bool Matcher::Await() {
+bool Matcher::Await(Clock::time_point at_least) {
   std::unique_lock lock(mutex_);
-  if (became_ready_.wait_until(lock, deadline_, [&] { return is_ready(); })) return true;
+  const Clock::time_point limit = std::max(deadline_, at_least);
+  if (became_ready_.wait_until(lock, limit, [&] { return is_ready(); })) return true;
   is_slow_ = true;
   return false;
 }
 
 absl::Status Matcher::FillMask() {
+  if (token_) {
+    place_ = tokens_.utf8.After(place_, *token_);
+    HVM_RETURN_IF_ERROR(parser_->Accept(*token_));
+  }
   HVM_RETURN_IF_ERROR(parser_->FillMask(mask_));
   const std::span<const int32_t> valid = tokens_.utf8.Allowed(place_);
   int32_t any = 0;
@@ -82,9 +53,7 @@ absl::Status Matcher::FillMask() {
 
 void Matcher::Work() {
   try {
-    place_ = tokens_.utf8.After(place_, token_);
-    status_ = parser_->Accept(token_);
-    if (status_.ok()) status_ = FillMask();
+    status_ = FillMask();
   } catch (const std::bad_alloc&) {
     status_ = absl::Status(absl::StatusCode::kResourceExhausted, "");
   }

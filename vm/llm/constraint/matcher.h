@@ -6,47 +6,23 @@
 #include <chrono>
 #include <condition_variable>
 #include <cstdint>
-#include <deque>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
-#include <thread>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "vm/llm/constraint/engine.h"
+#include "vm/llm/constraint/mask_workers.h"
 #include "vm/llm/constraint/utf8_filter.h"
 
 namespace hvm::vm::llm {
 
-class Matcher;
-
-// The threads that all of a generator's matchers share.
-class MaskWorkers {
- public:
-  explicit MaskWorkers(int threads);
-  // Drops the masks that have not been started.
-  ~MaskWorkers() { Stop(); }
-
-  void Post(std::weak_ptr<Matcher> matcher);
-
- private:
-  void Serve();
-  void Stop();
-
-  std::mutex mutex_;
-  std::condition_variable wake_;
-  std::deque<std::weak_ptr<Matcher>> waiting_;
-  bool stopping_ = false;
-  std::vector<std::thread> threads_;
-};
-
 // For the generator's thread, once it is made.
 class Matcher : public std::enable_shared_from_this<Matcher> {
  public:
-  // A step waits this long for a mask, from when it was asked for, and then goes on without its
-  // row.
-  static constexpr std::chrono::milliseconds kPatience{10};
+  using Clock = std::chrono::steady_clock;
 
   struct Tokens {
     const Utf8Filter& utf8;
@@ -54,14 +30,15 @@ class Matcher : public std::enable_shared_from_this<Matcher> {
     std::vector<int32_t> ends;      // They stand for none, and are allowed where it is complete.
   };
 
-  // Works out the first mask on the calling thread.
-  Matcher(std::unique_ptr<GrammarParser> parser, Tokens tokens, MaskWorkers& workers);
+  // A mask is late once `patience` has passed since it was asked for.
+  Matcher(std::unique_ptr<GrammarParser> parser, Tokens tokens, MaskWorkers& workers,
+          Clock::duration patience);
 
-  // Takes a token of the current mask, and starts on the next.
-  void Advance(int32_t token);
+  // Starts on the next mask. After the first, it takes a token of the mask before.
+  void Advance(std::optional<int32_t> token);
   bool is_ready() const { return is_ready_; }
-  // Returns whether the mask came in time.
-  bool Await();
+  // Returns whether the mask came in time, or by `at_least` if that is later.
+  bool Await(Clock::time_point at_least = {});
   // Whether the latest mask was late. The next is then not worth waiting for.
   bool is_slow() const { return is_slow_; }
 
@@ -71,16 +48,14 @@ class Matcher : public std::enable_shared_from_this<Matcher> {
   bool must_end() const { return must_end_; }
 
  private:
-  friend class MaskWorkers;
-  using Clock = std::chrono::steady_clock;
-
   absl::Status FillMask();
   void Work();
 
   const std::unique_ptr<GrammarParser> parser_;
   const Tokens tokens_;
   MaskWorkers& workers_;
-  int32_t token_ = 0;
+  const Clock::duration patience_;
+  std::optional<int32_t> token_;
   Clock::time_point deadline_;
 
   // A worker's, unless the mask is ready.
@@ -91,7 +66,7 @@ class Matcher : public std::enable_shared_from_this<Matcher> {
 
   std::mutex mutex_;
   std::condition_variable became_ready_;
-  std::atomic<bool> is_ready_ = true;  // A worker sets these two under `mutex_`.
+  std::atomic<bool> is_ready_ = false;  // A worker sets these two under `mutex_`.
   std::atomic<bool> is_slow_ = false;
 };
 

@@ -23,6 +23,7 @@ using Terms = RegexTerm::Sequence;
 constexpr int64_t kXGrammarUnrolls = 128;
 constexpr int64_t kMostUnrolled = 1024;
 constexpr int64_t kMostPositions = 10'000;
+constexpr int64_t kRangesAPosition = 16;
 // More repeats of a narrow class than this are counted, where they can be.
 constexpr int64_t kMostUncounted = 16;
 
@@ -33,7 +34,8 @@ bool IsTagged(Enclosure enclosure) {
 
 // Those that stand for themselves. A wide class must not swallow a closing tag.
 CharacterSet Bare(const CharacterSet& set, Enclosure enclosure) {
-  if (enclosure == Enclosure::kQuotes) return set - CharacterSet{{0, 0x1F}, {'"', '"'}, {'\\', '\\'}};
+  if (enclosure == Enclosure::kQuotes)
+    return set - CharacterSet{{0, 0x1F}, {'"', '"'}, {'\\', '\\'}};
   return IsTagged(enclosure) && IsWide(set) ? set - CharacterSet::Of("<") : set;
 }
 
@@ -48,21 +50,28 @@ std::string Repeated(const std::string& atom, Count repeats) {
   constexpr int64_t kRun = kXGrammarUnrolls;
   if (repeats.max <= kRun || repeats.max > kMostUnrolled) return times(repeats.min, repeats.max);
   const std::string longer =
-      times(kRun, kRun) + Repeated(atom, {std::max<int64_t>(repeats.min - kRun, 0), repeats.max - kRun});
+      times(kRun, kRun) +
+      Repeated(atom, {std::max<int64_t>(repeats.min - kRun, 0), repeats.max - kRun});
   if (repeats.min >= kRun) return longer;
   return absl::StrCat("(", times(repeats.min, kRun - 1), "|", longer, ")");
 }
 
+int64_t Positions(const std::vector<Terms>& alternatives);
+
 // About the size of the automaton.
+int64_t Positions(const RegexTerm& term) {
+  const auto [min, max] = term.repeats;
+  const int64_t copies = max == Count::kUnbounded ? min + 1 : max;
+  const int64_t each = term.characters
+                           ? 1 + std::ssize(term.characters->ranges()) / kRangesAPosition
+                           : std::max<int64_t>(Positions(term.alternatives), 1);
+  return each * (copies > kMostUnrolled ? 2 : copies);
+}
+
 int64_t Positions(const std::vector<Terms>& alternatives) {
   int64_t positions = 0;
   for (const Terms& terms : alternatives) {
-    for (const RegexTerm& term : terms) {
-      const auto [min, max] = term.repeats;
-      const int64_t copies = max == Count::kUnbounded ? min + 1 : max;
-      positions += std::max<int64_t>(Positions(term.alternatives), 1) *
-                   (copies > kMostUnrolled ? 2 : copies);
-    }
+    for (const RegexTerm& term : terms) positions += Positions(term);
   }
   return std::min(positions, kMostPositions + 1);
 }
@@ -99,7 +108,7 @@ std::string RegexOf(const RegexTerm& term, Enclosure enclosure) {
 // repeats of a class that a fixed character ends. Groups as GBNF rules would be slow at every step.
 class GbnfWriter {
  public:
-  explicit GbnfWriter(Enclosure enclosure) : enclosure_(enclosure) {}
+  GbnfWriter(Enclosure enclosure, int64_t& states) : enclosure_(enclosure), states_(states) {}
 
   std::string Write(Terms terms) && {
     std::erase_if(terms, [](const RegexTerm& term) { return WidthOf({term}).max == 0; });
@@ -107,9 +116,10 @@ class GbnfWriter {
       const RegexTerm* next = i + 1 < terms.size() ? &terms[i + 1] : nullptr;
       if (AddCounted(terms[i], next)) {
         ++i;
-      } else if (!AddTextInTags(terms[i])) {
-        regex_ += RegexOf(terms[i], enclosure_);
+        continue;
       }
+      if (!AddTextInTags(terms[i])) regex_ += RegexOf(terms[i], enclosure_);
+      states_ += Positions(terms[i]);
     }
     Add(R"("")");
     return std::move(gbnf_);
@@ -130,7 +140,8 @@ class GbnfWriter {
     std::string end;
     if (next != nullptr) {
       const CharacterSet ends = Bare(next->characters.value_or(CharacterSet()), enclosure_);
-      if (ends.size() != 1 || next->characters->size() != 1 || next->repeats != Count{1, 1}) return false;
+      if (ends.size() != 1 || next->characters->size() != 1 || next->repeats != Count{1, 1})
+        return false;
       const char32_t code = ends.ranges()[0].first;
       if (code >= 0x80 || set.Has(code)) return false;
       end = text::ToUtf8(code);
@@ -159,6 +170,7 @@ class GbnfWriter {
   }
 
   Enclosure enclosure_;
+  int64_t& states_;
   std::string gbnf_;
   std::string regex_;  // Of the terms since the last element.
 };
@@ -203,7 +215,8 @@ std::string RegexLiteral(std::u32string_view characters) {
 
 }  // namespace
 
-absl::StatusOr<Gbnf> RegexToGbnf(std::string_view regex, const RegexOptions& options) {
+absl::StatusOr<Gbnf> RegexToGbnf(std::string_view regex, const RegexOptions& options,
+                                 int64_t& states) {
   HVM_ASSIGN_OR_RETURN(std::vector<Terms> alternatives, ParseRegex(regex));
   std::vector<Terms> fitted;
   for (Terms& terms : alternatives) {
@@ -215,7 +228,8 @@ absl::StatusOr<Gbnf> RegexToGbnf(std::string_view regex, const RegexOptions& opt
     return Invalid("has more than ", kMostPositions, " characters once its repeats are unrolled");
   }
   Gbnf gbnf;
-  for (Terms& terms : fitted) gbnf.push_back(GbnfWriter(options.enclosure).Write(std::move(terms)));
+  for (Terms& terms : fitted)
+    gbnf.push_back(GbnfWriter(options.enclosure, states).Write(std::move(terms)));
   return gbnf;
 }
 

@@ -1,5 +1,5 @@
-// Regular expressions as GBNF. Given one as it is, XGrammar would ignore anchors and lookaheads, and let a
-// pattern put a bare quote or line feed into a JSON string.
+// Regular expressions as GBNF. Given one as it is, XGrammar would ignore anchors and lookaheads,
+// and let a pattern put a bare quote or line feed into a JSON string.
 #pragma once
 
 #include <cstdint>
@@ -39,8 +39,9 @@ struct RegexOptions {
 using Gbnf = std::vector<std::string>;
 
 // It gives only texts that `regex` matches, in ECMAScript and in Python alike. An error is a phrase
-// about the expression, such as "has a lookahead".
-absl::StatusOr<Gbnf> RegexToGbnf(std::string_view regex, const RegexOptions& options);
+// about the expression, such as "has a lookahead". It adds about the automaton's size to `states`.
+absl::StatusOr<Gbnf> RegexToGbnf(std::string_view regex, const RegexOptions& options,
+                                 int64_t& states);
 
 // A regular expression for every text but these.
 std::string RegexOfOthers(const std::vector<std::string_view>& texts);

@@ -121,7 +121,7 @@ class RegexParser {
     if (Take("^") || Take("\\A")) return RegexTerm{.alternatives = {{}}, .holds_start = true};
     if (Take("$") || Take("\\Z")) return RegexTerm{.alternatives = {{}}, .holds_end = true};
     if (Take("(")) return Group(depth + 1);
-    if (Take(".")) return RegexTerm{~CharacterSet::Of("\n\r")};
+    if (Take(".")) return RegexTerm{~CharacterSet::Of("\n\r\u2028\u2029")};
     if (std::string_view("*+?").find(rest_[0]) != std::string_view::npos) {
       return Invalid("has a ", std::string(1, rest_[0]), " that repeats nothing");
     }

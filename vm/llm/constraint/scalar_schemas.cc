@@ -93,13 +93,16 @@ struct NumberRules {
   int64_t factor = 0;  // 0 if there is none.
 };
 
-Value IntegerSchema(const Subschemas& all, const NumberRules& rules, Objections& objections) {
+Value IntegerSchema(const Subschemas& all, const NumberRules& rules, Translation& translation,
+                    Objections& objections) {
   const int64_t factor = std::max<int64_t>(rules.factor, 1);
   const Exact first = rules.low.FirstMultiple(factor);
   const Exact last = -rules.high.FirstMultiple(factor);
   if (first > last) return NoValue();
   const bool is_bounded = rules.low.exists() || rules.high.exists();
   if (factor > 1 && (last - first) / factor < kMostMultiples) {
+    if (!translation.AddStates(static_cast<int64_t>((last - first) / factor), objections))
+      return NoValue();
     text::List multiples;
     for (Exact x = first; x <= last; x += factor) {
       multiples.push_back(Value::Integer(static_cast<int64_t>(x)));
@@ -112,6 +115,8 @@ Value IntegerSchema(const Subschemas& all, const NumberRules& rules, Objections&
                       absl::StrCat("needs bounds that leave at most ", kMostMultiples,
                                    " values, or no bounds and a factor up to ", kLargestFactor));
   }
+  // There is a rule for each remainder, with a choice for each digit.
+  if (keeps_factor) translation.AddStates(10 * factor, objections);
   const auto bound = [](const NumberBound& given, Exact x) {
     return given.exists() ? Value::Integer(static_cast<int64_t>(x)) : Value();
   };
@@ -169,7 +174,14 @@ Value Holes::Add(Gbnf gbnf) {
       {{"const", Value::String(absl::StrCat(marker, found - expressions.begin(), marker))}});
 }
 
-Value NumberSchema(const Subschemas& all, int types, Objections& objections) {
+bool Translation::AddStates(int64_t count, Objections& objections) {
+  return objections.Limit(states += count, kMaxStates,
+                          "states for `pattern`, `format`, `minLength`, `multipleOf`, "
+                          "`minProperties` and `maxProperties`");
+}
+
+Value NumberSchema(const Subschemas& all, int types, Translation& translation,
+                   Objections& objections) {
   const NumberRules rules(all, objections);
   const Exact width = -rules.high.value - rules.low.value;
   if (width < 0 || (width == 0 && !rules.Allow(rules.low.value))) return NoValue();
@@ -182,9 +194,9 @@ Value NumberSchema(const Subschemas& all, int types, Objections& objections) {
                              : "leaves too little room for numbers of six decimals");
     return JsonObject({{"type", Value::String(is_integer ? "integer" : "number")}});
   }
-  if (is_integer) return IntegerSchema(all, rules, objections);
+  if (is_integer) return IntegerSchema(all, rules, translation, objections);
   if (width == 0 && rules.low.value == std::floor(rules.low.value)) {
-    return IntegerSchema(all, rules, objections);
+    return IntegerSchema(all, rules, translation, objections);
   }
   if (width == 0)
     return JsonObject({{"const", Value::Float(static_cast<double>(rules.low.value))}});
@@ -197,10 +209,8 @@ Value NumberSchema(const Subschemas& all, int types, Objections& objections) {
                      {"exclusiveMaximum", exclusive_maximum}});
 }
 
-Value StringSchema(const Subschemas& all, Enclosure enclosure, Holes& holes,
-                   Objections& objections) {
-  const Count length = CountOf(all, "minLength", "maxLength");
-  if (length.min > length.max) return NoValue();
+Value StringSchema(const Subschemas& all, const Count& length, Enclosure enclosure,
+                   Translation& translation, Objections& objections) {
   objections.Limit(length.min, kMaxMinLength, "characters in a `minLength`");
   const Subschema* chosen = nullptr;
   for (const char* keyword : {"pattern", "format"}) {
@@ -235,13 +245,15 @@ Value StringSchema(const Subschemas& all, Enclosure enclosure, Holes& holes,
     }
   }
   if (!objections.status().ok()) return NoValue();
-  if (regex) {
-    const absl::StatusOr<Gbnf> gbnf = RegexToGbnf(*regex, options);
-    if (gbnf.ok()) return holes.Add(*gbnf);
-    objections.Refuse(*chosen, keyword, std::string(gbnf.status().message()));
+  int64_t states = 0;
+  absl::StatusOr<Gbnf> gbnf = regex ? RegexToGbnf(*regex, options, states) : Gbnf();
+  if (!gbnf.ok()) objections.Refuse(*chosen, keyword, std::string(gbnf.status().message()));
+  if (!regex || !gbnf.ok()) {
+    if (length == Count{}) return JsonObject({{"type", Value::String("string")}});
+    gbnf = RegexToGbnf(R"([\s\S]*)", {.enclosure = enclosure, .length = length}, states);
   }
-  if (length == Count{}) return JsonObject({{"type", Value::String("string")}});
-  return holes.Add(RegexToGbnf(R"([\s\S]*)", {.enclosure = enclosure, .length = length}).value());
+  translation.AddStates(states, objections);
+  return translation.holes.Add(*std::move(gbnf));
 }
 
 std::optional<text::List> ListedValues(const Subschemas& all, Objections& objections) {

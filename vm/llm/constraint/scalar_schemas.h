@@ -19,10 +19,26 @@ struct Holes {
   std::vector<Gbnf> expressions;
 };
 
+// What all the schemas of one constraint share.
+struct Translation {
+  static constexpr int64_t kMaxStates = 100'000;
+
+  // Returns whether there is still no objection.
+  bool AddStates(int64_t count, Objections& objections);
+
+  Holes holes;
+  // About those that XGrammar will make for the keywords whose grammar is much larger than they
+  // are.
+  int64_t states = 0;
+  int64_t visits = 0;  // Of subschemas.
+};
+
 // `types` is kJsonInteger or kJsonNumber.
-text::Value NumberSchema(const Subschemas& all, int types, Objections& objections);
-text::Value StringSchema(const Subschemas& all, Enclosure enclosure, Holes& holes,
+text::Value NumberSchema(const Subschemas& all, int types, Translation& translation,
                          Objections& objections);
+// `length` is what `all` allow, and is not empty.
+text::Value StringSchema(const Subschemas& all, const Count& length, Enclosure enclosure,
+                         Translation& translation, Objections& objections);
 // Empty unless there is an `enum` or a `const`.
 std::optional<text::List> ListedValues(const Subschemas& all, Objections& objections);
 
