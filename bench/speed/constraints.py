@@ -1,16 +1,21 @@
-"""Times a decoder with and without a JSON Schema, with random weights and a made-up vocabulary."""
+"""Times a served decoder with and without a JSON Schema. Its weights and vocabulary are made up."""
 
 import argparse
+import asyncio
 import json
 import math
 import random
+import statistics
 import string
 import tempfile
+import time
 from pathlib import Path
 
 from bench.llm_checkpoints import CONFIGS, Checkpoint, write_config
+from bench.speed.serving import first_token, gaps, milliseconds
 from tests.support import synthetic_tokenizer
 from tests.support import tiny_checkpoints as tiny
+from tests.support.serving_client import Json, Server, Stream, serve
 
 VOCABULARY = 128256
 MODELS = {"8b": CONFIGS["8b"], "1b": CONFIGS["1b"], "tiny": tiny.FAMILIES["llama"]}
@@ -29,9 +34,10 @@ SCHEMA = {
     "items": {"type": "object", "properties": RECORD, "required": list(RECORD)},
     "minItems": 50,
 }
-# At this temperature the weights hardly matter, and the bias ends a string after about 8 tokens.
-TEMPERATURE = 100
-QUOTE_BIAS = TEMPERATURE * math.log(VOCABULARY / 8)
+FORMAT = {"type": "json_schema", "json_schema": {"name": "records", "schema": SCHEMA}}
+# The bias ends a string after about 8 tokens.
+SAMPLING = {"temperature": 2, "logit_bias": {ord('"'): 2 * math.log(VOCABULARY / 8)}}
+TOKENS = 160
 
 
 def words() -> list[bytes]:
@@ -53,38 +59,83 @@ def words() -> list[bytes]:
     return [word.encode() for word in unique]
 
 
-def write_checkpoint(folder: Path, model: str) -> Path:
-    write_config(folder, MODELS[model] | {"vocab_size": VOCABULARY, "eos_token_id": VOCABULARY - 1})
-    (folder / "tokenizer.json").write_text(synthetic_tokenizer.describe(words(), {"</s>": True}))
-    return folder
+def compiled(options: argparse.Namespace) -> Path:
+    config = MODELS[options.model] | {"vocab_size": VOCABULARY, "eos_token_id": VOCABULARY - 1}
+    source = write_config(options.folder / options.model, config)
+    (source / "tokenizer.json").write_text(synthetic_tokenizer.describe(words(), {"</s>": True}))
+    checkpoint = Checkpoint(options, source, "bf16")
+    checkpoint.compile.append("--random-weights")
+    return Path(checkpoint.compiled().file)
+
+
+def has_first_record(stream: Stream) -> bool:
+    """False if the answer is too short for one."""
+    text = "".join(choice["text"] for choice in stream.choices)
+    assert text.startswith("["), text
+    try:
+        record, _ = json.JSONDecoder().raw_decode(text[1:].lstrip())
+    except json.JSONDecodeError:
+        return False
+    assert list(record) == list(RECORD), text
+    return True
+
+
+class Run:
+    """Some streams at once, timed from their requests to the last token."""
+
+    def __init__(self, server: Server, clients: int, fields: Json, seed: int) -> None:
+        body = {"prompt": [1, 2, 3, 4], "max_tokens": TOKENS} | SAMPLING | fields
+        self.streams = [Stream(body | {"seed": 1000 * seed + i}) for i in range(clients)]
+
+        async def run_all() -> None:
+            await asyncio.gather(*(stream.run(server.port) for stream in self.streams))
+
+        start = time.perf_counter()
+        asyncio.run(run_all())
+        self.seconds = time.perf_counter() - start
+        self.speed: float = sum(s.usage["completion_tokens"] for s in self.streams) / self.seconds
+
+    def __str__(self) -> str:
+        first = statistics.median(map(first_token, self.streams))
+        return (
+            f"{self.speed:.1f} tokens/s; first token after {1000 * first:.1f} ms; between tokens, "
+            + milliseconds([gap for stream in self.streams for gap in gaps(stream)])
+        )
+
+
+def measure(options: argparse.Namespace, file: Path) -> None:
+    """The first use of a schema fills its cache of masks, and is reported apart."""
+    plain, constraining = {"ignore_eos": True}, {"response_format": FORMAT}
+    with serve(options.program, options.folder / "log", file, "--kv-cache=4GB") as server:
+        Run(server, 1, plain | {"max_tokens": 4}, 0)
+        print(f"The server's first constraint: {Run(server, 1, constraining, 0)}")
+        warming = Run(server, max(options.clients), constraining, 1)
+        assert any(map(has_first_record, warming.streams))
+        for clients in options.clients:
+            pairs = [
+                [Run(server, clients, fields, 2 + i) for fields in (plain, constraining)]
+                for i in range(options.runs)
+            ]
+            free, constrained = (
+                sorted(runs, key=lambda run: run.speed)[len(runs) // 2]
+                for runs in zip(*pairs, strict=True)
+            )
+            print(f"{clients} streams: the schema costs {1 - constrained.speed / free.speed:.1%}")
+            print(f"  without it: {free}\n  under it: {constrained}", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--program", default="build/bin/hidet-vm")
+    parser.add_argument("--program", type=Path, default="build/bin/hidet-vm")
     parser.add_argument("--target", default="sm_90a")
     parser.add_argument("--model", choices=MODELS, default="8b")
-    parser.add_argument("--batches", type=int, nargs="+", default=[1, 64])
+    parser.add_argument("--clients", type=int, nargs="+", default=[1, 64])
+    parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--timeout", type=float, default=600)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         options.folder = Path(folder)
-        source = write_checkpoint(options.folder / options.model, options.model)
-        checkpoint = Checkpoint(options, source, "bf16")
-        checkpoint.compile.append("--random-weights")
-        checkpoint.compiled()
-        quote = ord('"')
-        flags = [f"--temperature={TEMPERATURE}", f"--logit-bias={quote}={QUOTE_BIAS}", "--seed=1"]
-        for batch in options.batches:
-            free, constrained = (
-                checkpoint.json("bench", f"--batch={batch}", *flags, *more)["decode_tokens_per_s"]
-                for more in ([], [f"--json-schema={json.dumps(SCHEMA)}"])
-            )
-            print(
-                f"batch {batch}: {free:.1f} tokens/s, and {constrained:.1f} under the schema, "
-                f"which costs {1 - constrained / free:.1%}",
-                flush=True,
-            )
+        measure(options, compiled(options))
 
 
 if __name__ == "__main__":
