@@ -5,6 +5,7 @@ import pytest
 
 import hidet_vm
 from test_generation import WORDS, compile_checkpoint
+from tests.server import served_models
 
 
 @pytest.fixture(scope="module")
@@ -60,6 +61,33 @@ def test_biases_a_least_length_and_an_echo(hvm, decoder):
     assert [token.log_probability for token in rest] == pytest.approx(
         expected["log_probabilities"][1:]
     )
+
+
+def test_constraints_and_a_template(hvm, tmp_path):
+    flags = served_models.write(tmp_path / "noise", "noise")
+    hvm.ok("compile", tmp_path / "noise", *flags, "-o", tmp_path / "m.hvm", "--target=cpu")
+    generator = hidet_vm.Generator(hidet_vm.load(tmp_path / "m.hvm"), chat_template="é")
+    chat = [{"role": "user", "content": "a"}]
+    tag = {"type": "structural_tag", "format": {"type": "const_string", "value": "né"}}
+    for constraint, texts in (
+        ({"json_schema": {"enum": [12, "né"]}}, ("12", '"né"')),
+        ({"json_object": True, "logit_bias": {ord("{"): 50, ord("}"): 100}}, ("{}",)),
+        ({"regex": "n[eé]"}, ("ne", "né")),
+        ({"grammar": 'root ::= "n" [eé]'}, ("ne", "né")),
+        ({"choices": ["", "né"]}, ("", "né")),
+        ({"structural_tag": tag}, ("né",)),
+        ({"choices": ["a"], "reasoning": ("", "!"), "logit_bias": {ord("!"): 100}}, ("!a", "!\na")),
+    ):
+        answer = generator.generate(chat, seed=0, **constraint)
+        assert answer.text in texts
+        assert (answer.prompt_tokens, answer.finish) == (list("é".encode()), "end_token")
+    for constraint, message in (
+        ({"regex": "a", "choices": ["a"]}, "one constraint"),
+        ({"choices": "ab"}, "put it in a list"),
+        ({"json_schema": {"not": {"type": "null"}}}, "`not`"),
+    ):
+        with pytest.raises(hidet_vm.Error, match=message):
+            generator.generate(chat, **constraint)
 
 
 def test_an_encoder(hvm, tmp_path):

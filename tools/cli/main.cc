@@ -226,7 +226,8 @@ CLI::App& AddInspect(CLI::App& app, InspectFlags& flags) {
   CLI::App& command = *app.add_subcommand("inspect", "Show what a compiled file holds");
   command.add_option("model", flags.model, "An .hvm file")->required();
   command.add_option("--target", flags.target, "The program to show; default: the file's first");
-  command.add_option("--function", flags.function, "Of a decoder: prefill, the default, or decode");
+  command.add_option("--function", flags.function,
+                     "Of a decoder: prefill, the default, decode or sample");
   AddDims(command, flags.dims, DimForm::kSize)->description("A size; default: the typical one");
   CLI::App& views = *command.add_option_group("Views", "In place of the summary");
   views.add_flag("--graph", flags.graph, "The optimised graph");

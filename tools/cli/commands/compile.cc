@@ -11,6 +11,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "hvm/compiler.h"
 #include "hvm/hvm.hpp"
 #include "schema/base/status.h"
@@ -62,7 +63,7 @@ std::string DefaultOutput(const std::string& source) {
   } else if (std::filesystem::exists(path, error)) {
     path = path.stem();
   } else {
-    path = source.substr(0, source.find('@'));
+    path = absl::StrReplaceAll(source.substr(0, source.find('@')), {{":", "-"}});
   }
   return path.filename().string() + ".hvm";
 }

@@ -98,6 +98,7 @@ GeneratorOptions = _struct(
     disable_prefix_reuse=c_int32,
     threads=c_int32,
     disable_graphs=c_int32,
+    chat_template=String,
 )
 
 

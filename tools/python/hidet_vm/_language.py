@@ -95,6 +95,7 @@ class Generator:
     """Generates with a decoder, and batches the requests of all the threads that share it.
 
     It owns a KV cache. An option that is 0 takes the default of hvm_generator_options.
+    `chat_template` is Jinja source that replaces the model's own.
     """
 
     def __init__(
@@ -104,6 +105,7 @@ class Generator:
         cache_bytes: int = 0,
         max_sequences: int = 0,
         max_step_tokens: int = 0,
+        chat_template: str | None = None,
     ) -> None:
         library = _abi.runtime()
         options = _abi.GeneratorOptions(
@@ -111,6 +113,7 @@ class Generator:
             max_sequences=max_sequences,
             max_step_tokens=max_step_tokens,
             threads=model._threads,
+            chat_template=_abi.String.of(chat_template),
         )
         create, free = library.hvm_generator_create, library.hvm_generator_free
         self._handle = _abi.Handle(create, free, model._handle, ctypes.byref(options))
