@@ -43,7 +43,7 @@ hvm_library(hvm_hf
     layers/norm.cc
     layers/rope.cc
     ${models}
-  DEPS hvm_json hvm_mapped_file hvm_ops hvm_schema OpenSSL::Crypto PkgConfig::pcre2
-    ${CMAKE_DL_LIBS})
+  DEPS hvm_json hvm_mapped_file hvm_ops hvm_schema hvm_weights OpenSSL::Crypto
+    PkgConfig::pcre2 ${CMAKE_DL_LIBS})
 # Only the headers: the library is loaded when a download needs it.
 target_include_directories(hvm_hf SYSTEM PRIVATE ${CURL_INCLUDE_DIRS})

@@ -44,11 +44,15 @@ struct Channels {
 };
 
 // Those of a quantised matrix, or of its pending transposition. Whatever else is folded from one is
-// plain floats.
+// plain floats. A stack of matrices has those of each in turn.
 std::optional<Channels> ChannelsOf(const ir::Constant& matrix);
+// Likewise, the channels of its transpose.
+std::optional<Channels> RowsOf(const ir::Constant& matrix);
 
 // The matrix of floats that `columns` stand for, which knows them.
 ir::ConstantPtr Dequantized(DType dtype, Channels columns);
+// Its transpose.
+ir::ConstantPtr DequantizedRows(DType dtype, Channels rows);
 
 // The matrix `floats`, knowing that it is these `columns`, and its transpose these `rows`.
 ir::ConstantPtr WithChannels(const ir::ConstantPtr& floats, std::optional<Channels> columns,

@@ -1,70 +1,51 @@
 #include "compiler/frontend/layers/linear.h"
 
-#include <cstring>
-#include <memory>
-
 #include "compiler/ops/anchors.h"
-#include "compiler/ops/assemble.h"
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/gather.h"
 #include "compiler/ops/views.h"
+#include "compiler/weights/rows.h"
 
 namespace hvm::hf {
 namespace {
 
 using ir::Value;
 
-// Makes one tensor of the projections' weights, or of their biases. The first axis is the outputs.
-using Join = Value* (*)(const std::vector<Value*>& parts);
+// Where a merged layer takes each of its `count` outputs from.
+using Arrangement = weights::RowOrder (*)(int64_t count);
 
-Value* OneAfterAnother(const std::vector<Value*>& parts) { return ops::Concat(parts, 0); }
+weights::RowOrder OneAfterAnother(int64_t /*count*/) { return nullptr; }
 
-// A row of the first half and a row of the second in turn.
-Value* HalvesInTurn(const std::vector<Value*>& parts) {
-  std::vector<ir::ConstantPtr> constants;
-  int64_t rows = 0;
-  for (const Value* part : parts) {
-    constants.push_back(part->constant);
-    rows += part->dim(0).offset();
-  }
-  ir::TensorType type = parts.front()->type;
-  const size_t row_bytes =
-      constants.front()->count() / type.shape[0].offset() * ByteSize(type.dtype);
-  type.shape[0] = rows;
-  const auto produce = [=] {
-    const auto joined = std::make_shared_for_overwrite<std::byte[]>(rows * row_bytes);
-    int64_t row = 0;
-    for (const ir::ConstantPtr& constant : constants) {
-      const ir::Bytes bytes = constant->Read();
-      for (size_t at = 0; at < bytes.span.size(); at += row_bytes, ++row) {
-        const int64_t place = (row % (rows / 2) * 2) + (row / (rows / 2));
-        std::memcpy(&joined[place * row_bytes], &bytes.span[at], row_bytes);
-      }
-    }
-    return ir::Bytes{std::span(joined.get(), rows * row_bytes), joined};
-  };
-  return parts.front()->graph->AddConstant(std::make_shared<ir::Constant>(type, produce));
+weights::RowOrder HalvesInTurn(int64_t count) {
+  return [=](int64_t row) { return (row % 2 * (count / 2)) + (row / 2); };
 }
 
-Value* Project(const std::vector<Projection>& projections, Value* x, bool bias, Join join) {
+Value* Project(const std::vector<Projection>& projections, Value* x, bool bias,
+               Arrangement arrangement) {
   const Module& first = projections.front().module;
   Parameters& parameters = first.parameters();
-  const auto stack = [&](const char* leaf, const ir::Shape& row) {
-    std::vector<Value*> parts;
+  int64_t count = 0;
+  for (const Projection& projection : projections) count += projection.outputs;
+  const auto join = [&](const char* leaf, const ir::Shape& row) {
+    std::vector<ir::ConstantPtr> parts;
+    ir::Graph* folding = nullptr;
     for (const auto& [module, outputs] : projections) {
       ir::Shape shape = row;
       shape.insert(shape.begin(), outputs);
-      parts.push_back(parameters.Load(module[leaf].name(), shape));
+      Value* part = parameters.Load(module[leaf].name(), shape);
+      parts.push_back(part->constant);
+      folding = part->graph;
     }
-    return join(parts);
+    const ir::Shape shape = {count, ir::ElementCount(row)};
+    return folding->AddConstant(weights::PickRows(parts, shape, arrangement(count)));
   };
   first.Enter(*x->graph);
   Value* y = ops::Matmul(x, parameters.Derive(*x->graph, first["weight'"].name(), [&] {
-    return ops::Transpose(stack("weight", {x->dim(-1)}), {1, 0});
+    return ops::Transpose(join("weight", {x->dim(-1)}), {1, 0});
   }));
   if (!bias) return y;
-  return ops::Add(
-      y, parameters.Derive(*x->graph, first["bias"].name(), [&] { return stack("bias", {}); }));
+  return ops::Add(y, parameters.Derive(*x->graph, first["bias"].name(),
+                                       [&] { return ops::Reshape(join("bias", {}), {count}); }));
 }
 
 }  // namespace
