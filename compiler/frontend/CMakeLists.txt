@@ -23,6 +23,11 @@ hvm_library(hvm_hf
     checkpoint/import.cc
     checkpoint/json.cc
     checkpoint/low_rank.cc
+    checkpoint/noise.cc
+    checkpoint/quantization/config.cc
+    checkpoint/quantization/fields.cc
+    checkpoint/quantization/matrices.cc
+    checkpoint/regex.cc
     checkpoint/safetensors.cc
     checkpoint/source.cc
     checkpoint/tokenizer.cc

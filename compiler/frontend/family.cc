@@ -39,9 +39,7 @@ Family FindFamily(const Json& model_type, const std::string& otherwise = "") {
 Json SettingsOf(const Family& family, Json config) {
   for (const char* defaults : std::views::reverse(family.defaults))
     config = config.WithDefaults(Json::Parse(defaults, "defaults"));
-  for (const char* key : {"quantization_config", "per_layer_config"}) {
-    if (config[key].is_set()) config[key].Refuse();
-  }
+  if (const Json exceptions = config["per_layer_config"]; exceptions.is_set()) exceptions.Refuse();
   return config.WithAliases(family.aliases);
 }
 

@@ -38,7 +38,8 @@ class BlockedChannels {
         depth_(matrix.codes.bytes->type().shape[axis].offset()),
         block_depth_(matrix.block[axis]),
         block_width_(matrix.block[1 - axis]),
-        blocks_(matrix.scales->type().shape[axis].offset()) {
+        blocks_(matrix.scales->type().shape[axis].offset()),
+        factor_(matrix.factor) {
     const auto bytes = std::make_shared<const ir::Constant>(
         ir::TensorType{DType::kU8, matrix.codes.bytes->type().shape}, matrix.codes.bytes->Read());
     const bool transposed = axis == 0;
@@ -49,7 +50,8 @@ class BlockedChannels {
 
   Channel operator()(int64_t index) const {
     const int64_t first_block = index / block_width_ * blocks_;
-    Channel channel = {.scale = blocks_ == 1 ? FloatAt(scales_, first_block) : 1};
+    Channel channel = {.scale = factor_ * (blocks_ == 1 ? FloatAt(scales_, first_block) : 1)};
+    channel.groups.reserve((depth_ + kGroupSize - 1) / kGroupSize);
     for (int64_t start = 0; start < depth_; start += kGroupSize) {
       Group& group = channel.groups.emplace_back();
       const int64_t size = std::min<int64_t>(kGroupSize, depth_ - start);
@@ -69,6 +71,7 @@ class BlockedChannels {
   int64_t block_depth_;
   int64_t block_width_;
   int64_t blocks_;  // Along one channel. The scale of an only block is the channel's.
+  float factor_;
   // With a row for each channel, or for each block of them.
   ir::Bytes codes_;
   ir::Bytes scales_;
@@ -127,6 +130,7 @@ ir::ConstantPtr Dequantized(DType dtype, BlockedMatrix matrix) {
   ir::Expr weight = load(ValuesOf(matrix.codes), at);
   if (matrix.zero_points) weight = weight - load(matrix.zero_points, block);
   weight = weight * load(matrix.scales, block);
+  if (matrix.factor != 1) weight = weight * ir::Float(matrix.factor);
   return WithChannels(ir::Evaluate({dtype, shape}, {at, weight}, std::move(operands)),
                       ChannelsAlong(matrix, 0), ChannelsAlong(matrix, 1));
 }

@@ -94,6 +94,13 @@ ir::Bytes PickBytes(const std::vector<ir::ConstantPtr>& parts, int64_t count, in
   return {{result.get(), count * row_bytes}, result};
 }
 
+std::function<ir::Bytes()> Unsorted(const ir::ConstantPtr& sorted,
+                                    const std::vector<int32_t>& order) {
+  std::vector<int32_t> places(order.size());
+  for (int32_t j = 0; j < std::ssize(order); ++j) places[order[j]] = j;
+  return [matrix = PickColumns(sorted, places)] { return matrix->Read(); };
+}
+
 }  // namespace
 
 ir::ConstantPtr PickRows(const std::vector<ir::ConstantPtr>& parts, const ir::Shape& shape,
@@ -108,5 +115,16 @@ ir::ConstantPtr PickRows(const std::vector<ir::ConstantPtr>& parts, const ir::Sh
   std::optional<Channels> codes = PickCodes(parts, count, depth, order);
   return codes ? WithChannels(floats, std::nullopt, std::move(codes)) : floats;
 }
+
+ir::ConstantPtr PickColumns(const ir::ConstantPtr& matrix, const std::vector<int32_t>& order) {
+  const DType dtype = matrix->type().dtype;
+  const ir::ConstantPtr picked = PickRows({Converted(matrix, dtype, /*transposed=*/true)},
+                                          {std::ssize(order), matrix->type().shape[0]},
+                                          [order](int64_t column) { return order[column]; });
+  return Converted(picked, dtype, /*transposed=*/true);
+}
+
+Shuffled::Shuffled(const ir::ConstantPtr& sorted, std::vector<int32_t> order)
+    : Constant(sorted->type(), Unsorted(sorted, order)), sorted(sorted), order(std::move(order)) {}
 
 }  // namespace hvm::weights

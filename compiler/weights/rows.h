@@ -21,4 +21,17 @@ using RowOrder = std::function<int64_t(int64_t row)>;
 ir::ConstantPtr PickRows(const std::vector<ir::ConstantPtr>& parts, const ir::Shape& shape,
                          RowOrder order = nullptr);
 
+// Column j of the result is the matrix's column order[j].
+ir::ConstantPtr PickColumns(const ir::ConstantPtr& matrix, const std::vector<int32_t>& order);
+
+// A matrix whose rows are quantised in groups that are no runs, as with GPTQ's act-order. It reads as
+// floats. A layer that wants the codes puts its inputs in `order`, and multiplies by `sorted`.
+struct Shuffled : ir::Constant {
+  // Column j of `sorted` is this matrix's column order[j].
+  Shuffled(const ir::ConstantPtr& sorted, std::vector<int32_t> order);
+
+  ir::ConstantPtr sorted;
+  std::vector<int32_t> order;
+};
+
 }  // namespace hvm::weights

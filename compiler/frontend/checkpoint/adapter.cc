@@ -1,8 +1,5 @@
 #include "compiler/frontend/checkpoint/adapter.h"
 
-#define PCRE2_CODE_UNIT_WIDTH 8
-#include <pcre2.h>
-
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -14,6 +11,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "compiler/frontend/checkpoint/low_rank.h"
+#include "compiler/frontend/checkpoint/regex.h"
 
 namespace hvm::hf {
 namespace {
@@ -49,20 +47,9 @@ void RefuseVariants(const Json& config) {
 // The value of the first of `patterns`' keys that matches the last dotted parts of `module`.
 Json ValueFor(const std::string& module, const Json& patterns, const Json& otherwise) {
   for (const std::string& key : patterns.Keys()) {
-    const std::string pattern = "^(.*\\.)?(" + key + ")$";
-    int error = 0;
-    PCRE2_SIZE offset = 0;
-    const std::unique_ptr<pcre2_code, decltype(&pcre2_code_free)> code(
-        pcre2_compile(reinterpret_cast<PCRE2_SPTR>(pattern.data()), pattern.size(), 0, &error,
-                      &offset, nullptr),
-        pcre2_code_free);
-    const std::unique_ptr<pcre2_match_data, decltype(&pcre2_match_data_free)> match(
-        pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
-    const int result = pcre2_match(code.get(), reinterpret_cast<PCRE2_SPTR>(module.data()),
-                                   module.size(), 0, 0, match.get(), nullptr);
-    if (result >= 0) return patterns[key];
-    if (result != PCRE2_ERROR_NOMATCH)
-      patterns.Fail("and '" + key + "' cannot be matched as a regular expression");
+    const std::optional<bool> matches = Regex("^(.*\\.)?(" + key + ")$").Search(module);
+    if (!matches) patterns.Fail("and '" + key + "' cannot be matched as a regular expression");
+    if (*matches) return patterns[key];
   }
   return otherwise;
 }

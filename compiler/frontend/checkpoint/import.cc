@@ -99,6 +99,7 @@ Checkpoint Build(const Sources& sources, const Architecture& architecture, Weigh
   // A change of type goes by way of f32, where the rewrites can see what must stay wide or
   // overflows.
   const DType built = stored == weights.dtype() ? stored : DType::kF32;
+  weights.DequantizeTo(built);
   Parameters parameters(weights, built, stored);
   Checkpoint checkpoint;
   if (stored != built) checkpoint.dtype = stored;
@@ -152,13 +153,14 @@ Checkpoint Import(const std::string& name, const ImportOptions& options) {
   Architecture architecture = Identify(config);
   if (adapter) adapter->Amend(architecture);
   TellOfOmissions(architecture, options.reporter);
+  const Quantization quantization(config);
   if (options.random_weights) {
     const DType dtype = options.dtype ? *options.dtype : DeclaredType(config);
-    return Build(sources, architecture, Weights::Random(dtype), nullptr, dtype);
+    return Build(sources, architecture, Weights::Random(dtype, quantization), nullptr, dtype);
   }
   // What is not supported is refused before gigabytes are downloaded.
   if (!base.is_local()) Build(sources, architecture, Weights::Random(DType::kF32), nullptr, {});
-  Checkpoint checkpoint = Build(sources, architecture, Weights::Open(base, config),
+  Checkpoint checkpoint = Build(sources, architecture, Weights::Open(base, config, quantization),
                                 adapter ? &*adapter : nullptr, options.dtype);
   if (!checkpoint.assets.contains(schema::kTokenizerAsset))
     options.reporter.Warn(name + " has no tokenizer, so the model will take token ids only");

@@ -61,15 +61,36 @@ ir::ConstantPtr StoredTensor::AsConstant(const ir::Shape& expected) const {
   if (!dtype) {
     throw ir::GraphError(origin + " is " + element + "; only F32, F16 and BF16 are supported");
   }
-  if (shape != expected) {
-    throw ir::GraphError(absl::StrCat(origin, " is ", ir::ToString(shape),
-                                      ", but config.json implies ", ir::ToString(expected)));
-  }
-  if (ir::ElementCount(shape) * ByteSize(*dtype) != std::ssize(bytes.span)) {
+  return As(element, {*dtype, expected});
+}
+
+ir::ConstantPtr StoredTensor::As(const std::string& expected, const ir::TensorType& type) const {
+  if (element != expected)
+    throw ir::GraphError(absl::StrCat(origin, " is ", element, ", but should be ", expected));
+  RequireShape(type.shape);
+  if (ir::ElementCount(shape) * ByteSize(type.dtype) != std::ssize(bytes.span)) {
     throw ir::GraphError(
         absl::StrCat(origin, " has ", bytes.span.size(), " bytes, which does not suit its shape"));
   }
-  return std::make_shared<const ir::Constant>(ir::TensorType{*dtype, shape}, bytes);
+  return std::make_shared<const ir::Constant>(type, bytes);
+}
+
+void StoredTensor::RequireShape(const ir::Shape& expected) const {
+  if (shape == expected) return;
+  throw ir::GraphError(absl::StrCat(origin, " is ", ir::ToString(shape),
+                                    ", but config.json implies ", ir::ToString(expected)));
+}
+
+StoredTensor StoredTensor::Part(int64_t index, int64_t count) const {
+  if (shape.empty() || shape[0] != count || bytes.span.size() % count != 0) {
+    throw ir::GraphError(absl::StrCat(origin, " is ", ir::ToString(shape),
+                                      ", but config.json implies a stack of ", count));
+  }
+  const size_t size = bytes.span.size() / count;
+  return {"each part of " + origin,
+          element,
+          {shape.begin() + 1, shape.end()},
+          {bytes.span.subspan(index * size, size), bytes.owner}};
 }
 
 std::map<std::string, StoredTensor> ReadSafetensors(Source& source, const std::string& file) {

@@ -1,6 +1,7 @@
 // The safetensors format, in one file or in shards. Failures throw ir::GraphError.
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <string>
 
@@ -8,6 +9,9 @@
 #include "compiler/ir/constant.h"
 
 namespace hvm::hf {
+
+// How a module stores its matrix. Only the layer that reads it knows.
+enum class Layout : uint8_t { kOutputsFirst, kInputsFirst };
 
 struct StoredTensor {
   std::string origin;   // For messages: its name and its file.
@@ -18,6 +22,11 @@ struct StoredTensor {
   // Refuses all but F32, F16 and BF16, and a shape other than the `expected`.
   ir::ConstantPtr AsConstant(const ir::Shape& expected) const;
   std::optional<DType> float_type() const;
+  // Its bytes as that `type`. Refuses another shape, and elements other than the `expected`.
+  ir::ConstantPtr As(const std::string& expected, const ir::TensorType& type) const;
+  void RequireShape(const ir::Shape& expected) const;
+  // One of the `count` tensors that it is a stack of.
+  StoredTensor Part(int64_t index, int64_t count) const;
 };
 
 // The tensors of a .safetensors file, or of the shards that a .safetensors.index.json names.

@@ -1,9 +1,15 @@
 #include "compiler/frontend/layers/linear.h"
 
+#include <algorithm>
+#include <memory>
+#include <span>
+
 #include "compiler/ops/anchors.h"
+#include "compiler/ops/assemble.h"
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/gather.h"
 #include "compiler/ops/views.h"
+#include "compiler/weights/channels.h"
 #include "compiler/weights/rows.h"
 
 namespace hvm::hf {
@@ -20,32 +26,69 @@ weights::RowOrder HalvesInTurn(int64_t count) {
   return [=](int64_t row) { return (row % 2 * (count / 2)) + (row / 2); };
 }
 
-Value* Project(const std::vector<Projection>& projections, Value* x, bool bias,
+// Weights that one matmul multiplies by, and the order in which it takes its inputs, if it has one.
+struct Factors {
+  std::vector<ir::ConstantPtr> rows;
+  std::vector<int32_t> order;
+};
+
+Factors FactorsOf(std::span<const Projection> projections, const ir::Dim& inputs) {
+  Factors plain;
+  Factors sorted;
+  for (const auto& [module, outputs] : projections) {
+    plain.rows.push_back(
+        module.parameters().Load(module["weight"].name(), {outputs, inputs})->constant);
+    const auto* shuffled = dynamic_cast<const weights::Shuffled*>(plain.rows.back().get());
+    if (shuffled == nullptr || (!sorted.rows.empty() && shuffled->order != sorted.order)) continue;
+    sorted.rows.push_back(shuffled->sorted);
+    sorted.order = shuffled->order;
+  }
+  return sorted.rows.size() == plain.rows.size() ? sorted : plain;
+}
+
+// Whether one matmul takes both as they are stored.
+bool AreAlike(const Factors& a, const Factors& b) {
+  const auto format = [](const Factors& factors) {
+    const std::optional<weights::Channels> rows = weights::RowsOf(*factors.rows.front());
+    return rows ? std::optional(rows->format) : std::nullopt;
+  };
+  return format(a) == format(b) && a.order == b.order;
+}
+
+Value* Project(std::span<const Projection> projections, Value* x, bool bias,
                Arrangement arrangement) {
   const Module& first = projections.front().module;
-  Parameters& parameters = first.parameters();
   int64_t count = 0;
   for (const Projection& projection : projections) count += projection.outputs;
-  const auto join = [&](const char* leaf, const ir::Shape& row) {
-    std::vector<ir::ConstantPtr> parts;
-    ir::Graph* folding = nullptr;
-    for (const auto& [module, outputs] : projections) {
-      ir::Shape shape = row;
-      shape.insert(shape.begin(), outputs);
-      Value* part = parameters.Load(module[leaf].name(), shape);
-      parts.push_back(part->constant);
-      folding = part->graph;
-    }
-    const ir::Shape shape = {count, ir::ElementCount(row)};
-    return folding->AddConstant(weights::PickRows(parts, shape, arrangement(count)));
+  ir::Graph folding("projection");
+  const auto join = [&](const std::vector<ir::ConstantPtr>& parts, const ir::Dim& row) {
+    return folding.AddConstant(weights::PickRows(parts, {count, row}, arrangement(count)));
   };
+  const auto derive = [&](const char* leaf, const std::function<Value*()>& make) {
+    return first.parameters().Derive(*x->graph, first[leaf].name(), make);
+  };
+
   first.Enter(*x->graph);
-  Value* y = ops::Matmul(x, parameters.Derive(*x->graph, first["weight'"].name(), [&] {
-    return ops::Transpose(join("weight", {x->dim(-1)}), {1, 0});
-  }));
+  const Factors factors = FactorsOf(projections, x->dim(-1));
+  if (!factors.order.empty()) {
+    const auto bytes = std::as_bytes(std::span(factors.order));
+    const auto order = [&] {
+      return folding.AddConstant(std::make_shared<const ir::Constant>(
+          ir::TensorType{DType::kI32, {x->dim(-1)}}, ir::Bytes::Own({bytes.begin(), bytes.end()})));
+    };
+    x = ops::Gather(x, derive("order", order), x->rank() - 1);
+  }
+  Value* y = ops::Matmul(
+      x, derive("weight'", [&] { return ops::Transpose(join(factors.rows, x->dim(-1)), {1, 0}); }));
   if (!bias) return y;
-  return ops::Add(y, parameters.Derive(*x->graph, first["bias"].name(),
-                                       [&] { return ops::Reshape(join("bias", {}), {count}); }));
+  return ops::Add(y, derive("bias", [&] {
+                    std::vector<ir::ConstantPtr> parts;
+                    for (const auto& [module, outputs] : projections) {
+                      parts.push_back(
+                          module.parameters().Load(module["bias"].name(), {outputs})->constant);
+                    }
+                    return ops::Reshape(join(parts, 1), {count});
+                  }));
 }
 
 }  // namespace
@@ -61,7 +104,16 @@ Value* TransposedLinear(const Module& self, Value* x, int64_t outputs) {
 }
 
 Value* MergedLinear(const std::vector<Projection>& projections, Value* x, bool bias) {
-  return Project(projections, x, bias, OneAfterAnother);
+  const auto factors = [&](const Projection& one) { return FactorsOf({&one, 1}, x->dim(-1)); };
+  std::vector<Value*> results;
+  for (auto start = projections.begin(); start != projections.end();) {
+    const auto end = std::find_if(start + 1, projections.end(), [&](const Projection& next) {
+      return !AreAlike(factors(*start), factors(next));
+    });
+    results.push_back(Project({start, end}, x, bias, OneAfterAnother));
+    start = end;
+  }
+  return results.size() == 1 ? results.front() : ops::Concat(results, x->rank() - 1);
 }
 
 Value* InterleavedLinear(const std::vector<Projection>& projections, Value* x, bool bias) {

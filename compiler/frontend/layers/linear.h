@@ -18,7 +18,7 @@ ir::Value* Linear(const Module& self, ir::Value* x, int64_t outputs, bool bias);
 // GPT-2's Conv1D: its weight is [inputs, outputs], and it has a bias.
 ir::Value* TransposedLinear(const Module& self, ir::Value* x, int64_t outputs);
 
-// The projections' results side by side, from one matmul.
+// The projections' results side by side, from one matmul for each run that is stored alike.
 ir::Value* MergedLinear(const std::vector<Projection>& projections, ir::Value* x, bool bias);
 // Likewise, but the projections' columns alternate, so that the matmul's epilogue has both of a
 // pair. They are the two halves of the merged projections.
