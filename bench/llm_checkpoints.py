@@ -64,7 +64,36 @@ GEMMA3_1B: tiny.Config = {
     "tie_word_embeddings": True,
     "torch_dtype": "bfloat16",
 }
-CONFIGS = {"1b": LLAMA_1B, "8b": LLAMA_8B, "qwen3-4b": QWEN3_4B, "gemma-3-1b": GEMMA3_1B}
+QWEN3_30B = QWEN3_4B | {
+    "model_type": "qwen3_moe",
+    "hidden_size": 2048,
+    "num_hidden_layers": 48,
+    "num_key_value_heads": 4,
+    "num_experts": 128,
+    "num_experts_per_tok": 8,
+    "moe_intermediate_size": 768,
+    "norm_topk_prob": True,
+    "tie_word_embeddings": False,
+}
+GPT_OSS_20B: tiny.Config = {
+    "model_type": "gpt_oss",
+    "num_hidden_layers": 24,
+    "num_local_experts": 32,
+    "num_experts_per_tok": 4,
+    "quantization_config": {
+        "quant_method": "mxfp4",
+        "modules_to_not_convert": ["model.layers.*.self_attn", "lm_head"],
+    },
+    "torch_dtype": "bfloat16",
+}
+CONFIGS = {
+    "1b": LLAMA_1B,
+    "8b": LLAMA_8B,
+    "qwen3-4b": QWEN3_4B,
+    "gemma-3-1b": GEMMA3_1B,
+    "qwen3-30b-a3b": QWEN3_30B,
+    "gpt-oss-20b": GPT_OSS_20B,
+}
 
 
 class Checkpoint:

@@ -14,7 +14,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench.speed.llm_speed import LOADS, PEER_MODES, SUBJECTS
+from bench.speed.llm_speed import LOADS, MIXTURES, PEER_MODES, SUBJECTS
 from tests.support import tiny_checkpoints as tiny
 
 # The module that has each part's function. One of them takes seconds to import.
@@ -50,8 +50,10 @@ def main() -> None:
     chosen = set(options.parts or list(PARTS)[:4])
     if unknown := chosen - set(PARTS):
         parser.error(f"there is no part {unknown.pop()}; the parts are {', '.join(PARTS)}")
-    if "accuracy" in chosen and any(SUBJECTS[name].quantize for name in options.models or ()):
-        parser.error("accuracy is for bf16; check_quantization.py measures what quantising costs")
+    if "accuracy" in chosen and any(
+        name in MIXTURES or SUBJECTS[name].quantize for name in options.models or ()
+    ):
+        parser.error("accuracy is for dense models in bf16; see check_quantization.py")
     with tempfile.TemporaryDirectory() as scratch:
         options.folder = options.folder or Path(scratch)
         options.folder.mkdir(parents=True, exist_ok=True)

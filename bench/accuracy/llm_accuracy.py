@@ -78,6 +78,8 @@ def check_family(options: Options, name: str, dtype: str, record: bool) -> tuple
         auto = transformers.AutoModelForSequenceClassification if scores else transformers.AutoModel
     blank = auto.from_config(transformers.AutoConfig.from_pretrained(folder))
     shapes = {key: list(value.shape) for key, value in blank.named_parameters()}
+    saved = blank.state_dict()
+    shapes |= {key: list(value.shape) for key, value in blank.named_buffers() if key in saved}
     store_as(TYPES[dtype], tiny.write(folder, config, shapes) / "model.safetensors")
     # Only the eager attention caps its scores.
     model = auto.from_pretrained(folder, dtype=torch.float32, attn_implementation="eager")
@@ -194,7 +196,11 @@ def check_encoder(options: Options, name: str, scores: bool) -> tuple[bool, str]
 
 
 def real(options: Options) -> bool:
-    decoders = ("HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2")
+    decoders = (
+        "HuggingFaceTB/SmolLM2-135M-Instruct",
+        "openai-community/gpt2",
+        "ibm-granite/granite-3.1-1b-a400m-instruct",
+    )
     encoders = {
         "sentence-transformers/all-MiniLM-L6-v2": False,
         "cross-encoder/ms-marco-MiniLM-L6-v2": True,

@@ -43,13 +43,21 @@ LOADS = {
     "prompt-2048": Load(prompt=2048, answer=16),
     "prompt-32000": Load(prompt=32000),
 }
-SUBJECTS = {
+DENSE = {
     "1b": Subject("1b"),
     "8b": Subject("8b", ("batch-1", "batch-8", "batch-32", "prompt-2048", "prompt-32000")),
     **{f"8b-{bits}": Subject("8b", quantize=bits) for bits in ("int8", "fp8", "int4")},
     "qwen3-4b": Subject("qwen3-4b", has_peer=True),
     "gemma-3-1b": Subject("gemma-3-1b", has_peer=True),
 }
+# They take 60 GB together, so they run only by name.
+MIXTURE_LOADS = ("batch-1", "batch-64", "prompt-2048")
+MIXTURES = {
+    "qwen3-30b-a3b-int8": Subject("qwen3-30b-a3b", MIXTURE_LOADS, "int8"),
+    "qwen3-30b-a3b-int4": Subject("qwen3-30b-a3b", MIXTURE_LOADS, "int4"),
+    "gpt-oss-20b": Subject("gpt-oss-20b", MIXTURE_LOADS),
+}
+SUBJECTS = DENSE | MIXTURES
 
 
 def cache_bytes(config: tiny.Config, context: int) -> int:
@@ -88,6 +96,8 @@ class Contestant:
 
     def compile(self) -> tuple[bool, str]:
         self.weight_bytes = self.ours.compiled().json("inspect")["weight_bytes"]
+        if self.name in MIXTURES:  # What a step reads depends on its routing.
+            return True, f"{self.weight_bytes / 1e9:.2f} GB of weights"
         if not self.config.get("tie_word_embeddings"):  # A step reads only a row of the embedding.
             self.weight_bytes -= 2 * self.config["vocab_size"] * self.config["hidden_size"]
         return True, f"a step reads {self.weight_bytes / 1e9:.2f} GB of weights"
@@ -104,6 +114,8 @@ class Contestant:
         if not (rate := speed["decode_tokens_per_s"]):
             return True, f"decoding too brief to time, {first}"
         self.rates[name] = rate
+        if self.name in MIXTURES:
+            return True, f"{rate:.1f} tokens/s, {first}"
         step = self.weight_bytes + load.batch * cache_bytes(self.config, load.context)
         share = step * rate / load.batch / BYTES_PER_SECOND
         return True, f"{rate:.1f} tokens/s, {share:.1%} of {BYTES_PER_SECOND / 1e12} TB/s, {first}"
@@ -119,7 +131,7 @@ class Contestant:
 
 def speed(options: Options) -> bool:
     """Nothing is timed until every compiler, ours and PyTorch's, has ended."""
-    contestants = [Contestant(options, name) for name in options.models or SUBJECTS]
+    contestants = [Contestant(options, name) for name in options.models or DENSE]
     for each in contestants:
         each.start_peers(options)
     with ThreadPoolExecutor(len(contestants)) as pool:

@@ -40,7 +40,7 @@ std::string ReaderName(const schema::SamplingOption& option) {
 class NormedLoads {
  public:
   explicit NormedLoads(const fusion::Fused& fused)
-      : fused_(fused), normed_(*fused.group().norm->outputs.front()) {}
+      : fused_(fused), normed_(*fused.group().offer->outputs.front()) {}
 
   // The offset of each.
   std::vector<ir::Dim> In(const ir::Expr& expr) const {
@@ -66,7 +66,7 @@ class NormedLoads {
 
   HeadNormView::Operand Absorbed(const fusion::Reader& read) const {
     const auto x = [*this, read](const ir::Position& at) {
-      return fused_.BeforeNorm(PositionOf(RowOf(read, at) * normed_.dim(-1) + at[2]));
+      return fused_.BeforeOffer(PositionOf(RowOf(read, at) * normed_.dim(-1) + at[2]));
     };
     const auto after = [*this, read](const ir::Position& at) {
       return ir::Substitute(read(at), {}, {}, [&](int buffer, DType dtype, const auto& offset) {
@@ -87,9 +87,9 @@ class NormedLoads {
 
   ir::Expr Element(const ir::Position& at) const {
     return ir::Substitute(
-        fused_.AfterNorm(at), {}, {}, [&](int buffer, DType dtype, const ir::Position& offset) {
+        fused_.AfterOffer(at), {}, {}, [&](int buffer, DType dtype, const ir::Position& offset) {
           const ir::Expr load = ir::Load(buffer, dtype, offset);
-          return buffer == fusion::kAnchorResult ? fused_.BeforeNorm(at) * load : load;
+          return buffer == fusion::kAnchorResult ? fused_.BeforeOffer(at) * load : load;
         });
   }
 
@@ -102,7 +102,8 @@ class NormedLoads {
 PagedAttentionView::PagedAttentionView(const fusion::Fused& fused)
     : fused(fused),
       cache(*fused.root().operands[ops::kPagedCache]),
-      ragged(fused.root().operands.size() > ops::kPagedStarts),
+      has_sinks(fused.root().attributes.contains("sinks")),
+      ragged(fused.root().operands.size() - (has_sinks ? 1 : 0) > ops::kPagedStarts),
       tokens(fused.root().result()->dim(0)),
       sequences(ragged ? fused.root().operands[ops::kPagedLengths]->dim(0) : tokens),
       kv_heads(cache.dim(3).offset()),
@@ -135,6 +136,7 @@ void PagedAttentionView::AddPages(ProblemWriter& writer) const {
   AddOperand(writer, fused, "Page", ops::kPagedTable);
   AddOperand(writer, fused, "Length", ops::kPagedLengths);
   if (ragged) AddOperand(writer, fused, "Start", ops::kPagedStarts);
+  if (has_sinks) AddOperand(writer, fused, "Sink", static_cast<int>(root.operands.size()) - 1);
 }
 
 ir::Dim PagedAttentionView::Tiles(int64_t rows) const {
@@ -142,7 +144,7 @@ ir::Dim PagedAttentionView::Tiles(int64_t rows) const {
 }
 
 std::optional<HeadNormView> HeadNormView::Of(const PagedAttentionView& attention) {
-  const fusion::Group* norm = attention.fused.group().norm.get();
+  const fusion::Group* norm = attention.fused.group().offer.get();
   if (norm == nullptr || norm->root->attribute<int64_t>("center") != 0) return std::nullopt;
   const ir::Value& normed = *norm->outputs.front();
   if (normed.dim(-1) != attention.head_size || !std::ranges::is_sorted(normed.storage.order)) {

@@ -21,6 +21,7 @@ struct PagedAttentionView {
 
   const fusion::Fused& fused;
   const ir::Value& cache;
+  bool has_sinks;
   bool ragged;  // Or else each sequence has one token.
   ir::Dim tokens, sequences;
   int64_t kv_heads, head_size;

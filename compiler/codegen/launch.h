@@ -52,8 +52,8 @@ struct Launch {
   schema::Kernel kernel;
   std::array<ir::Dim, 3> grid = {1, 1, 1};
   std::vector<Argument> arguments;
-  std::string description;    // As in "mma 64x64x64, 4 stages".
-  bool absorbs_norm = false;  // It does the work of Group::norm, and does not read its output.
+  std::string description;     // As in "mma 64x64x64, 4 stages".
+  bool absorbs_offer = false;  // It does the work of Group::offer, which then does not run.
 };
 
 struct Variant {

@@ -281,8 +281,8 @@ void ProblemWriter::AddFinisher(const std::string& name, const Domain& domain,
     EmitReads(value, body, seen);
     body.Open(absl::Substitute("return [=, this](const Pack<f32, $0>& result) HVM_LAMBDA {",
                                domain.lanes));
-    const fusion::Group& norm = *state_->parameters.fused().group().norm;
-    body.CheckOverflow(value, *norm.outputs.front(), norm);
+    const fusion::Group& offer = *state_->parameters.fused().group().offer;
+    body.CheckOverflow(value, *offer.outputs.front(), offer);
     body.Line("return " + body.Pack(DType::kF32, body.Emit(value).text) + ";");
     body.Close("};");
   });

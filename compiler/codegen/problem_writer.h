@@ -78,7 +78,7 @@ class ProblemWriter {
   // is still that of the anchor's results, and its lanes must be even.
   void AddWriter(const std::string& name, const Domain& domain, const fusion::Writer& write);
   // auto name(Index...) const; likewise, but its function returns what `read` makes of a
-  // Pack<f32, lanes> in place of kAnchorResult, as another: the output of Group::norm.
+  // Pack<f32, lanes> in place of kAnchorResult, as another: the output of Group::offer.
   void AddFinisher(const std::string& name, const Domain& domain, const fusion::Reader& read);
 
   // The source: an include of `header`, the problem, and an entry point that makes a `problem` of

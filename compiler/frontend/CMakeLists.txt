@@ -42,6 +42,7 @@ hvm_library(hvm_hf
     family.cc
     layers/activation.cc
     layers/attention.cc
+    layers/experts.cc
     layers/linear.cc
     layers/mlp.cc
     layers/module.cc

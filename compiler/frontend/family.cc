@@ -39,8 +39,16 @@ Family FindFamily(const Json& model_type, const std::string& otherwise = "") {
 Json SettingsOf(const Family& family, Json config) {
   for (const char* defaults : std::views::reverse(family.defaults))
     config = config.WithDefaults(Json::Parse(defaults, "defaults"));
-  if (const Json exceptions = config["per_layer_config"]; exceptions.is_set()) exceptions.Refuse();
+  const Json exceptions = config["per_layer_config"];
+  if (exceptions.is_set() && !family.follows_per_layer_config) exceptions.Refuse();
   return config.WithAliases(family.aliases);
+}
+
+Architecture WithSpareModules(Architecture architecture) {
+  if (Family& family = architecture.family; family.spare != nullptr) {
+    std::ranges::move(family.spare(architecture.settings), std::back_inserter(family.unneeded));
+  }
+  return architecture;
 }
 
 int64_t LabelCount(const Json& config) {
@@ -66,7 +74,7 @@ Architecture Identify(const Json& config) {
                            absl::StrJoin(family.classes, " or ")));
   }
   const Json settings = SettingsOf(family, config);
-  if (family.text_model.empty()) return {family, settings, LabelCount(config)};
+  if (family.text_model.empty()) return WithSpareModules({family, settings, LabelCount(config)});
 
   const Json text = config["text_config"];
   if (!text) text.Fail("not an object");
@@ -76,9 +84,9 @@ Architecture Identify(const Json& config) {
   inner.unneeded.insert(inner.unneeded.end(), family.unneeded.begin(), family.unneeded.end());
   // The head is the whole model's, and not the text model's.
   const char* tied = "tie_word_embeddings";
-  return {.family = inner,
-          .settings = SettingsOf(inner, text).With(tied, settings[tied]),
-          .drops_tower = true};
+  return WithSpareModules({.family = inner,
+                           .settings = SettingsOf(inner, text).With(tied, settings[tied]),
+                           .drops_tower = true});
 }
 
 }  // namespace hvm::hf

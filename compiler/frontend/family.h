@@ -32,6 +32,9 @@ struct Family {
   // The modules and buffers that checkpoints may hold and the model does without. Any other tensor
   // that it does not read is refused.
   std::vector<std::string> unneeded;
+  // More of those, whose names depend on the configuration.
+  std::vector<std::string> (*spare)(const Json& config) = nullptr;
+  bool follows_per_layer_config = false;  // Or else that key is refused.
   // The most tokens in a sequence, if that is not RopeContext.
   int64_t (*context)(const Json& config) = nullptr;
 

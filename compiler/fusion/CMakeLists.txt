@@ -1,3 +1,3 @@
 hvm_library(hvm_fusion
-  SOURCES anchor_views.cc column_view.cc epilogue.cc fuse.cc fused.cc norms.cc
+  SOURCES anchor_views.cc column_view.cc epilogue.cc fuse.cc fused.cc offers.cc
   DEPS hvm_ops)

@@ -1,5 +1,7 @@
 #include "compiler/fusion/anchor_views.h"
 #include "compiler/ops/axes.h"
+#include "compiler/ops/experts.h"
+#include "compiler/weights/stack.h"
 
 namespace hvm::fusion {
 namespace {
@@ -14,8 +16,10 @@ ir::Position Under(const ir::Shape& leading, const ir::Dim& index, const ir::Pos
 MatmulView::MatmulView(const Fused& fused) {
   const ir::Value& left = *fused.root().operands[0];
   const ir::Value& right = *fused.root().operands[1];
-  const ir::Shape batch_shape = ops::Part(right.shape(), 0, -2);
-  const ir::Shape row_shape = ops::Part(left.shape(), right.rank() - 2, -1);
+  if (ops::IsGathered(fused.root())) experts = right.dim(0).offset();
+  const int batch_axes = experts > 0 ? 0 : right.rank() - 2;
+  const ir::Shape batch_shape = ops::Part(right.shape(), 0, batch_axes);
+  const ir::Shape row_shape = ops::Part(left.shape(), batch_axes, -1);
   batches = ir::ElementCount(batch_shape);
   m = ir::ElementCount(row_shape);
   n = right.dim(-1);
@@ -30,22 +34,28 @@ MatmulView::MatmulView(const Fused& fused) {
   c = [=, &fused](const ir::Position& at) { return fused.Epilogue(in_rows(at)); };
   if (!right.constant) return;
   weight = &right;
-  quantized = weights::ChannelsOf(*right.constant);
+  quantized = weights::ChannelsOf(*weights::FirstPart(right.constant));
+}
+
+ir::Dim MatmulView::RowTiles(int64_t height) const {
+  return experts > 0 ? ir::Min(m, m / height + experts) : ir::CeilDiv(m, height);
 }
 
 std::optional<weights::Format> WeightFormatOf(const Group& group) {
   if (group.anchor != Anchor::kMatmul || !group.root->operands[1]->constant) return std::nullopt;
-  const auto channels = weights::ChannelsOf(*group.root->operands[1]->constant);
+  const auto channels = weights::ChannelsOf(*weights::FirstPart(group.root->operands[1]->constant));
   return channels ? std::optional(channels->format) : std::nullopt;
 }
 
 NormView::NormView(const Fused& fused) {
-  const ir::Node& norm = *fused.group().norm->root;
+  const ir::Node& norm = *fused.group().offer->root;
   const ir::Shape rows = ops::Part(norm.result()->shape(), 0, -1);
   centers = norm.attribute<int64_t>("center") != 0;
   epsilon = norm.attribute<double>("epsilon");
-  x = [=, &fused](const ir::Position& at) { return fused.BeforeNorm(Under(rows, at[0], {at[1]})); };
-  after = [=, &fused](const ir::Position& at) { return fused.AfterNorm(Under(rows, 0, at)); };
+  x = [=, &fused](const ir::Position& at) {
+    return fused.BeforeOffer(Under(rows, at[0], {at[1]}));
+  };
+  after = [=, &fused](const ir::Position& at) { return fused.AfterOffer(Under(rows, 0, at)); };
 }
 
 AttentionView::AttentionView(const Fused& fused) {

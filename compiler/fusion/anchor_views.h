@@ -8,9 +8,13 @@
 
 namespace hvm::fusion {
 
-// C[batch, m, n] = sum over k of A[batch, m, k] * B[batch, k, n].
+// C[batch, m, n] = sum over k of A[batch, m, k] * B[batch, k, n]. A gathered matmul has one batch,
+// and each row takes the B of its expert.
 struct MatmulView {
   explicit MatmulView(const Fused& fused);
+
+  // The most tiles of this height that a batch's rows can need. No two experts share one.
+  ir::Dim RowTiles(int64_t height) const;
 
   ir::Dim batches, m, n, k;
   Reader a;  // At {batch, m, k}.
@@ -18,7 +22,8 @@ struct MatmulView {
   Writer c;  // At {batch, m, n} or, if the group is paired, {batch, m, n / 2}.
   // B, if it is a constant: [k, n] or [batch..., k, n]. A schedule repacks it as it likes.
   const ir::Value* weight = nullptr;
-  std::optional<weights::Channels> quantized;  // The weight's codes, if it has them.
+  std::optional<weights::Channels> quantized;  // The codes of its first matrix, if it has them.
+  int64_t experts = 0;  // The matrices in the weight, if the matmul is gathered.
 };
 
 // That of the weight, if the group is a matmul by a quantised one.

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "compiler/fusion/epilogue.h"
-#include "compiler/fusion/norms.h"
+#include "compiler/fusion/offers.h"
 #include "compiler/ir/state.h"
 
 namespace hvm::fusion {
@@ -127,7 +127,7 @@ class Fusion {
     for (Group& group : groups_) Close(group);
     std::ranges::sort(groups_, {}, [&](const Group& g) { return order_.at(g.nodes().back()); });
     AbsorbFollowers(groups_);
-    OfferNorms(groups_, users);
+    MakeOffers(groups_, users);
     return std::move(groups_);
   }
 
@@ -238,6 +238,10 @@ class Fusion {
       ir::ForEachPart(node->compute->body, [&](const ir::Expr& part) {
         if (part->kind == Kind::kLoad) read(node->operands[part->operand]);
       });
+    }
+    // A template may use tables that its operator's definition does without.
+    for (size_t i = 0; i < group.root->operands.size(); ++i) {
+      if (ir::RoleOf(*group.root, i).access == ir::Access::kStored) read(group.root->operands[i]);
     }
     group.outputs.assign(nodes.back()->results.begin(), nodes.back()->results.end());
   }

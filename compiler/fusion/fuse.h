@@ -21,8 +21,9 @@ struct Group {
   std::vector<const ir::Value*> inputs;  // The stored values and constants that it reads.
   // The results of its last node and, before them, any that it stores on the way there.
   std::vector<const ir::Value*> outputs;
-  // The group that normalises an operand for this one alone. See norms.h.
-  std::shared_ptr<const Group> norm;
+  // A group whose output it reads, and whose work it may do itself. See offers.h.
+  std::shared_ptr<const Group> offer;
+  bool shares_offer = false;  // Whether later groups read its output too.
 
   // Prologue, root and epilogue, in an order that can be run.
   std::vector<const ir::Node*> nodes() const;

@@ -104,16 +104,16 @@ ir::Expr Fused::Inline(const ir::Expr& expr) const {
   return Expansion(*this).Expand(root(), expr, {}, {});
 }
 
-ir::Expr Fused::BeforeNorm(const ir::Position& position) const {
-  return Expansion(*this).Element(group_.norm->root->operands[0], position);
+ir::Expr Fused::BeforeOffer(const ir::Position& position) const {
+  return Expansion(*this).Element(group_.offer->root->operands[0], position);
 }
 
-ir::Expr Fused::AfterNorm(const ir::Position& position) const {
-  const Group& norm = *group_.norm;
+ir::Expr Fused::AfterOffer(const ir::Position& position) const {
+  const Group& offer = *group_.offer;
   Expansion expansion(*this);
-  expansion.Fix(norm.root->result(), position, ir::Load(kAnchorResult, DType::kF32, {}));
-  expansion.Follow(norm.epilogue);
-  return expansion.Element(norm.outputs.front(), {});
+  expansion.Fix(offer.root->result(), position, ir::Load(kAnchorResult, DType::kF32, {}));
+  expansion.Follow(offer.epilogue);
+  return expansion.Element(offer.outputs.front(), {});
 }
 
 bool Fused::paired() const { return std::ranges::any_of(group_.epilogue, IsSide); }

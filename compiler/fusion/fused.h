@@ -40,10 +40,10 @@ class Fused {
   ir::Expr Operand(int index, const ir::Position& position) const;
   // `expr`, a part of the root's definition, with the operands put in.
   ir::Expr Inline(const ir::Expr& expr) const;
-  // The element of the operand of Group::norm at `position`, and what that group makes of its
+  // The element of the operand of Group::offer at `position`, and what that group makes of its
   // root's result there.
-  ir::Expr BeforeNorm(const ir::Position& position) const;
-  ir::Expr AfterNorm(const ir::Position& position) const;
+  ir::Expr BeforeOffer(const ir::Position& position) const;
+  ir::Expr AfterOffer(const ir::Position& position) const;
   // Whether the epilogue makes one element of each two adjacent columns, as a gate does.
   bool paired() const;
   // What becomes of the element of the root's result at `position`. If paired, the last index

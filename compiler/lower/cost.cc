@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/lower/emitter.h"
+#include "compiler/ops/experts.h"
 #include "compiler/ops/paged_attention.h"
 
 namespace hvm::lower {
@@ -33,6 +34,11 @@ bool IsStateOf(const ir::Node& node, const ir::Value& value) {
 
 // Scales `bytes`, which hold all of `value`, down to the elements that the group looks up in it.
 ir::Dim BytesLookedUp(const fusion::Group& group, const ir::Value& value, const ir::Dim& bytes) {
+  for (const ir::Node* root : {group.root, group.offer ? group.offer->root : group.root}) {
+    if (!ops::IsGathered(*root) || root->operands[1] != &value) continue;
+    const ir::Dim rows = root->operands[ops::kGatheredOrder]->dim(0);
+    return bytes / value.dim(0) * ir::Min(rows, value.dim(0));
+  }
   ir::Dim looked_up = 0;
   for (const ir::Node* node : group.nodes()) {
     if (std::ranges::count(node->operands, &value) == 0) continue;

@@ -121,7 +121,7 @@ Description Describer::Describe(const codegen::Variant& variant, const codegen::
   schema::LaunchDetails& details = description.details;
   info.schedule = launch.description;
   std::vector<const ir::Node*> nodes;
-  if (launch.absorbs_norm) nodes = group.norm->nodes();
+  if (launch.absorbs_offer) nodes = group.offer->nodes();
   std::ranges::copy(group.nodes(), std::back_inserter(nodes));
   for (const ir::Node* node : nodes) {
     info.ops.push_back(node->op);

@@ -10,17 +10,17 @@
 namespace hvm::lower {
 namespace {
 
-// Leaves out the norm of `reader`, which is one of `steps`, at the sizes where that absorbs it.
-void SkipAbsorbedNorm(const Step& reader, std::vector<Step>& steps) {
+// Leaves out what `reader` is offered, which is one of `steps`, at the sizes where that absorbs it.
+void SkipAbsorbed(const Step& reader, std::vector<Step>& steps) {
   const auto latest_first = std::views::reverse(steps);
-  const auto norm = std::ranges::find(latest_first, reader.group.norm->root,
-                                      [](const Step& step) { return step.group.root; });
+  const auto offer = std::ranges::find(latest_first, reader.group.offer->root,
+                                       [](const Step& step) { return step.group.root; });
   std::vector<codegen::Variant> skipped;
-  // Positive where an earlier variant runs, which needs the norm.
+  // Positive where an earlier variant runs, which needs it.
   std::optional<ir::Dim> needed;
   for (const codegen::Variant& variant : reader.schedule.variants) {
     const bool last = &variant == &reader.schedule.variants.back();
-    if (!std::ranges::any_of(variant.launches, &codegen::Launch::absorbs_norm)) {
+    if (!std::ranges::any_of(variant.launches, &codegen::Launch::absorbs_offer)) {
       if (last) break;
       const ir::Dim runs = variant.limit + 1 - variant.size;
       needed = needed ? ir::Max(*needed, runs) : runs;
@@ -32,7 +32,7 @@ void SkipAbsorbedNorm(const Step& reader, std::vector<Step>& steps) {
       skipped.push_back({variant.size, variant.limit});
     }
   }
-  std::vector<codegen::Variant>& variants = norm->schedule.variants;
+  std::vector<codegen::Variant>& variants = offer->schedule.variants;
   variants.insert(variants.begin(), skipped.begin(), skipped.end());
 }
 
@@ -44,7 +44,7 @@ ScheduledGraph StepsOf(const ir::Graph& graph, const schedule::Target& target) {
     for (const std::shared_ptr<ir::Graph>& region : step.group.root->regions) {
       step.regions.push_back(StepsOf(*region, target));
     }
-    if (step.group.norm) SkipAbsorbedNorm(step, scheduled.steps);
+    if (step.group.offer) SkipAbsorbed(step, scheduled.steps);
     scheduled.steps.push_back(std::move(step));
   }
   return scheduled;

@@ -11,6 +11,7 @@ hvm_library(hvm_ops
     custom_operator.cc
     directive.cc
     elementwise.cc
+    experts.cc
     fourier.cc
     gather.cc
     heads.cc

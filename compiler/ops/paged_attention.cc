@@ -13,9 +13,10 @@ ir::TensorType KvCacheType(const ir::Dim& pages, const KvCacheLayout& layout) {
     throw ir::GraphError(
         absl::StrCat("a KV cache holds f32, f16 or bf16, not ", Name(layout.dtype)));
   }
-  if (layout.head_size <= 0 || layout.head_size % 8 != 0 || layout.head_size > kMaxHeadSize) {
+  if (layout.head_size <= 0 || layout.head_size % 8 != 0 || layout.head_size > kMaxPagedHeadSize) {
     throw ir::GraphError(absl::StrCat("the head size is ", layout.head_size,
-                                      ", but must be a multiple of 8 and at most ", kMaxHeadSize));
+                                      ", but must be a multiple of 8 and at most ",
+                                      kMaxPagedHeadSize));
   }
   if (layout.page_size < 16 || !std::has_single_bit(static_cast<uint64_t>(layout.page_size))) {
     throw ir::GraphError(absl::StrCat("the page size is ", layout.page_size,
@@ -67,6 +68,11 @@ ir::Value* PagedAttention(ir::Value* q, ir::Value* k, ir::Value* v, const PagedB
   if (batch.starts) {
     RequireType(batch.starts, {DType::kI32, {sequences + 1}}, "the starts");
     node.operands.push_back(batch.starts);
+  }
+  if (options.sinks != nullptr) {
+    RequireType(options.sinks, {DType::kF32, {q->dim(1)}}, "the sinks");
+    node.operands.push_back(options.sinks);
+    node.attributes["sinks"] = int64_t{1};
   }
   return q->graph->AddNode(std::move(node), {q->type})->result();
 }

@@ -7,11 +7,13 @@
 
 namespace hvm::ops {
 
+inline constexpr int kMaxPagedHeadSize = 512;
+
 struct KvCacheLayout {
   DType dtype;  // f32, f16 or bf16. A GPU multiplies in this type.
   int64_t layers;
   int64_t kv_heads;
-  int64_t head_size;       // A multiple of 8, and at most kMaxHeadSize.
+  int64_t head_size;       // A multiple of 8, and at most kMaxPagedHeadSize.
   int64_t page_size = 16;  // A power of two, and at least 16.
 };
 
@@ -33,6 +35,8 @@ struct PagedAttentionOptions {
   double scale = 1;     // Of the scores.
   int64_t window = 0;   // The most keys that a token sees, its own included. 0 is no limit.
   double soft_cap = 0;  // Unless 0, a scaled score s becomes soft_cap * tanh(s / soft_cap).
+  // f32[H], or null: each head's score of one more key, whose value is zero.
+  ir::Value* sinks = nullptr;
 };
 
 // "paged_attention" stores k and v, rounded to the cache's type, and then attends from each token
@@ -44,7 +48,8 @@ struct PagedAttentionOptions {
 ir::Value* PagedAttention(ir::Value* q, ir::Value* k, ir::Value* v, const PagedBatch& batch,
                           const PagedAttentionOptions& options);
 
-// The node's operands. Its attributes are the options, by their names.
+// The node's operands. Its attributes are the options, by their names. If it has "sinks", they are
+// one more operand, the last.
 enum PagedOperand : uint8_t {
   kPagedQueries,
   kPagedKeys,

@@ -9,6 +9,7 @@
 
 #include "compiler/ir/traits.h"
 #include "compiler/weights/quantize.h"
+#include "compiler/weights/stack.h"
 
 namespace hvm::passes {
 namespace {
@@ -17,11 +18,13 @@ namespace {
 constexpr int64_t kFewestChannels = 16;
 
 bool GainsBy(const ir::Value& weight, const weights::Format& format) {
-  if (const auto own = weights::ChannelsOf(*weight.constant)) {
+  const ir::ConstantPtr matrix = weights::FirstPart(weight.constant);
+  if (const auto own = weights::ChannelsOf(*matrix)) {
     if (own->format.code.bits <= format.code.bits) return false;
   }
-  return weight.rank() == 2 && ir::ComputeType(weight.dtype()) == DType::kF32 &&
-         weight.dim(0).offset() >= weights::kGroupSize && weight.dim(1).offset() >= kFewestChannels;
+  return matrix->type().shape.size() == 2 && ir::ComputeType(weight.dtype()) == DType::kF32 &&
+         weight.dim(-2).offset() >= weights::kGroupSize &&
+         weight.dim(-1).offset() >= kFewestChannels;
 }
 
 class FormatChooser {
@@ -32,24 +35,30 @@ class FormatChooser {
 
   void Visit(ir::Graph& graph) {
     std::set<const ir::Value*> feeds_matmul;
+    // A router is small, and an error in its logits would change the experts.
+    std::set<const ir::Value*> routes;
     for (const auto& node : std::views::reverse(graph.nodes())) {
       for (const auto& region : node->regions) Visit(*region);
       const bool is_inner = std::ranges::any_of(
           node->results, [&](const ir::Value* result) { return feeds_matmul.contains(result); });
       const bool is_matmul = TraitsOf(*node).anchor == ir::Anchor::kMatmul;
-      if (is_matmul && node->operands[1]->constant) Choose(*node, is_inner);
+      const bool is_router = !node->results.empty() && routes.contains(node->result());
+      if (is_matmul && node->operands[1]->constant) Choose(*node, is_inner, is_router);
+      if (TraitsOf(*node).anchor == ir::Anchor::kRoute || (is_router && !is_matmul)) {
+        routes.insert(node->operands.begin(), node->operands.end());
+      }
       if (is_matmul || is_inner) feeds_matmul.insert(node->operands.begin(), node->operands.end());
     }
   }
 
  private:
-  void Choose(ir::Node& matmul, bool is_inner) {
+  void Choose(ir::Node& matmul, bool is_inner, bool is_router) {
     ir::Value*& weight = matmul.operands[1];
-    if (wanted_) {
+    if (wanted_ && !is_router) {
       const weights::Format format = is_inner ? *wanted_ : weights::kInt8;
       if (GainsBy(*weight, format)) weight = Quantized(*weight, format);
     }
-    if (const auto channels = weights::ChannelsOf(*weight->constant)) {
+    if (const auto channels = weights::ChannelsOf(*weights::FirstPart(weight->constant))) {
       matmul.attributes["format"] = Name(channels->format);
       found_any_ = true;
     }
@@ -58,7 +67,11 @@ class FormatChooser {
   // A new value, since the weight's other readers want it as it is.
   ir::Value* Quantized(const ir::Value& weight, const weights::Format& format) {
     ir::ConstantPtr& constant = quantized_[{weight.constant, Name(format)}];
-    if (!constant) constant = weights::Quantize(weight.constant, format);
+    if (!constant) {
+      constant = weights::EachPart(weight.constant, [format](const ir::ConstantPtr& matrix) {
+        return weights::Quantize(matrix, format);
+      });
+    }
     ir::Value* value = weight.graph->AddConstant(constant, weight.name);
     value->storage = weight.storage;
     return value;

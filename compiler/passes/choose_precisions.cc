@@ -12,6 +12,7 @@
 #include "compiler/passes/boundary.h"
 #include "compiler/passes/match.h"
 #include "compiler/weights/channels.h"
+#include "compiler/weights/stack.h"
 
 namespace hvm::passes {
 namespace {
@@ -63,8 +64,8 @@ std::optional<float> FindOverflow(DType dtype, const ir::Bytes& bytes) {
   return std::nullopt;
 }
 
-ir::ConstantPtr CheckedForF16(const Value& weight) {
-  auto read = [constant = weight.constant, name = weight.name] {
+ir::ConstantPtr CheckedForF16(const std::string& name, const ir::ConstantPtr& constant) {
+  auto read = [constant, name] {
     ir::Bytes bytes = constant->Read();
     if (const auto found = FindOverflow(constant->type().dtype, bytes)) {
       throw ir::GraphError(absl::StrCat("the weight '", name, "' holds ", *found,
@@ -72,8 +73,8 @@ ir::ConstantPtr CheckedForF16(const Value& weight) {
     }
     return bytes;
   };
-  const auto checked = std::make_shared<const ir::Constant>(weight.type, std::move(read));
-  std::optional<weights::Channels> channels = weights::ChannelsOf(*weight.constant);
+  const auto checked = std::make_shared<const ir::Constant>(constant->type(), std::move(read));
+  std::optional<weights::Channels> channels = weights::ChannelsOf(*constant);
   if (!channels) return checked;
   channels->open = [checked, open = channels->open] {
     checked->Read();
@@ -162,7 +163,10 @@ void ChoosePrecisions(ir::Graph& graph, DType dtype) {
     if (!IsSingleOrHalf(value) || value->storage.dtype == dtype || boundary.contains(value)) return;
     if (IsHalf(dtype) && !narrow.contains(value)) return;
     value->storage.dtype = dtype;
-    if (value->constant && dtype == DType::kF16) value->constant = CheckedForF16(*value);
+    if (value->constant && dtype == DType::kF16) {
+      value->constant =
+          weights::EachPart(value->constant, std::bind_front(CheckedForF16, value->name));
+    }
   };
   for (const auto& node : graph.nodes()) {
     std::ranges::for_each(node->operands, choose);

@@ -92,7 +92,7 @@ struct GemmTuner {
                     Record best) const {
     HVM_ASSIGN_OR_RETURN(const Entrant champion, Champion(challenge, point, ours.candidate));
     // One that does the work of the norm before it too is not on the same problem.
-    if (champion.launches.front().absorbs_norm) return records.Add(best);
+    if (champion.launches.front().absorbs_offer) return records.Add(best);
     const std::vector<schema::GemmAlgorithm> algorithms = Propose(challenge, point, best);
     if (algorithms.empty()) return records.Add(best);
     std::vector<Entrant> rivals;

@@ -68,7 +68,7 @@ int64_t WeightBytes(const std::vector<fusion::Group>& groups) {
 // The launches that make a matmul's left operand, where its group's norm is not absorbed. A norm
 // short enough to be absorbed needs no scratch.
 std::vector<codegen::Launch> NormLaunches(const Problem& problem, const schedule::Target& target) {
-  const codegen::Schedule schedule = cuda::ScheduleGroup(*problem.fused->group().norm, target);
+  const codegen::Schedule schedule = cuda::ScheduleGroup(*problem.fused->group().offer, target);
   const auto fits = [&](const codegen::Variant& variant) {
     return cuda::At(variant.size, problem.point) <= variant.limit;
   };
@@ -133,7 +133,7 @@ class Tuner {
   void Consider(const fusion::Group& group) {
     const auto fused = std::make_shared<const fusion::Fused>(group);
     const std::optional<cuda::Space> space = cuda::SpaceOf(*fused, target_);
-    if (!space) return;
+    if (!space || !space->is_tuned) return;
     for (const cuda::Point& point : cuda::Points(*space)) {
       Problem problem{cuda::Key(*fused, target_, point), fused, point, space->examples};
       if (!keys_.insert(problem.key).second) continue;
@@ -173,7 +173,7 @@ class Tuner {
   // another input, and be timed on less work.
   void EvenOutNorms(Problem& problem) const {
     const auto absorbs = [](const Trial& trial) {
-      return trial.entrant->launches.back().absorbs_norm;
+      return trial.entrant->launches.back().absorbs_offer;
     };
     if (std::ranges::none_of(problem.trials, absorbs)) return;
     const std::vector<codegen::Launch> norm = NormLaunches(problem, target_);

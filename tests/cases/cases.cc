@@ -14,6 +14,7 @@
 #include "compiler/ops/sort.h"
 #include "compiler/ops/views.h"
 #include "compiler/ops/window.h"
+#include "tests/cases/expert_cases.h"
 #include "tests/cases/quantized_cases.h"
 
 namespace hvm::cases {
@@ -389,7 +390,7 @@ Fill Normal(double mean, double deviation) {
 std::vector<Case> AllCases() {
   std::vector<Case> all;
   for (const auto family : {ElementwiseCases, RowCases, OrderCases, MatmulCases, QuantizedCases,
-                            ConvCases, AttentionCases}) {
+                            ExpertCases, ConvCases, AttentionCases}) {
     for (Case& one : family()) all.push_back(std::move(one));
   }
   return all;

@@ -108,6 +108,7 @@ TEST_P(Cubins, CoverEveryTemplate) {
       {"padded_attention", DType::kF16},
       {"int4_linear", DType::kBF16},
       {"tall_int4_linear", DType::kF16},
+      {"grouped_int8_experts", DType::kBF16},
       {"inverted_bottleneck", DType::kF16},
       {"narrow_groups", DType::kF16},
       {"column_sum", DType::kF32},
@@ -150,6 +151,7 @@ TEST_P(Cubins, CoverEveryTemplate) {
     inspect(Trial(large, DType::kF16, options).path());
     const Case thin = QuantizedLinear("thin", weights::kInt8, {}, 1, 2048, 3200, {});
     inspect(Trial(thin, DType::kBF16, options).path());
+    inspect(Trial(FindCase("expert_layer"), DType::kBF16, options).path());
     inspect(WithNormedMatmul(options).path());
   } else {
     std::erase_if(unused, [](const std::string& path) {

@@ -41,6 +41,14 @@ double Gain(int64_t head, int64_t feature) {
   return 0.5 + static_cast<double>((3 * head + feature) % 7) / 8;
 }
 
+double Sink(int64_t head) { return static_cast<double>(head * 5 % 7) * 2 - 3; }
+
+ir::Value* Sinks(ir::Graph& graph, int64_t heads) {
+  std::vector<ir::Expr> sinks;
+  for (int64_t head = 0; head < heads; ++head) sinks.push_back(ir::Float(Sink(head)));
+  return graph.AddConstant(ir::MakeConstant({DType::kF32, {heads}}, sinks));
+}
+
 ir::Value* NormalizeHeads(ir::Value* x) {
   const int64_t heads = x->dim(1).offset();
   const int64_t size = x->dim(2).offset();
@@ -72,9 +80,11 @@ void BuildGraph(const PagedCase& subject, ir::Graph& graph) {
       integers("slots", {t}), integers("table", {b, ir::Dim::Symbol("w")}),
       integers("lengths", {b}), subject.ragged ? integers("starts", {b + 1}) : nullptr};
   ir::Value* qk = subject.normed ? NormalizeHeads(ops::Slice(qkv, 1, 0, heads + kv_heads)) : qkv;
+  ops::PagedAttentionOptions options = subject.options;
+  if (subject.has_sinks) options.sinks = Sinks(graph, heads);
   ir::Value* y = ops::PagedAttention(
       turned(ops::Slice(qk, 1, 0, heads)), turned(ops::Slice(qk, 1, heads, kv_heads)),
-      ops::Slice(qkv, 1, heads + kv_heads, kv_heads), batch, subject.options);
+      ops::Slice(qkv, 1, heads + kv_heads, kv_heads), batch, options);
   graph.AddOutput("y", ops::Reshape(y, {t, heads * size}));
 }
 
@@ -91,7 +101,8 @@ int64_t FirstKey(const PagedCase& subject, int64_t position) {
 
 // Appends to `out` what the query `q` makes of the keys and values in these slots.
 void Attend(const PagedCase& subject, const std::vector<double>& q, const Array& cache,
-            const std::vector<int64_t>& slots, int64_t head, std::vector<double>& out) {
+            const std::vector<int64_t>& slots, int64_t query_head, std::vector<double>& out) {
+  const int64_t head = query_head / subject.group;
   const double cap = subject.options.soft_cap;
   std::vector<double> weights;
   for (const int64_t slot : slots) {
@@ -100,7 +111,8 @@ void Attend(const PagedCase& subject, const std::vector<double>& q, const Array&
         subject.options.scale * std::transform_reduce(q.begin(), q.end(), key, 0.0);
     weights.push_back(std::exp(cap == 0 ? score : cap * std::tanh(score / cap)));
   }
-  const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
+  const double total = std::accumulate(weights.begin(), weights.end(),
+                                       subject.has_sinks ? std::exp(Sink(query_head)) : 0.0);
   out.resize(out.size() + q.size());
   double* sums = &out[out.size() - q.size()];
   for (size_t j = 0; j < slots.size(); ++j) {
@@ -127,14 +139,14 @@ std::vector<PagedCase> PagedCases() {
   const std::vector<Step> chunks = {{{0, 1}}, {{0, 37}, {15, 1}, {16, 16}, {150, 19}}, {{30, 70}}};
   const std::vector<Step> singles = {{{0}}, {{15}, {16}, {0, 0}}, {{36}, {37}, {52}, {63}}, {{1100}}};
   return {
-      {"prefill", usual, 4, plain, true, chunks},
+      {"prefill", usual, 4, plain, true, chunks, false, true},
       {"decode", usual, 4, plain, false, singles},
       {"windowed_prefill", odd, 3, local, true, chunks},
-      {"windowed_decode", odd, 3, local, false, singles},
+      {"windowed_decode", odd, 3, local, false, singles, false, true},
       {"normed_decode", usual, 3, plain, false, {{{15}, {70}, {0, 0}}}, true},
       {"long_prefill", tiny, 3, {.scale = 0.3, .window = 2100, .soft_cap = 3}, true,
        {{{2500, 23}, {0, 2}}}},
-      {"long_decode", tiny, 3, {.scale = 0.3}, false, {{{2200}, {5}, {0, 0}}}},
+      {"long_decode", tiny, 3, {.scale = 0.3}, false, {{{2200}, {5}, {0, 0}}}, false, true},
       {"crowded_decode", tiny, 20, {}, false, {Repeated(70, 100, 1)}},
   };
 }
@@ -142,6 +154,7 @@ std::vector<PagedCase> PagedCases() {
 std::vector<PagedCase> LargePagedCases() {
   const ops::KvCacheLayout llama = {DType::kBF16, 1, 8, 128};
   const ops::KvCacheLayout gemma = {DType::kF16, 1, 1, 256};
+  const ops::KvCacheLayout widest = {DType::kBF16, 1, 2, 512};
   const ops::KvCacheLayout exact = {DType::kF32, 1, 2, 256};
   const ops::PagedAttentionOptions plain = {.scale = 0.09};
   const ops::PagedAttentionOptions local = {.scale = 0.06, .window = 512, .soft_cap = 50};
@@ -155,6 +168,9 @@ std::vector<PagedCase> LargePagedCases() {
       {"llama_long_decode", llama, 4, plain, false,
        {{{4500}}, {{2100}, {9}, {0, 0}}}},
       {"qwen_decode", llama, 4, plain, false, {{{200}}, {{2100}}, Repeated(20, 60, 1)}, true},
+      {"sink_prefill", {DType::kBF16, 1, 8, 64}, 8, plain, true, {{{0, 600}, {900, 40}}}, false, true},
+      {"widest_prefill", widest, 8, plain, true, long_chunk},
+      {"widest_decode", widest, 8, plain, false, long_singles},
       {"gemma_prefill", gemma, 4, local, true, long_chunk},
       {"gemma_decode", gemma, 4, local, false, long_singles, true},
       {"exact_prefill", exact, 1, plain, true, long_chunk},
@@ -236,8 +252,7 @@ PagedTrial::Batch PagedTrial::Draw(const Step& step) {
       batch.slots.values.push_back(static_cast<double>(slots.back()));
       const std::vector seen(slots.begin() + (FirstKey(case_, position) - first), slots.end());
       for (int64_t head = 0; head < heads; ++head) {
-        Attend(case_, head_of(token, head), batch.cache_after, seen, head / case_.group,
-               batch.y.values);
+        Attend(case_, head_of(token, head), batch.cache_after, seen, head, batch.y.values);
       }
     }
     if (tokens == 0) {

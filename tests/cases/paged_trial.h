@@ -30,6 +30,7 @@ struct PagedCase {
   bool ragged;
   std::vector<Step> steps;  // The symbols' ranges are just wide enough for these.
   bool normed = false;      // Whether each head of the queries and keys has an RMS norm.
+  bool has_sinks = false;
 };
 
 inline void PrintTo(const PagedCase& subject, std::ostream* out) { *out << subject.name; }

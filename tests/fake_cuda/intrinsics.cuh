@@ -64,6 +64,12 @@ inline void SyncBlock() { Self().SyncBlock(); }
 inline u32 Shuffle(u32 x, int lane) { return Self().Exchange({.word = x})[lane & 31].word; }
 inline u32 ShuffleXor(u32 x, int mask) { return Shuffle(x, ThreadIndex() ^ mask); }
 
+inline u32 WarpMax(u32 x) {
+  const Offer* const lanes = Self().Exchange({.word = x});
+  HVM_LANES(32) x = Max(x, lanes[l].word);
+  return x;
+}
+
 // For CUDA's own names, which users' kernels have.
 inline int BlockThreads() { return Self().threads; }
 inline u32 GridBlocks() { return Self().blocks; }
@@ -82,6 +88,7 @@ inline void SyncWarp() { Self().Exchange({}); }
 inline char* SharedMemory() { return Self().shared; }
 
 inline void AtomicMax(i32* to, i32 x) { *to = Max(*to, x); }
+inline i32 AtomicAdd(i32* to, i32 x) { return (*to += x) - x; }
 
 inline void RequireAligned(const void* pointer, u64 alignment) {
   if (u64(pointer) % alignment != 0) Self().Fault("a misaligned address");

@@ -44,6 +44,31 @@ MULTIPLIERS = {
     "residual_multiplier": 0.5,
     "logits_scaling": 2.0,
 }
+MIXTRAL = {"num_local_experts": 5, "num_experts_per_tok": 2}
+QWEN_MOE = {"num_experts": 6, "num_experts_per_tok": 3, "moe_intermediate_size": 24}
+GLM_MOE = {
+    "n_routed_experts": 12,
+    "num_experts_per_tok": 3,
+    "moe_intermediate_size": 24,
+    "n_group": 3,
+    "topk_group": 2,
+    "routed_scaling_factor": 1.5,
+}
+GEMMA4 = WINDOWED | {
+    "num_hidden_layers": 4,
+    "layer_types": ["sliding_attention", "full_attention"] * 2,
+    "global_head_dim": 32,
+    "vocab_size_per_layer_input": VOCABULARY,
+    "hidden_size_per_layer_input": 8,
+    "num_kv_shared_layers": 2,
+    "use_double_wide_mlp": True,
+    "attention_k_eq_v": True,
+    "num_global_key_value_heads": 1,
+    "enable_moe_block": True,
+    "num_experts": 6,
+    "top_k_experts": 3,
+    "moe_intermediate_size": 24,
+}
 LINEAR = {"rope_type": "linear", "factor": 8.0}
 
 
@@ -79,6 +104,19 @@ FAMILIES = {
     ),
     "ministral": family("ministral", WINDOWED, layer_types=["full_attention", "sliding_attention"]),
     "ministral3": family("ministral3", GROUPED, rope_parameters=SHARPENED),
+    "mixtral": family("mixtral", WINDOWED | MIXTRAL),
+    "granitemoe": family("granitemoe", GROUPED | MULTIPLIERS | MIXTRAL),
+    "gpt_oss": family("gpt_oss", WINDOWED | MIXTRAL, swiglu_limit=2.0),
+    "qwen2_moe": family(
+        "qwen2_moe",
+        WINDOWED | QWEN_MOE,
+        shared_expert_intermediate_size=40,
+        use_sliding_window=True,
+        decoder_sparse_step=2,
+    ),
+    "qwen3_moe": family("qwen3_moe", GROUPED | QWEN_MOE, norm_topk_prob=True, mlp_only_layers=[0]),
+    "glm4_moe": family("glm4_moe", GROUPED | GLM_MOE, use_qk_norm=True, attention_bias=True),
+    "gemma4": family("gemma4_text", GEMMA4, final_logit_softcapping=5.0),
     # Rarer settings, and real head sizes.
     "llama-defaults": family("llama", SIZES),
     "llama-biases": family(
@@ -118,7 +156,7 @@ def weight(name: str, shape: Sequence[int]) -> NDArray[np.float32]:
     noise = np.random.RandomState(zlib.crc32(name.encode())).standard_normal(shape)
     if len(shape) > 1:
         return np.asarray(1.5 * noise / np.sqrt(shape[-1]), np.float32)
-    return np.asarray(0.2 * noise + name.endswith("weight"), np.float32)
+    return np.asarray(0.2 * noise + name.endswith(("weight", "scale", "scalar")), np.float32)
 
 
 def write(folder: Path, config: Config, shapes: Shapes) -> Path:

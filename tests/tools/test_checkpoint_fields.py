@@ -17,7 +17,8 @@ NONSENSE = "nonsense"
 IRRELEVANT = {
     "training": "initializer_range attention_dropout attention_probs_dropout_prob attn_pdrop"
     " classifier_dropout dropout embd_pdrop hidden_dropout_prob problem_type qa_dropout"
-    " resid_pdrop seq_classif_dropout sinusoidal_pos_embds",
+    " output_router_logits resid_pdrop router_aux_loss_coef router_jitter_noise"
+    " seq_classif_dropout sinusoidal_pos_embds",
     "how transformers runs": "chunk_size_feed_forward is_encoder_decoder output_hidden_states"
     " pretraining_tp reorder_and_upcast_attn return_dict transformers_version use_cache",
     "the tokenizer's to say": "bos_token_id",
@@ -58,7 +59,7 @@ def refusal(hvm, **files):
 def test_every_family_has_a_tiny_checkpoint(hvm):
     listed = refusal(hvm, config={"model_type": NONSENSE}).partition("The decoders are ")[2]
     types = set(listed.replace("; the encoders are", ",").strip().split(", "))
-    with_towers = {"gemma3", "mistral3"}
+    with_towers = {"gemma3", "gemma4", "mistral3"}
     assert types == {config["model_type"] for config in tiny.FAMILIES.values()} | with_towers
 
 
@@ -75,6 +76,10 @@ def test_a_config_field_is_read_or_irrelevant(hvm, model_type):
     fields -= IRRELEVANT_TO_ENCODERS if tiny.is_encoder(config) else IRRELEVANT_TO_DECODERS
     if model_type in ("bert", "distilbert"):
         fields.remove("pad_token_id")  # Only RoBERTa counts positions by it.
+    if model_type == "gpt_oss":
+        fields.remove("hidden_act")  # Its experts have their own.
+    if model_type == "qwen2_moe":
+        config["max_window_layers"] = 1  # Its early layers are the ones that slide.
     if model_type == "xlm-roberta":
         config["architectures"] = ["XLMRobertaForSequenceClassification"]
     for field in sorted(fields):

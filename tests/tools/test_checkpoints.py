@@ -29,7 +29,7 @@ def test_a_family_matches_transformers(hvm, target, name):
     recorded.check(hvm, name, recorded.write(name), target=target)
 
 
-@pytest.mark.parametrize("name", ["llama", "gemma3", "distilbert"])
+@pytest.mark.parametrize("name", ["llama", "gemma3", "gemma4", "gpt_oss", "distilbert"])
 def test_a_config_with_every_default_written_out_is_the_same_model(hvm, name):
     folder = recorded.write(name)
     transformers.AutoConfig.from_pretrained(folder).save_pretrained(folder)
@@ -54,7 +54,9 @@ def test_old_names_without_a_prefix_are_found(hvm):
     recorded.check(hvm, "bert", folder)
 
 
-@pytest.mark.parametrize(("name", "whole"), [("gemma3", "gemma3"), ("ministral3", "mistral3")])
+@pytest.mark.parametrize(
+    ("name", "whole"), [("gemma3", "gemma3"), ("gemma4", "gemma4"), ("ministral3", "mistral3")]
+)
 def test_the_text_model_is_taken_from_a_model_that_also_sees(hvm, name, whole):
     folder = recorded.write(name)
     config = {"model_type": whole, "text_config": tiny.FAMILIES[name], "vision_config": {}}

@@ -13,6 +13,9 @@
 namespace hvm::hf {
 namespace {
 
+constexpr int64_t kShortPeriod = 100003;
+constexpr int64_t kLongPeriod = 1000003;
+
 // A short run of what `draw` writes, repeated. Its length is a prime, so no two rows are the same.
 template <typename Draw>
 ir::ConstantPtr Repeating(const std::string& name, const ir::TensorType& type, int64_t period,
@@ -45,7 +48,11 @@ ir::ConstantPtr Noise(const std::string& name, const ir::TensorType& type) {
   const float middle = matrix || name.ends_with("bias") ? 0 : 1;
   const float reach =
       matrix ? std::sqrt(3.0F / static_cast<float>(type.shape.back().offset())) : 0.1F;
-  return Repeating(name, type, 1000003, [=, dtype = type.dtype](auto& random, std::byte* to) {
+  // A mixture has thousands of small matrices, for which the longer run would take most of the
+  // time.
+  const int64_t period =
+      matrix && type.shape.front().offset() < kShortPeriod ? kShortPeriod : kLongPeriod;
+  return Repeating(name, type, period, [=, dtype = type.dtype](auto& random, std::byte* to) {
     const float value = std::uniform_real_distribution(middle - reach, middle + reach)(random);
     const uint16_t half = dtype == DType::kF16 ? FloatToF16(value) : FloatToBF16(value);
     std::memcpy(to, IsHalf(dtype) ? static_cast<const void*>(&half) : &value, ByteSize(dtype));
@@ -73,7 +80,7 @@ ir::ConstantPtr QuantizedNoise(const std::string& name, const ir::TensorType& ty
   const ir::Shape grid = {ir::CeilDiv(type.shape[0], block[0]), ir::CeilDiv(inputs, block[1])};
   return weights::Dequantized(
       type.dtype,
-      {.codes = {code, Repeating(name, {DType::kU8, type.shape}, 100003, draw)},
+      {.codes = {code, Repeating(name, {DType::kU8, type.shape}, kShortPeriod, draw)},
        .block = block,
        .scales = Everywhere(1, {scheme.scale_type.value_or(stored), grid}),
        .zero_points = scheme.has_zero_points ? Everywhere(zero, {DType::kF16, grid}) : nullptr,

@@ -1,5 +1,7 @@
 #include "compiler/frontend/decoder/decoder.h"
 
+#include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -32,7 +34,7 @@ class Survey : public Step {
   Value* positions() const override { return integers_; }
   Value* Attend(Value* q, Value* k, Value* /*v*/, const Attending& how) override {
     const int64_t window = how.window < context_ ? how.window : 0;
-    layers_.push_back({k->dim(1).offset(), k->dim(2).offset(), window});
+    if (keys_.insert(k).second) layers_.push_back({k->dim(1).offset(), k->dim(2).offset(), window});
     return q;
   }
   Value* OutputRows(Value* x) override { return x; }
@@ -40,6 +42,7 @@ class Survey : public Step {
  private:
   ir::Graph graph_{"survey"};
   Value* integers_ = graph_.AddInput("tokens", {DType::kI32, {Dim::Symbol("tokens", {1, 2})}});
+  std::set<const Value*> keys_;
   std::vector<LayerState> layers_;
   int64_t context_;
   int64_t vocabulary_;
@@ -134,8 +137,10 @@ class Shell : public Step {
   Value* tokens() const override { return tokens_; }
   Value* positions() const override { return positions_; }
   Value* Attend(Value* q, Value* k, Value* v, const Attending& how) override {
-    const auto [pool, layer] = plan_.places.at(layer_++);
-    return ops::PagedAttention(q, k, v, pools_[pool], {layer, how.scale, how.window, how.soft_cap});
+    // A layer that shares a cache stores the same keys and values there again.
+    const auto [pool, layer] = plan_.places.at(layers_.emplace(k, layers_.size()).first->second);
+    return ops::PagedAttention(q, k, v, pools_[pool],
+                               {layer, how.scale, how.window, how.soft_cap, how.sinks});
   }
   Value* OutputRows(Value* x) override { return is_prefill_ ? ops::Gather(x, logit_rows_, 0) : x; }
 
@@ -189,7 +194,7 @@ class Shell : public Step {
   Value* starts_ = nullptr;  // These two are null in "decode".
   Value* logit_rows_ = nullptr;
   std::vector<ops::PagedBatch> pools_;
-  size_t layer_ = 0;  // The next to attend.
+  std::map<const Value*, size_t> layers_;  // Those that have attended, by their keys.
 };
 
 }  // namespace

@@ -5,9 +5,9 @@
 #include "absl/strings/str_cat.h"
 #include "compiler/frontend/layers/linear.h"
 #include "compiler/frontend/layers/rope.h"
-#include "compiler/ops/anchors.h"
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/heads.h"
+#include "compiler/ops/paged_attention.h"
 #include "compiler/ops/views.h"
 
 namespace hvm::hf {
@@ -25,9 +25,9 @@ Heads Heads::FromConfig(const Json& config) {
                                       " attention heads, but the limit is ", kMaxHeads));
   }
   if (queries.Size() % keys.Size() != 0) keys.Fail("which does not divide the number of heads");
-  if (size == 0 || size % 8 != 0 || size > ops::kMaxHeadSize) {
+  if (size == 0 || size % 8 != 0 || size > ops::kMaxPagedHeadSize) {
     throw ir::GraphError(absl::StrCat("the head size is ", size, "; only multiples of 8 up to ",
-                                      ops::kMaxHeadSize, " are supported"));
+                                      ops::kMaxPagedHeadSize, " are supported"));
   }
   return {queries.Size(), keys.Size(), size};
 }
@@ -69,10 +69,13 @@ Value* AttendHeads(const Module& self, Value* qkv, Step& step, const AttentionOp
   if (options.query_scale != nullptr) q = ops::Mul(q, ops::Cast(options.query_scale, q->dtype()));
   Value* k = prepare(heads.queries, heads.keys, "k_norm");
   Value* v = split(heads.queries + heads.keys, heads.keys);
+  Value* sinks =
+      options.sinks ? self.WideParameter(*qkv->graph, "sinks", {heads.queries}) : nullptr;
   Value* y = step.Attend(q, k, v,
                          {.scale = options.scale.value_or(1 / std::sqrt(heads.size)),
                           .window = options.window,
-                          .soft_cap = options.soft_cap});
+                          .soft_cap = options.soft_cap,
+                          .sinks = sinks});
   return ops::Reshape(y, {qkv->dim(0), heads.queries * heads.size});
 }
 

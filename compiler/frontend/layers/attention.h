@@ -28,6 +28,7 @@ struct AttentionOptions {
   ir::Value* query_scale = nullptr;  // f32[T, 1, 1], a further factor for each token.
   int64_t window = 0;                // These two are as in Attending.
   double soft_cap = 0;
+  bool sinks = false;  // Whether the module has them, as a weight of that name.
 };
 
 // A decoder's whole layer, in Llama's names: q_proj, k_proj, v_proj and o_proj.

@@ -25,6 +25,12 @@ class Parameters {
   // A weight outside any function, for Derive to fold with others.
   ir::Value* Load(const std::string& name, const ir::Shape& shape,
                   Layout layout = Layout::kOutputsFirst);
+  // The matrices of a weight that has three axes. Each call makes them anew.
+  std::vector<ir::ConstantPtr> LoadStack(const std::string& name, const ir::Shape& shape,
+                                         Layout layout = Layout::kOutputsFirst);
+  // In f32, with all the precision that it is stored with.
+  ir::Value* LoadWide(const std::string& name, const ir::Shape& shape);
+  bool Has(const std::string& name) const { return weights_.Has(name); }
   // The constant that `make` folds from loaded weights. `name` identifies it.
   ir::Value* Derive(ir::Graph& graph, const std::string& name,
                     const std::function<ir::Value*()>& make);
@@ -49,6 +55,9 @@ class Module {
   // The num_hidden_layers children of `list`.
   std::vector<Module> Layers(const std::string& list) const;
 
+  // The same module under another configuration.
+  Module With(Json config) const;
+
   const std::string& name() const { return name_; }
   // Of the layer that it is, or is part of.
   int64_t layer() const { return layer_; }
@@ -57,6 +66,10 @@ class Module {
 
   // Its weight called `leaf`, as in "weight" or "bias". A matrix is [inputs, outputs].
   ir::Value* Parameter(ir::Graph& graph, const std::string& leaf, const ir::Shape& shape) const;
+  // The same in f32, whatever the model's type.
+  ir::Value* WideParameter(ir::Graph& graph, const std::string& leaf, const ir::Shape& shape) const;
+  // Random weights have every name.
+  bool Has(const std::string& leaf) const { return parameters_->Has((*this)[leaf].name()); }
   // Makes it the source of the nodes that follow, which profiles and errors show.
   void Enter(ir::Graph& graph) const { graph.SetSources({name_}); }
 
@@ -66,5 +79,8 @@ class Module {
   std::string name_;
   int64_t layer_ = 0;
 };
+
+// The numbers of `count` layers from `first` on, which no model reads. Null is none.
+std::vector<int64_t> SpareLayers(int64_t first, const Json& count);
 
 }  // namespace hvm::hf

@@ -126,6 +126,22 @@ Rope ReadRope(const Json& config, const Json& scaling, const Json& base, bool ma
   return rope;
 }
 
+// The pairs are those of the whole head, but only the first of them turn.
+Rope ProportionalRope(const Json& config, const Json& scaling) {
+  const int64_t pairs = Heads::FromConfig(config).size / 2;
+  const Json share = scaling["partial_rotary_factor"];
+  if (share.RealOr(1) < 0 || share.RealOr(1) > 1) share.Fail("not from 0 to 1");
+  const double theta = scaling["rope_theta"].Positive();
+  const double factor = scaling["factor"] ? scaling["factor"].Positive() : 1;
+  Rope rope = {std::vector<float>(pairs)};
+  for (int64_t pair = 0; pair < static_cast<int64_t>(share.RealOr(1) * static_cast<double>(pairs));
+       ++pair) {
+    rope.frequencies[pair] = static_cast<float>(
+        std::pow(theta, -static_cast<double>(pair) / static_cast<double>(pairs)) / factor);
+  }
+  return rope;
+}
+
 ir::Value* AnglesOf(const Rope& rope, ir::Value* positions) {
   ir::Graph& graph = *positions->graph;
   const int64_t half = std::ssize(rope.frequencies);
@@ -155,6 +171,15 @@ ir::Value* RopeAngles(const Json& config, ir::Value* positions, bool partial) {
     if (parameters[layer_type]) parameters.Fail("but this family has one RoPE for all layers");
   }
   return AnglesOf(ReadRope(config, parameters, config["rope_theta"], partial), positions);
+}
+
+ir::Value* RopeAnglesOf(const Json& config, const Json& parameters, ir::Value* positions) {
+  const Json type = RopeType(parameters);
+  if (IsLongRope(parameters)) type.Refuse();
+  return AnglesOf(type && type.Text() == "proportional"
+                      ? ProportionalRope(config, parameters)
+                      : ReadRope(config, parameters, parameters["rope_theta"], false),
+                  positions);
 }
 
 RopePair RopeAnglesByLayerType(const Json& config, const Json& local_base, ir::Value* positions) {

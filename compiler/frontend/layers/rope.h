@@ -10,6 +10,9 @@ namespace hvm::hf {
 // Only a family that may be `partial` takes a partial_rotary_factor.
 ir::Value* RopeAngles(const Json& config, ir::Value* positions, bool partial = false);
 
+// By one entry of rope_parameters, for a family whose layers have several.
+ir::Value* RopeAnglesOf(const Json& config, const Json& parameters, ir::Value* positions);
+
 struct RopePair {
   ir::Value* global;  // For full attention.
   ir::Value* local;   // For a sliding window.

@@ -1,10 +1,12 @@
 // Granite: Llama with a multiplier on the embedding, the scores, each branch and the logits.
+// GraniteMoe has experts in place of the MLP.
 #include "compiler/frontend/models/prelude.h"
 
 namespace hvm::hf::granite {
 namespace {
 
-Value* Granite(const Module& model, Step& step) {
+Value* Stack(const Module& model, Step& step,
+             Value* (*feed_forward)(const Module& layer, Value* x)) {
   const Json& config = model.config();
   const bool bias = config["attention_bias"].Flag();
   const AttentionOptions attention{.qkv_bias = bias,
@@ -18,10 +20,23 @@ Value* Granite(const Module& model, Step& step) {
     Value* y = RmsNorm(layer["input_layernorm"], x);
     x = Add(x, Scale(SelfAttention(layer["self_attn"], y, step, attention), branch));
     y = RmsNorm(layer["post_attention_layernorm"], x);
-    x = Add(x, Scale(GatedMlp(layer["mlp"], y, {.bias = config["mlp_bias"].Flag()}), branch));
+    x = Add(x, Scale(feed_forward(layer, y), branch));
   }
   x = LmHead(model, RmsNorm(model["norm"], step.OutputRows(x)));
   return Scale(x, 1 / config["logits_scaling"].Positive());
+}
+
+Value* Granite(const Module& model, Step& step) {
+  return Stack(model, step, [](const Module& layer, Value* x) {
+    return GatedMlp(layer["mlp"], x, {.bias = layer.config()["mlp_bias"].Flag()});
+  });
+}
+
+Value* GraniteMoe(const Module& model, Step& step) {
+  return Stack(model, step, [](const Module& layer, Value* x) {
+    const Module block = layer["block_sparse_moe"];
+    return MixtureOfExperts(block, x, GraniteMixture(block));
+  });
 }
 
 constexpr const char* kDefaults = R"({
@@ -36,7 +51,11 @@ std::vector<Family> Families() {
   return {{.model_type = "granite",
            .classes = {"GraniteForCausalLM"},
            .defaults = {kDefaults},
-           .decoder = Granite}};
+           .decoder = Granite},
+          {.model_type = "granitemoe",
+           .classes = {"GraniteMoeForCausalLM"},
+           .defaults = {kDefaults, R"({"num_local_experts": 8, "num_experts_per_tok": 2})"},
+           .decoder = GraniteMoe}};
 }
 
 }  // namespace hvm::hf::granite

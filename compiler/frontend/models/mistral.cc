@@ -1,12 +1,20 @@
 // Mistral is Llama with sliding-window attention, which Ministral has in some layers. Ministral 3
-// sharpens the attention of late positions, as Llama 4 does.
+// sharpens the attention of late positions, as Llama 4 does. Mixtral has experts.
 #include "compiler/frontend/models/prelude.h"
 #include "compiler/ops/views.h"
 
 namespace hvm::hf::mistral {
 namespace {
 
-Value* Stack(const Module& model, Step& step, Value* query_scale) {
+Value* Dense(const Module& layer, Value* x) { return GatedMlp(layer["mlp"], x); }
+
+Value* Sparse(const Module& layer, Value* x) {
+  const Module block = layer[layer.Has("mlp.gate.weight") ? "mlp" : "block_sparse_moe"];
+  return MixtureOfExperts(block, x, MixtralMixture(layer.config()));
+}
+
+Value* Stack(const Module& model, Step& step, Value* query_scale,
+             Value* (*feed_forward)(const Module& layer, Value* x) = Dense) {
   const bool slides = static_cast<bool>(model.config()["sliding_window"]);
   Value* rope = RopeAngles(model.config(), step.positions());
   Value* x = EmbedTokens(model["embed_tokens"], step.tokens());
@@ -14,12 +22,17 @@ Value* Stack(const Module& model, Step& step, Value* query_scale) {
     x = Add(x, SelfAttention(
                    layer["self_attn"], RmsNorm(layer["input_layernorm"], x), step,
                    {.rope = rope, .query_scale = query_scale, .window = Window(layer, slides)}));
-    x = Add(x, GatedMlp(layer["mlp"], RmsNorm(layer["post_attention_layernorm"], x)));
+    x = Add(x, feed_forward(layer, RmsNorm(layer["post_attention_layernorm"], x)));
   }
   return LmHead(model, RmsNorm(model["norm"], step.OutputRows(x)));
 }
 
 Value* Mistral(const Module& model, Step& step) { return Stack(model, step, nullptr); }
+
+Value* Mixtral(const Module& model, Step& step) {
+  if (model.config()["layer_types"]) model.config()["layer_types"].Refuse();
+  return Stack(model, step, nullptr, Sparse);
+}
 
 Value* Ministral3(const Module& model, Step& step) {
   const Json& config = model.config();
@@ -39,6 +52,9 @@ constexpr const char* kDefaults = R"({
   "num_attention_heads": 32, "num_key_value_heads": 8, "hidden_act": "silu",
   "max_position_embeddings": 131072, "rms_norm_eps": 1e-6, "rope_theta": 1e4,
   "sliding_window": 4096, "eos_token_id": 2})";
+constexpr const char* kMixtral = R"({
+  "rms_norm_eps": 1e-5, "rope_theta": 1e6, "sliding_window": null, "num_local_experts": 8,
+  "num_experts_per_tok": 2})";
 constexpr const char* kMinistral3 = R"({
   "vocab_size": 131072, "num_hidden_layers": 34, "head_dim": 128, "max_position_embeddings": 262144,
   "rms_norm_eps": 1e-5, "sliding_window": null,
@@ -52,6 +68,10 @@ std::vector<Family> Families() {
            .classes = {"MistralForCausalLM"},
            .defaults = {kDefaults},
            .decoder = Mistral},
+          {.model_type = "mixtral",
+           .classes = {"MixtralForCausalLM"},
+           .defaults = {kDefaults, kMixtral},
+           .decoder = Mixtral},
           {.model_type = "ministral",
            .classes = {"MinistralForCausalLM", "MistralForCausalLM"},
            .defaults = {kDefaults},

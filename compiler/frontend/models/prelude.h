@@ -4,6 +4,7 @@
 #include "compiler/frontend/family.h"
 #include "compiler/frontend/layers/activation.h"
 #include "compiler/frontend/layers/attention.h"
+#include "compiler/frontend/layers/experts.h"
 #include "compiler/frontend/layers/linear.h"
 #include "compiler/frontend/layers/mlp.h"
 #include "compiler/frontend/layers/norm.h"

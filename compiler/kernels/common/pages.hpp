@@ -125,6 +125,14 @@ class QueryTile {
   int rows_;
 };
 
+// What a head's attention sink, if it has one, adds to the sum of a softmax whose terms are
+// relative to the score `maximum`.
+template <typename P>
+HVM_INLINE f32 SinkTerm(const P& problem, typename P::Index head, f32 maximum) {
+  if constexpr (requires { problem.Sink(head); }) return Exp(problem.Sink(head)[0] - maximum);
+  return 0;
+}
+
 // What a product of a query and a key counts for.
 template <typename P>
 HVM_INLINE f32 ScaleScore(f32 product) {

@@ -50,10 +50,11 @@ template <typename Format, int kWidth>
 struct QuantizedPanels {
   static constexpr int kBlockBytes = kWidth * Format::kGroupBytes;
 
-  HVM_INLINE QuantizedPanels(const u8* bytes, i64 k, i64 n)
-      : bytes(bytes),
-        groups((k + kGroupSize - 1) / kGroupSize),
-        panels((n + kWidth - 1) / kWidth) {}
+  // In a stack, each matrix follows the scales of the one before.
+  HVM_INLINE QuantizedPanels(const u8* stack, i64 k, i64 n, i64 matrix)
+      : groups((k + kGroupSize - 1) / kGroupSize),
+        panels((n + kWidth - 1) / kWidth),
+        bytes(stack + matrix * panels * (groups * kBlockBytes + kWidth * i64{sizeof(f32)})) {}
 
   HVM_INLINE const u8* Block(i64 panel, i64 group) const {
     return bytes + (panel * groups + group) * kBlockBytes;
@@ -61,9 +62,9 @@ struct QuantizedPanels {
   // What each channel's sum is multiplied by.
   HVM_INLINE const f32* Scales() const { return reinterpret_cast<const f32*>(Block(panels, 0)); }
 
-  const u8* bytes;
   i64 groups;
   i64 panels;
+  const u8* bytes;
 };
 
 }  // namespace hvm::kernel

@@ -40,6 +40,11 @@ class Flash {
                  scores_[0]);
   }
 
+  // term(i, maximum) is a further term of query i's sum, which has no value.
+  HVM_INLINE void AddToSums(int queries, const auto& term) {
+    for (int i = 0; i < queries; ++i) sum_[i] += term(i, max_[i]);
+  }
+
   // write(i, from) takes the result of query i.
   HVM_INLINE void Finish(int queries, const auto& write) {
     for (int i = 0; i < queries; ++i) {

@@ -21,9 +21,12 @@ class Matmul {
         row_(row_block * problem.BlockRows()),
         rows_(StepSize(row_, problem.BlockRows(), problem.M())),
         first_panel_(panel_block * problem.BlockPanels()),
-        panels_(StepSize(first_panel_, problem.BlockPanels(), problem.Panels())) {}
+        panels_(StepSize(first_panel_, problem.BlockPanels(), problem.Panels())) {
+    if constexpr (kGathers) FindExpert(row_block);
+  }
 
   HVM_INLINE void Run() {
+    if (kGathers && rows_ == 0) return;
     if (P::kStreams && rows_ <= kThinRows) {
       if constexpr (P::kStreams) StreamWeights();
     } else {
@@ -45,6 +48,7 @@ class Matmul {
   using Quantized = QuantizedProduct<P, Copied::kRowStride>;
 
   static constexpr bool kIsQuantized = requires { typename P::Format; };
+  static constexpr bool kGathers = requires { P::kExperts; };
   static constexpr bool kHasWeight = requires(P problem) { problem.weight; };
   static constexpr bool kWeightIsReady =
       requires(P problem, const Right* ready) { ready = problem.weight; };
@@ -58,6 +62,29 @@ class Matmul {
     };
   };
   static_assert(sizeof(Scratch) <= P::kScratchBytes);
+
+  // The rows of a gathered matmul are sorted by expert, and each expert has blocks of its own. The
+  // expert is the batch.
+  HVM_INLINE void FindExpert(i64 row_block) {
+    rows_ = 0;
+    for (int expert = 0; expert < P::kExperts; ++expert) {
+      const i64 start = problem_.starts[expert];
+      const i64 end = problem_.starts[expert + 1];
+      const i64 blocks = (end - start + problem_.BlockRows() - 1) / problem_.BlockRows();
+      if (row_block < blocks) {
+        batch_ = expert;
+        row_ = start + row_block * problem_.BlockRows();
+        rows_ = StepSize(row_, problem_.BlockRows(), end);
+        return;
+      }
+      row_block -= blocks;
+    }
+  }
+
+  HVM_INLINE i64 RowOfC(int i) const {
+    if constexpr (kGathers) return problem_.order[row_ + i];
+    return row_ + i;
+  }
 
   // Calls visit(k, depth) for each step that starts in [begin, end). Where K is 0, one empty step
   // clears the sums.
@@ -115,7 +142,7 @@ class Matmul {
         auto* const sums = reinterpret_cast<typename P::Sum*>(scratch_.sums[j][i]);
         if constexpr (kIsQuantized) HVM_LANES(kWidth) sums[l] *= QuantizedB().Scales()[column + l];
         HVM_RUNS(P, C)::Write(problem_, sums, column, StepSize(column, kWidth, problem_.N()),
-                              batch_, row_ + i);
+                              batch_, RowOfC(i));
       }
     }
   }
@@ -131,7 +158,8 @@ class Matmul {
   }
 
   HVM_INLINE auto QuantizedB() const {
-    return typename Quantized::Panels(problem_.quantized, problem_.K(), problem_.N());
+    return typename Quantized::Panels(problem_.quantized, problem_.K(), problem_.N(),
+                                      kGathers ? batch_ : 0);
   }
   HVM_INLINE const u8* Blocks(i64 panel, i64 k) const {
     return QuantizedB().Block(panel, k / kGroupSize);
@@ -165,8 +193,8 @@ class Matmul {
 
   const P& problem_;
   Scratch& scratch_;
-  const i64 batch_, row_;
-  const int rows_;
+  i64 batch_, row_;
+  int rows_;
   const i64 first_panel_;
   const int panels_;
 };

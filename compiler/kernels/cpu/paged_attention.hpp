@@ -63,6 +63,9 @@ HVM_INLINE void PagedAttention(const P& problem, i64 kv_head, i64 tile_index, vo
     flash.Attend(StepSize(key, P::kKeys, end), read_key, adjust, read_value);
   }
 
+  flash.AddToSums(tile.rows(), [&](int row, f32 maximum) HVM_LAMBDA {
+    return SinkTerm(problem, tile.Head(row), maximum);
+  });
   flash.Finish(tile.rows(), [&](int row, const f32* from) HVM_LAMBDA {
     HVM_RUNS(P, Out)::Write(problem, from, 0, P::kHeadSize, tile.Token(row), tile.Head(row));
   });

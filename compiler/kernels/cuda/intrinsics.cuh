@@ -134,6 +134,15 @@ HVM_INLINE void SyncWarp() { __syncwarp(); }
 HVM_INLINE u32 ShuffleXor(u32 x, int mask) { return __shfl_xor_sync(~0U, x, mask); }
 HVM_INLINE u32 Shuffle(u32 x, int lane) { return __shfl_sync(~0U, x, lane); }
 
+HVM_INLINE u32 WarpMax(u32 x) {
+#if __CUDA_ARCH__ >= 800
+  return __reduce_max_sync(~0U, x);
+#else
+  HVM_LANES(5) x = Max(x, ShuffleXor(x, 1 << l));
+  return x;
+#endif
+}
+
 // Lets the next kernel start. It still waits for this one to end before it touches activations.
 HVM_INLINE void LaunchDependents() {
 #if __CUDA_ARCH__ >= 900
@@ -184,6 +193,8 @@ HVM_INLINE void StorePack(T* to, const Pack<T, N>& pack) {
 }
 
 HVM_INLINE void AtomicMax(i32* to, i32 x) { atomicMax(to, x); }
+// Gives what was there before.
+HVM_INLINE i32 AtomicAdd(i32* to, i32 x) { return atomicAdd(to, x); }
 
 // The block's shared memory, aligned to 1024 bytes.
 HVM_INLINE char* SharedMemory() {

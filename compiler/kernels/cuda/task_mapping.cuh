@@ -47,4 +47,14 @@ HVM_INLINE Summary AcrossLanes(Summary summary) {
   return summary;
 }
 
+// An exclusive prefix sum over the warp.
+HVM_INLINE u32 SumOfEarlierLanes(u32 x) {
+  u32 sum = x;
+  HVM_LANES(5) {
+    const u32 earlier = Shuffle(sum, (Worker<32>() - (1 << l)) & 31);
+    if (Worker<32>() >= 1 << l) sum += earlier;
+  }
+  return sum - x;
+}
+
 }  // namespace hvm::kernel

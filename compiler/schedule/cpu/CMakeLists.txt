@@ -10,5 +10,6 @@ hvm_library(hvm_schedule_cpu
     order.cc
     problem.cc
     quantized_weight.cc
+    routing.cc
     rows.cc
   DEPS hvm_codegen)

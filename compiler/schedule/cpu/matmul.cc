@@ -2,10 +2,13 @@
 #include <numeric>
 
 #include "absl/strings/str_cat.h"
+#include "compiler/codegen/expert_views.h"
 #include "compiler/fusion/anchor_views.h"
 #include "compiler/ops/axes.h"
+#include "compiler/ops/experts.h"
 #include "compiler/schedule/cpu/quantized_weight.h"
 #include "compiler/schedule/cpu/templates.h"
+#include "compiler/weights/stack.h"
 
 namespace hvm::schedule::cpu {
 
@@ -90,22 +93,28 @@ int64_t ChooseDepth(const Dim& k, int64_t most, int64_t multiple) {
 
 // [batch..., k, n] as [batch..., panel, word, width, in_word]. The last panel repeats the last
 // column, and zeros fill the last word.
-Packed PackPanels(const ir::Value& weight, int width, int in_word) {
-  const Dim& n = weight.dim(-1);
+ir::ConstantPtr InWordPanels(DType stored, int width, int in_word, const ir::ConstantPtr& weight) {
+  const auto& [dtype, extents] = weight->type();
+  const Dim& depth = extents.end()[-2];
+  const Dim& n = extents.back();
   const ir::Shape shape =
-      ops::Join(ops::Part(weight.shape(), 0, -2),
-                {ir::CeilDiv(n, width), ir::CeilDiv(weight.dim(-2), in_word), width * in_word});
+      ops::Join(ops::Part(extents, 0, -2),
+                {ir::CeilDiv(n, width), ir::CeilDiv(depth, in_word), width * in_word});
 
   const ir::Position at = ir::NewPosition(shape);
   const auto panel = at.end() - 3;
   const Dim k = panel[1] * in_word + panel[2] % in_word;
   const Dim column = ir::Min(panel[0] * width + panel[2] / in_word, n - 1);
-  const ir::Expr element =
-      ir::If(ir::InRange(k, weight.dim(-2)),
-             ir::Load(0, weight.dtype(), ops::Join(ops::Part(at, 0, -3), {k, column})),
-             ir::Literal(0, ir::ComputeType(weight.dtype())));
+  const ir::Expr element = ir::If(ir::InRange(k, depth),
+                                  ir::Load(0, dtype, ops::Join(ops::Part(at, 0, -3), {k, column})),
+                                  ir::Literal(0, ir::ComputeType(dtype)));
+  return ir::Evaluate({stored, shape}, {at, element}, {weight});
+}
+
+Packed PackPanels(const ir::Value& weight, int width, int in_word) {
   return {&weight, absl::StrCat("panels of ", width),
-          ir::Evaluate({weight.storage.dtype, shape}, {at, element}, {weight.constant}),
+          weights::EachPart(weight.constant,
+                            std::bind_front(InWordPanels, weight.storage.dtype, width, in_word)),
           [=](const Dim& row, const Dim& place) {
             return ir::Position{place / width, row / in_word,
                                 place % width * in_word + row % in_word};
@@ -117,14 +126,26 @@ bool Streams(const fusion::Fused& fused, const fusion::MatmulView& view, const D
   const auto slides = [](const ir::Node* node) {
     return TraitsOf(*node).motion == ir::Motion::kPaddedView;
   };
-  return view.weight != nullptr && dot.in_word == 1 && ir::BoundsOf(view.m).min <= kThinRows &&
+  const bool may_be_thin = view.experts > 0 || ir::BoundsOf(view.m).min <= kThinRows;
+  return view.weight != nullptr && dot.in_word == 1 && may_be_thin &&
          std::ranges::none_of(fused.group().prologue, slides);
+}
+
+// A gathered matmul reads the rows of A sorted by expert.
+fusion::MatmulView InOrderOfReading(const fusion::Fused& fused) {
+  fusion::MatmulView view(fused);
+  if (view.experts == 0) return view;
+  view.a = [&fused, a = view.a, rows = view.m](const ir::Position& at) {
+    const ir::Expr row = ir::Cast(fused.Operand(ops::kGatheredOrder, {at[1]}), DType::kI64);
+    return ir::Bind(row, rows, "", [&](const Dim& m) { return a({0, m, at[2]}); });
+  };
+  return view;
 }
 
 }  // namespace
 
 Schedule ScheduleMatmul(const fusion::Fused& fused, const Registers& registers) {
-  const fusion::MatmulView view(fused);
+  const fusion::MatmulView view = InOrderOfReading(fused);
   const Dot dot = ChooseDot(fused.root(), registers);
   const Tile tile = ChooseTile(view.n, registers);
   const Runs runs = FindRuns(fused, view, dot);
@@ -135,8 +156,9 @@ Schedule ScheduleMatmul(const fusion::Fused& fused, const Registers& registers) 
   const int64_t max_panels = kMaxColumns / tile.width;
 
   const Dim panels = ir::CeilDiv(view.n, tile.width);
-  const Dim row_blocks = ir::CeilDiv(view.m, kMaxRows);
-  const Dim block_rows = ir::RoundUp(ir::CeilDiv(view.m, row_blocks), tile.rows);
+  const Dim row_blocks = view.RowTiles(kMaxRows);
+  const Dim block_rows =
+      view.experts > 0 ? kMaxRows : ir::RoundUp(ir::CeilDiv(view.m, row_blocks), tile.rows);
   const Dim spare_panels = view.batches * row_blocks * panels / kEnoughTasks;
   const Dim block_panels = ir::Min(ir::Max(spare_panels, 1), max_panels);
 
@@ -158,6 +180,7 @@ Schedule ScheduleMatmul(const fusion::Fused& fused, const Registers& registers) 
   problem.AddSize("Panels", panels);
   problem.AddSize("BlockRows", block_rows);
   problem.AddSize("BlockPanels", block_panels);
+  if (view.experts > 0) codegen::AddGathering(problem, fused.root());
   const ir::Shape a_extents = {view.batches, view.m, view.k};
   if (runs.length > 0) {
     problem.AddAddress("A", {a_extents, static_cast<int>(runs.length)}, view.a);

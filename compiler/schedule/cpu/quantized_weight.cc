@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "compiler/weights/panels.h"
+#include "compiler/weights/stack.h"
 
 namespace hvm::schedule::cpu {
 namespace {
@@ -48,11 +49,14 @@ void AddQuantizedWeight(codegen::ProblemWriter& problem, const fusion::MatmulVie
   // A shift or a mask widens a bf16.
   const weights::Packing packing = {channels.format, DType::kBF16};
   problem.AddType("Format", packing.KernelType());
+  const auto pack = [=](const ir::ConstantPtr& matrix) {
+    return InPanels(weights::ChannelsOf(*matrix).value(), packing.half, width,
+                    std::bind_front(ArrangeRows, packing));
+  };
   problem.AddPointer(
       "quantized", DType::kU8,
-      codegen::Packed{
-          view.weight, absl::StrCat(Name(channels.format), " panels of ", width),
-          InPanels(channels, packing.half, width, std::bind_front(ArrangeRows, packing))});
+      codegen::Packed{view.weight, absl::StrCat(Name(channels.format), " panels of ", width),
+                      weights::EachPart(view.weight->constant, pack)});
 }
 
 }  // namespace hvm::schedule::cpu

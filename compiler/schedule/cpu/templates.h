@@ -16,6 +16,7 @@ std::optional<Schedule> ScheduleDepthwise(const fusion::Fused& fused, const Regi
 Schedule ScheduleMatmul(const fusion::Fused& fused, const Registers& registers);
 Schedule ScheduleAttention(const fusion::Fused& fused, const Registers& registers);
 Schedule SchedulePagedAttention(const fusion::Fused& fused, const Registers& registers);
+Schedule ScheduleRoute(const fusion::Fused& fused);
 Schedule ScheduleSample(const fusion::Fused& fused);
 Schedule ScheduleArgSort(const fusion::Fused& fused);
 Schedule ScheduleLastUpdate(const fusion::Fused& fused);
@@ -46,6 +47,8 @@ inline Schedule ScheduleGroup(const fusion::Group& group, const Target& target) 
       return ScheduleAttention(fused, Registers(target));
     case fusion::Anchor::kPagedAttention:
       return SchedulePagedAttention(fused, Registers(target));
+    case fusion::Anchor::kRoute:
+      return ScheduleRoute(fused);
     case fusion::Anchor::kSample:
       return ScheduleSample(fused);
     case fusion::Anchor::kArgSort:

@@ -11,6 +11,7 @@ hvm_library(hvm_schedule_cuda
     matmul/matmul.cc
     matmul/cost.cc
     matmul/tile.cc
+    matmul/mixing_gemv.cc
     matmul/normed_matmul.cc
     order.cc
     matmul/packed_weight.cc
@@ -19,6 +20,7 @@ hvm_library(hvm_schedule_cuda
     matmul/quantized_weight.cc
     pipelined_attention.cc
     recurrence.cc
+    routing.cc
     rows.cc
     sample.cc
     schedule.cc

@@ -132,6 +132,11 @@ class PagedAttention {
   }
 
   Launch Build(const PagedTile& tile, Schedule& schedule) const {
+    if (SharedBytes(tile) > gpu_.shared_limit) {
+      throw ir::GraphError(
+          absl::StrFormat("heads of %d in %s need more shared memory than sm_%d has",
+                          view_.head_size, Name(element_), gpu_.sm));
+    }
     const ir::Dim tiles = view_.Tiles(tile.queries());
     codegen::ProblemWriter writer(view_.fused, codegen::IndexWidth::kNarrow);
     Describe(writer, !view_.ragged);
@@ -147,7 +152,7 @@ class PagedAttention {
                                   SharedBytes(tile), resident, tile.cluster()},
                                  gpu_, schedule);
     launch.description = tile.Name();
-    launch.absorbs_norm = norm_.has_value();
+    launch.absorbs_offer = norm_.has_value();
     return launch;
   }
 
@@ -180,7 +185,7 @@ class PagedAttention {
     return std::max(tiles + (sent_rows * part_row), tile.key_warps * Rows(tile) * part_row);
   }
 
-  // The smallest tile fits any supported GPU at the largest head size.
+  // The smallest tile fits any supported GPU with heads of up to 256.
   PagedTile Fitted(PagedTile tile) const {
     for (const auto& [extent, least] :
          {std::pair(&tile.warp_keys, 16), std::pair(&tile.key_warps, 1),

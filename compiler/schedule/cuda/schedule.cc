@@ -1,5 +1,6 @@
 #include "compiler/schedule/cuda/schedule.h"
 
+#include "compiler/ops/experts.h"
 #include "compiler/schedule/cuda/matmul/cublas_lt.h"
 
 namespace hvm::schedule::cuda {
@@ -11,7 +12,10 @@ Schedule ScheduleGroup(const fusion::Group& group, const Target& target) {
     if (std::optional<Schedule> gemm = ScheduleGemm(*space, fused, target)) return *std::move(gemm);
     return Choose(*space, fused, target);
   }
-  return ScheduleByRule(fused, Gpu(target));
+  Schedule schedule = ScheduleByRule(fused, Gpu(target));
+  if (group.offer && ops::IsGathered(*group.offer->root))
+    PrependMixingGemv(fused, Gpu(target), schedule);
+  return schedule;
 }
 
 }  // namespace hvm::schedule::cuda

@@ -36,6 +36,7 @@ struct Space {
   // Where the time depends on data: what to time it on, and sizes that all the points share.
   Examples examples;
   Point fixed;
+  bool is_tuned = true;  // Or else no example would be fair, and the estimates decide.
 };
 
 // The typical point and others round it, at each of which the size is about twice the last.

@@ -17,6 +17,9 @@ Schedule ScheduleRows(const fusion::Fused& fused, const Gpu& gpu);
 std::optional<Schedule> ScheduleColumns(const fusion::Fused& fused, const Gpu& gpu);
 Schedule SchedulePagedAttention(const fusion::Fused& fused, const Target& target);
 Schedule ScheduleRecurrence(const fusion::Fused& fused, const Gpu& gpu);
+Schedule ScheduleRoute(const fusion::Fused& fused, const Gpu& gpu);
+// For a mixture that is offered its experts' last matmul: a variant that absorbs it, if one suits.
+void PrependMixingGemv(const fusion::Fused& mix, const Gpu& gpu, Schedule& schedule);
 Schedule ScheduleSample(const fusion::Fused& fused, const Gpu& gpu);
 Schedule ScheduleArgSort(const fusion::Fused& fused, const Gpu& gpu);
 Schedule ScheduleLastUpdate(const fusion::Fused& fused, const Gpu& gpu);
@@ -56,6 +59,8 @@ inline Schedule ScheduleByRule(const fusion::Fused& fused, const Gpu& gpu) {
       return ScheduleRows(fused, gpu);
     case fusion::Anchor::kRecurrence:
       return ScheduleRecurrence(fused, gpu);
+    case fusion::Anchor::kRoute:
+      return ScheduleRoute(fused, gpu);
     case fusion::Anchor::kSample:
       return ScheduleSample(fused, gpu);
     case fusion::Anchor::kArgSort:

@@ -109,7 +109,7 @@ TEST_F(FuseTest, AMatmulIsOfferedANormThatItAloneReadsAndThatTreatsRowsAlike) {
   linear(weight({2, 8}));
   linear(Input({8}));
   graph.AddOutput("y", ops::Exp(linear(weight({8}))->operands[0]));
-  for (const Group& group : Fuse(graph)) EXPECT_EQ(group.norm != nullptr, group.root == offered);
+  for (const Group& group : Fuse(graph)) EXPECT_EQ(group.offer != nullptr, group.root == offered);
 }
 
 TEST_F(FuseTest, PagedAttentionTakesArithmeticOnItsOperands) {

@@ -77,8 +77,8 @@ class PagedAttention {
     if (row >= tile.rows()) return;
     ForEachVector<1>([&](int, int column) {
       const f32* const parts = StoredPart(problem, team * P::kSplits, row);
-      problem.Write(tile.Token(row), tile.Head(row), column)(
-          Softmax::template Merge<P::kSplits, kRows, P::kLanes>(parts, column).Normalized());
+      Write(problem, tile, row,
+            column)(Softmax::template Merge<P::kSplits, kRows, P::kLanes>(parts, column));
     });
   }
 
@@ -296,8 +296,14 @@ class PagedAttention {
     return Softmax::template Merge<P::kKeyWarps, kRows, P::kLanes>(WarpsPart(0, row), column);
   }
 
-  HVM_INLINE auto Write(int row, int column) const {
-    return problem_.Write(tile_.Token(row), tile_.Head(row), column);
+  // Gives a function that finishes a row's softmax, from all of its parts merged, and stores it.
+  HVM_INLINE static auto Write(const P& problem, const QueryTile<P, kQueries>& tile, int row,
+                               int column) {
+    return [&problem, head = tile.Head(row),
+            write = problem.Write(tile.Token(row), tile.Head(row), column)](auto whole) {
+      whole.sum += SinkTerm(problem, head, whole.maximum);
+      write(whole.Normalized());
+    };
   }
 
   HVM_INLINE void Finish() {
@@ -314,7 +320,7 @@ class PagedAttention {
       FinishInCluster();
     } else {
       ForEachVector<kRows>([&](int row, int column) {
-        if (row < tile_.rows()) Write(row, column)(MergeWarps(row, column).Normalized());
+        if (row < tile_.rows()) Write(problem_, tile_, row, column)(MergeWarps(row, column));
       });
     }
   }
@@ -337,9 +343,8 @@ class PagedAttention {
     ForEachVector<kOwnedRows>([&](int owned, int column) {
       const int row = owned * P::kSplits + Split();
       if (row >= tile_.rows()) return;
-      Write(row, column)(
-          Softmax::template Merge<P::kSplits, kOwnedRows, P::kLanes>(BlocksPart(0, owned), column)
-              .Normalized());
+      Write(problem_, tile_, row, column)(
+          Softmax::template Merge<P::kSplits, kOwnedRows, P::kLanes>(BlocksPart(0, owned), column));
     });
   }
 

@@ -8,11 +8,15 @@
 // Problem: Element, Weights (see gemv_weights.cuh), the constants that these classes read, M(),
 // ReadA(m, k), and Write(m, n) on kLanes columns. If kNormalizes, one panel holds all of K, ReadA
 // gives the norm's operand, and there are Summary (see rows/statistics.cuh), kEpsilon and
-// AfterNorm(k), which reads only weights.
+// AfterNorm(k), which reads only weights. A pointer `normed` asks for the norm to be stored too.
+//
+// If the matmul is gathered, a block has one row, and streams that row's expert. A problem that has
+// a router's `logits` finds the expert itself, and one more block stores the whole routing.
 #pragma once
 
 #include "compiler/kernels/cuda/matmul/gemv_ring.cuh"
 #include "compiler/kernels/cuda/matmul/gemv_weights.cuh"
+#include "compiler/kernels/cuda/routing.cuh"
 #include "compiler/kernels/cuda/rows/statistics.cuh"
 
 namespace hvm::kernel {
@@ -23,10 +27,14 @@ class Gemv {
   HVM_INLINE explicit Gemv(const P& problem) : problem_(problem), ring_(problem, kLayout.ring) {}
 
   HVM_INLINE void Run() {
+    if constexpr (kRoutes) {
+      if (FirstToken() == problem_.M()) return RouteInOneBlock<kTeam + 32>(problem_);
+    }
     if (ThreadIndex() == kTeam) ring_.InitBarriers(P::kWarps);
     SyncBlock();
+    if constexpr (kGathers<P>) FindExpert();
     if (warp_ == P::kWarps) {
-      if (ThreadIndex() == kTeam) ring_.Produce();
+      if (ThreadIndex() == kTeam) ring_.Produce({expert_});
       return;
     }
     if constexpr (P::kNormalizes) {
@@ -48,6 +56,7 @@ class Gemv {
   using Index = typename P::Index;
   using Weights = typename P::Weights;
   using Ring = WeightRing<P>;
+  static constexpr bool kRoutes = requires(P problem) { problem.logits; };
   static constexpr int kTeam = 32 * P::kWarps;  // The threads that multiply.
   static constexpr int kRound = P::kWarps * Weights::kStep;
   static constexpr int kPanelColumns = P::kPanelRounds * kRound;
@@ -79,6 +88,18 @@ class Gemv {
   }
   HVM_INLINE static Panel Tokens() { return {SharedMemory() + kLayout.panel}; }
   HVM_INLINE Index FirstToken() const { return ring_.FirstToken(); }
+
+  HVM_INLINE void FindExpert() {
+    WaitForPredecessor();
+    const Index row = FirstToken();
+    if constexpr (kRoutes) {
+      expert_ = WarpRouter<P>(problem_, row / P::kSlots).ExpertIn(row % P::kSlots);
+      // The epilogue may look it up before the last block has stored it.
+      if (ThreadIndex() == 0) problem_.experts[row] = expert_;
+    } else {
+      expert_ = problem_.experts[row];
+    }
+  }
 
   HVM_INLINE void LoadPanel(int k) {
     Fill<kTeam>(Tokens(), problem_.M() - FirstToken(), Index(P::kK - k), [&](int row, int column) {
@@ -128,6 +149,12 @@ class Gemv {
         wide = after[turn](wide);
         HVM_LANES(8) x[l] = Narrow<T>(wide[l]);
         StorePack(Tokens().Chunk(token, chunk), x);
+        if constexpr (requires { problem_.normed; }) {
+          const i64 row = FirstToken() + token;
+          if (ring_.IsFirst() && row < problem_.M()) {
+            StorePack(problem_.normed + row * P::kK + 8 * chunk, x);
+          }
+        }
       });
     }
     ring_.SyncTeam();
@@ -164,7 +191,7 @@ class Gemv {
     return MakeArray<Stores::kTurns>([&](int turn) {
       const Task task = Stores::At(Worker<kTeam>(), turn);
       const int column = Min(first_column + task.column * P::kLanes, P::kN - P::kLanes);
-      return [scale = Weights::Scale(problem_, column),
+      return [scale = Weights::Scale(problem_, expert_, column),
               write = problem_.Write(Min(FirstToken() + task.row, problem_.M() - 1), column)](
                  Pack<f32, P::kLanes> total) {
         HVM_LANES(P::kLanes) total[l] *= scale[l];
@@ -191,6 +218,7 @@ class Gemv {
   const P& problem_;
   Ring ring_;
   const int warp_ = WarpIndex();
+  i32 expert_ = 0;
 };
 
 }  // namespace hvm::kernel

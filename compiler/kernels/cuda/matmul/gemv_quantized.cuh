@@ -17,13 +17,14 @@ struct QuantizedWeights {
   static constexpr int kGroupsInRound = P::kWarps * kGroups;
   static constexpr int kStageBytes = kPanels * kGroupsInRound * Block::kBytes;
 
-  HVM_INLINE static auto Panels(const P& problem) {
-    return typename Block::Panels(problem.weight, P::kK, P::kN);
+  HVM_INLINE static auto Panels(const P& problem, int matrix) {
+    return typename Block::Panels(problem.weight, P::kK, P::kN, matrix);
   }
 
   template <typename Visit>
-  HVM_INLINE static void ForEachRun(const P& problem, int column, int round, Visit visit) {
-    const auto weight = Panels(problem);
+  HVM_INLINE static void ForEachRun(const P& problem, int matrix, int column, int round,
+                                    Visit visit) {
+    const auto weight = Panels(problem, matrix);
     const int first = round * kGroupsInRound;
     const int bytes = Min(int(weight.groups) - first, kGroupsInRound) * Block::kBytes;
     HVM_LANES(kPanels) {
@@ -53,8 +54,8 @@ struct QuantizedWeights {
     }
   }
 
-  HVM_INLINE static auto Scale(const P& problem, int column) {
-    return LoadPack<P::kLanes>(Panels(problem).Scales() + column);
+  HVM_INLINE static auto Scale(const P& problem, int matrix, int column) {
+    return LoadPack<P::kLanes>(Panels(problem, matrix).Scales() + column);
   }
 };
 

@@ -4,14 +4,17 @@
 // start when it has nearly all of its own requests made: the next one's ring then fills while this
 // one ends, when memory would be idle, rather than earlier, when it is busy. At most kWindow
 // rounds are on their way at once.
+//
+// Experts are the exception: which of them to stream is known only after the wait. A stage may hold
+// a round of each of kMatrices.
 #pragma once
 
 #include "compiler/kernels/cuda/matmul/layouts.hpp"
-#include "compiler/kernels/cuda/task_mapping.cuh"
+#include "compiler/kernels/cuda/matmul/tile_scheduler.cuh"
 
 namespace hvm::kernel {
 
-template <typename P>
+template <typename P, int kMatrices = 1>
 class WeightRing {
  public:
   using Weights = typename P::Weights;
@@ -23,6 +26,7 @@ class WeightRing {
 
   // For each kTokens rows, `blocks` blocks take turns at the tiles.
   HVM_INLINE typename P::Index FirstToken() const { return typename P::Index(group_) * P::kTokens; }
+  HVM_INLINE bool IsFirst() const { return rank_ == 0; }
   HVM_INLINE int Tiles() const { return tiles_; }
   HVM_INLINE int Column(int tile) const {
     return (tile * int(problem_.blocks) + rank_) * P::kTileN;
@@ -35,13 +39,14 @@ class WeightRing {
     PublishBarriers();
   }
 
-  HVM_INLINE void Produce() {
+  HVM_INLINE void Produce(const Array<i32, kMatrices>& matrices = {}) {
+    matrices_ = matrices;
     const int rounds = Tiles() * kRounds;
     const int signal = Max(rounds - P::kLead, Min(rounds, P::kStages)) - 1;
     HVM_NO_UNROLL
     for (int round = 0; round < rounds; ++round, Advance()) {
       if (P::kWindow < P::kStages && round >= P::kWindow) WaitForRound(round - P::kWindow);
-      if (round == P::kStages) PrefetchWhileFull(rounds);
+      if (!kGathers<P> && round == P::kStages) PrefetchWhileFull(rounds);
       if (round >= P::kStages) WaitAtBarrier(empty_ + stage_, phase_ ^ 1);
       int total = 0;
       ForEachRun(round, [&](int offset, const void* from, int bytes) {
@@ -70,9 +75,10 @@ class WeightRing {
   }
 
  private:
-  static constexpr int kPrefetchedRounds = CeilDiv(128 << 10, Weights::kStageBytes);
+  static constexpr int kStageBytes = kMatrices * Weights::kStageBytes;
+  static constexpr int kPrefetchedRounds = CeilDiv(128 << 10, kStageBytes);
   // Of a round, for a block that takes somewhat more than its share of the memory's speed.
-  static constexpr int kRoundCycles = Weights::kStageBytes / 25;
+  static constexpr int kRoundCycles = kStageBytes / 25;
 
   HVM_INLINE static u64* TeamBarrier() { return reinterpret_cast<u64*>(SharedMemory()); }
 
@@ -91,7 +97,7 @@ class WeightRing {
     }
   }
 
-  HVM_INLINE char* Stage() const { return stages_ + stage_ * Weights::kStageBytes; }
+  HVM_INLINE char* Stage() const { return stages_ + stage_ * kStageBytes; }
 
   HVM_INLINE void Advance() {
     if (++stage_ == P::kStages) stage_ = 0, phase_ ^= 1;
@@ -99,7 +105,12 @@ class WeightRing {
 
   template <typename Visit>
   HVM_INLINE void ForEachRun(u32 round, Visit visit) const {
-    Weights::ForEachRun(problem_, Column(round / kRounds), round % kRounds, visit);
+    HVM_LANES(kMatrices) {
+      Weights::ForEachRun(problem_, matrices_[l], Column(round / kRounds), round % kRounds,
+                          [&](int offset, const void* from, int bytes) {
+                            visit(l * Weights::kStageBytes + offset, from, bytes);
+                          });
+    }
   }
 
   const P& problem_;
@@ -110,6 +121,7 @@ class WeightRing {
   u64* full_ = TeamBarrier() + 1;
   u64* empty_ = full_ + P::kStages;
   char* stages_;
+  Array<i32, kMatrices> matrices_ = {};
   int stage_ = 0;
   int phase_ = 0;
   int team_phase_ = 0;

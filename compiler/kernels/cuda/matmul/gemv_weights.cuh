@@ -2,14 +2,16 @@
 //
 //   kStep                 the values of K that a warp takes in a round
 //   kStageBytes           what a round of a tile takes in shared memory
-//   ForEachRun(problem, column, round, visit)
+//   ForEachRun(problem, matrix, column, round, visit)
 //                         calls visit(offset in the stage, address, bytes) for each contiguous part
 //                         of the round, in the tile that starts at `column`
 //   Multiply(sums, stage, warp, x)
 //                         adds a warp's step. The weights are the left operand, so the sums' rows
 //                         are columns of the result, and their columns are tokens
-//   Scale(problem, column)
+//   Scale(problem, matrix, column)
 //                         the factors of P::kLanes columns' totals
+//
+// `matrix` is an expert's place in a stack of them, and otherwise 0.
 #pragma once
 
 #include "compiler/kernels/cuda/warp_product.cuh"
@@ -25,9 +27,11 @@ struct PlainWeights {
   static constexpr int kStageBytes = P::kWarps * Tile::kBytes;
 
   template <typename Visit>
-  HVM_INLINE static void ForEachRun(const P& problem, int column, int round, Visit visit) {
+  HVM_INLINE static void ForEachRun(const P& problem, int matrix, int column, int round,
+                                    Visit visit) {
     const int bytes = Min(P::kN - column, P::kTileN) * 128;
-    const T* const first = problem.weight + (i64(round) * P::kWarps * P::kN + column) * kStep;
+    const i64 step = i64(matrix) * CeilDiv(P::kK, kStep) + round * P::kWarps;
+    const T* const first = problem.weight + (step * P::kN + column) * kStep;
     HVM_LANES(P::kWarps) {
       if ((round * P::kWarps + l) * kStep < P::kK) {
         visit(l * Tile::kBytes, first + i64(l) * P::kN * kStep, bytes);
@@ -53,7 +57,7 @@ struct PlainWeights {
     });
   }
 
-  HVM_INLINE static Pack<f32, P::kLanes> Scale(const P&, int) {
+  HVM_INLINE static Pack<f32, P::kLanes> Scale(const P&, int, int) {
     Pack<f32, P::kLanes> ones;
     HVM_LANES(P::kLanes) ones[l] = 1;
     return ones;

@@ -21,6 +21,7 @@ class Matmul {
       : problem_(problem), operands_(problem, BlockIndex()) {}
 
   HVM_INLINE void Run() {
+    if (kGathers<P> && operands_.end() == 0) return;
     if constexpr (P::kProducerThreads > 0) {
       Run(WarpSpecializedPipeline<P, kThreads - P::kProducerThreads>(Barriers()));
     } else {
@@ -158,8 +159,8 @@ class Matmul {
   HVM_INLINE auto StartStores(int first_turn) const {
     return MakeArray<kCount>([&](int i) {
       const Task task = Stores::At(Worker<kThreads>(), first_turn + i);
-      return problem_.Write(operands_.batch(), Min(RowOf(task), problem_.M() - 1),
-                            Min(ColumnOf(task), problem_.N() - P::kLanes));
+      const Index row = P::Tiles::Row(problem_, Min(RowOf(task), operands_.end() - 1));
+      return problem_.Write(operands_.batch(), row, Min(ColumnOf(task), problem_.N() - P::kLanes));
     });
   }
 
@@ -168,7 +169,8 @@ class Matmul {
     HVM_UNROLL
     for (int i = 0; i < kCount; ++i) {
       const Task task = Stores::At(Worker<kThreads>(), first_turn + i);
-      if (task.row >= kOwnedRows || RowOf(task) >= problem_.M() || ColumnOf(task) >= problem_.N()) {
+      if (task.row >= kOwnedRows || RowOf(task) >= operands_.end() ||
+          ColumnOf(task) >= problem_.N()) {
         continue;
       }
       auto total = LoadPack<P::kLanes>(Partial(0, task.row, task.column * P::kLanes));

@@ -20,10 +20,11 @@ class MatmulOperands {
   static constexpr int kSlotBytes = layout::SlotBytes(P::kTileM, P::kTileN);
   static_assert(kSlotBytes == TileA::kBytes + TileB::kBytes);
 
-  HVM_INLINE MatmulOperands(const P& problem, u32 block) : problem_(problem) {
-    split_ = block % P::kSplits;
-    P::Tiles::Place(problem, block / P::kSplits, batch_, m_, n_);
-
+  HVM_INLINE MatmulOperands(const P& problem, u32 block)
+      : problem_(problem),
+        split_(block % P::kSplits),
+        tile_(P::Tiles::Place(problem, block / P::kSplits)),
+        rows_(problem, tile_) {
     const Index share = CeilDiv(AllSteps(), P::kSplits);
     first_step_ = split_ * share;
     const Index left = Max<Index>(AllSteps() - first_step_, 0);
@@ -31,9 +32,10 @@ class MatmulOperands {
   }
 
   HVM_INLINE int split() const { return split_; }
-  HVM_INLINE Index batch() const { return batch_; }
-  HVM_INLINE Index m() const { return m_; }
-  HVM_INLINE Index n() const { return n_; }
+  HVM_INLINE Index batch() const { return tile_.batch; }
+  HVM_INLINE Index m() const { return tile_.m; }
+  HVM_INLINE Index n() const { return tile_.n; }
+  HVM_INLINE Index end() const { return tile_.end; }
   HVM_INLINE Index Rounds() const { return CeilDiv(steps_, P::kDepth); }
 
   HVM_INLINE static TileA A(int slot) { return {SharedMemory() + slot * kSlotBytes}; }
@@ -55,9 +57,9 @@ class MatmulOperands {
   HVM_INLINE void FillA(int stage, Index round) const {
     ForEachStep(stage, round, [&](int slot, Index step) {
       const Index k = (first_step_ + step) * kStep;
-      Fill<kThreads>(A(slot), Left(problem_.M(), m_, P::kTileM, P::kWholeM),
+      Fill<kThreads>(A(slot), Left(end(), m(), P::kTileM, P::kWholeM),
                      Left(problem_.K(), k, kStep, P::kWholeK), [&](int row, int column) {
-                       return problem_.ReadA(batch_, m_ + row, k + column);
+                       return problem_.ReadA(batch(), rows_[row], k + column);
                      });
     });
   }
@@ -75,7 +77,7 @@ class MatmulOperands {
         const Index k = (first_step_ + step) * kStep;
         Fill<kThreads, P::kDownB>(
             B(slot), RowsOfB(), Left(problem_.K(), k, kStep, P::kWholeK),
-            [&](int row, int column) { return problem_.ReadB(batch_, n_ + row, k + column); });
+            [&](int row, int column) { return problem_.ReadB(batch(), n() + row, k + column); });
       }
     });
   }
@@ -90,12 +92,14 @@ class MatmulOperands {
   // Asks for the weights that come after the ring's first turn, as far as L2.
   HVM_INLINE void PrefetchWeights() const {
     const Index step = kSlots + ThreadIndex();
-    if (P::kRefills && m_ == 0 && ThreadIndex() < kPrefetchedSteps && step < steps_) {
+    if (P::kRefills && m() == 0 && ThreadIndex() < kPrefetchedSteps && step < steps_) {
       PrefetchToL2(Weights(step), WeightBytes());
     }
   }
 
  private:
+  static constexpr int kFillingThreads =
+      P::kProducerThreads > 0 ? P::kProducerThreads : 32 * P::kWarpsM* P::kWarpsN* P::kWarpsK;
   // Few enough that what all the resident blocks ask for stays in L2 until it is read.
   static constexpr int kPrefetchedSteps = (64 << 10) / TileB::kBytes;
 
@@ -105,17 +109,18 @@ class MatmulOperands {
   }
 
   HVM_INLINE Index AllSteps() const { return CeilDiv(problem_.K(), kStep); }
-  HVM_INLINE Index RowsOfB() const { return Left(problem_.N(), n_, P::kTileN, P::kWholeN); }
+  HVM_INLINE Index RowsOfB() const { return Left(problem_.N(), n(), P::kTileN, P::kWholeN); }
   HVM_INLINE int WeightBytes() const { return Min<Index>(RowsOfB(), P::kTileN) * 128; }
 
   HVM_INLINE const T* Weights(Index step) const {
-    const Index first = ((batch_ * AllSteps() + first_step_) * problem_.N() + n_) * kStep;
+    const Index first = ((batch() * AllSteps() + first_step_) * problem_.N() + n()) * kStep;
     return problem_.weight + first + i64(step) * problem_.N() * kStep;
   }
 
   const P& problem_;
   int split_;
-  Index batch_, m_, n_;
+  PlacedTile<Index> tile_;
+  typename P::Tiles::template Rows<kFillingThreads, TileA> rows_;
   Index first_step_, steps_;
 };
 

@@ -19,6 +19,7 @@ class QuantizedMatmul {
   HVM_INLINE explicit QuantizedMatmul(const P& problem) : problem_(problem), ring_(problem) {}
 
   HVM_INLINE void Run() const {
+    if (kGathers<P> && ring_.end() == 0) return;
     HVM_LANES(kAhead) ring_.FillBlocks(l, l);
     WaitForPredecessor();
     LaunchDependents();
@@ -150,9 +151,9 @@ class QuantizedMatmul {
     const Index m = ring_.m() + task.row;
     const int n = ring_.n() + task.column * P::kLanes;
     const int inner_n = Min(n, P::kN - P::kLanes);
-    return [task, inside = task.row < P::kTileM && m < problem_.M() && n < P::kN,
+    return [task, inside = task.row < P::kTileM && m < ring_.end() && n < P::kN,
             scales = LoadPack<P::kLanes>(ring_.Scales() + inner_n),
-            write = problem_.Write(Min(m, problem_.M() - 1), inner_n)] {
+            write = problem_.Write(P::Tiles::Row(problem_, Min(m, ring_.end() - 1)), inner_n)] {
       if (!inside) return;
       Pack<f32, P::kLanes> total = {};
       HVM_UNROLL

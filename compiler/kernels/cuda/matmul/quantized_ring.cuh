@@ -23,17 +23,19 @@ class QuantizedRing {
   static_assert(kLayout.weights == P::kStages * P::kWarpsK * Rows::kBytes);
 
   HVM_INLINE explicit QuantizedRing(const P& problem)
-      : problem_(problem), weight_(problem.weight, P::kK, P::kN) {
-    Index only_batch;
-    P::Tiles::Place(problem, BlockIndex(), only_batch, m_, n_);
+      : problem_(problem),
+        tile_(P::Tiles::Place(problem, BlockIndex())),
+        rows_(problem, tile_),
+        weight_(problem.weight, P::kK, P::kN, tile_.batch) {
     HVM_LANES(kPanels) {
-      const i64 panel = Min<i64>((n_ + Column()) / kPanelWidth + l, weight_.panels - 1);
+      const i64 panel = Min<i64>((n() + Column()) / kPanelWidth + l, weight_.panels - 1);
       panels_[l] = weight_.Block(panel, 0) + 16 * Lane();
     }
   }
 
-  HVM_INLINE Index m() const { return m_; }
-  HVM_INLINE int n() const { return n_; }
+  HVM_INLINE Index m() const { return tile_.m; }
+  HVM_INLINE Index end() const { return tile_.end; }
+  HVM_INLINE int n() const { return tile_.n; }
   HVM_INLINE const f32* Scales() const { return weight_.Scales(); }
 
   // This warp's team, and its first column in the tile.
@@ -53,8 +55,8 @@ class QuantizedRing {
   HVM_INLINE void FillRows(int stage, int round) const {
     const int k = Step(round) * kGroupSize;
     const Index columns = P::kK % (P::kWarpsK * kGroupSize) == 0 ? kGroupSize : P::kK - k;
-    Fill<32 * P::kWarpsN>(RowsIn(stage), problem_.M() - m_, columns, [&](int row, int column) {
-      return problem_.ReadA(m_ + row, k + column);
+    Fill<32 * P::kWarpsN>(RowsIn(stage), end() - m(), columns, [&](int row, int column) {
+      return problem_.ReadA(rows_[row], k + column);
     });
   }
 
@@ -82,10 +84,10 @@ class QuantizedRing {
   HVM_INLINE int Step(int round) const { return round * P::kWarpsK + Team(); }
 
   const P& problem_;
+  const PlacedTile<Index> tile_;
+  const typename P::Tiles::template Rows<32 * P::kWarpsN, Rows> rows_;
   const typename Block::Panels weight_;
   const int warp_ = WarpIndex();
-  Index m_;
-  int n_;
   const u8* panels_[kPanels];  // Where this lane's copies start.
 };
 

@@ -14,7 +14,7 @@ double Portions(int64_t whole, int64_t portion) {
 }
 
 double TileCount(const MatmulTile& tile, const MatmulSizes& sizes) {
-  const double each = Portions(sizes.m, tile.m) * Portions(sizes.n, tile.n);
+  const double each = sizes.RowTiles(tile.m) * Portions(sizes.n, tile.n);
   return std::max(static_cast<double>(sizes.batches) * each, 1.0);
 }
 
@@ -55,7 +55,8 @@ double PersistentCycles(const MatmulTile& tile, const MatmulSizes& sizes, const 
 
 double ColdBytes(const MatmulSizes& sizes) {
   constexpr double kEarlyBytes = 6e6;
-  return std::max(static_cast<double>(sizes.weight_bytes) - kEarlyBytes, 0.0);
+  const double early = sizes.experts > 0 ? 0 : kEarlyBytes;
+  return std::max(static_cast<double>(sizes.weight_bytes) - early, 0.0);
 }
 
 double StreamingCycles(double bytes, const Gpu& gpu) {
@@ -65,6 +66,7 @@ double StreamingCycles(double bytes, const Gpu& gpu) {
 
 // For a few rows it is the latency of a launch, and for more it grows with their length.
 double NormCycles(const MatmulSizes& sizes) {
+  if (sizes.experts > 0) return 3000;  // It is the routing that such a matmul may absorb.
   return sizes.m <= kMaxGemvTokens ? 2000 : 0.9 * static_cast<double>(sizes.k);
 }
 

@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "compiler/codegen/overflow.h"
+#include "compiler/ops/experts.h"
 
 namespace hvm::schedule::cuda {
 namespace {
@@ -84,7 +85,8 @@ Launch LaunchOverVectors(codegen::ProblemWriter& writer, const std::string& call
 }  // namespace
 
 std::optional<GemmRecipe> GemmRecipe::For(const fusion::Fused& fused, const Target& target) {
-  if (fused.group().anchor != fusion::Anchor::kMatmul || WeightFormatOf(fused.group())) {
+  if (fused.group().anchor != fusion::Anchor::kMatmul || WeightFormatOf(fused.group()) ||
+      ops::IsGathered(fused.root())) {
     return std::nullopt;
   }
   GemmRecipe recipe(fused, target);

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "absl/strings/str_format.h"
+#include "compiler/codegen/expert_views.h"
 #include "compiler/schedule/cuda/matmul/gemv_ring.h"
 
 namespace hvm::schedule::cuda {
@@ -26,7 +27,7 @@ bool FollowsPagedAttention(const ir::Node& matmul) {
 
 // Each step of a round has its warp.
 struct GemvTile : RingTile {
-  bool normalizes = false;
+  bool normalizes = false;  // Or, if the matmul is gathered, whether it routes.
   int64_t panel_rounds = 0;
 
   int threads() const { return 32 * (steps + 1); }
@@ -42,14 +43,16 @@ class Gemv : public WeightRing {
 
   std::vector<GemvTile> Tiles(int64_t m) const {
     if (!gpu_.clusters || !IsHalf(problem_->element) || view_.weight == nullptr ||
-        view_.batches != 1 || m > kMaxGemvTokens || N() == 0 || K() == 0) {
+        view_.batches != 1 || m > kMaxGemvTokens * Slots() || N() == 0 || K() == 0) {
       return {};
     }
-    const auto tokens = static_cast<int>(std::bit_ceil<uint64_t>(m));
+    const int tokens = teams_ ? 1 : static_cast<int>(std::bit_ceil<uint64_t>(m));
+    const int64_t teams = teams_ ? std::max<int64_t>(m, 1) : 1;
     std::vector<GemvTile> tiles;
     for (const int n : {16, 24, 32, 48, 64}) {
       for (const int warps : {4, 8}) {
-        if (n % weights_.columns == 0) AddRings({{tokens, n, warps}}, tiles);
+        if (n % weights_.columns == 0)
+          AddRings({{.tokens = tokens, .n = n, .steps = warps, .teams = teams}}, tiles);
       }
     }
     return tiles;
@@ -57,8 +60,8 @@ class Gemv : public WeightRing {
 
   double Cycles(const GemvTile& tile, const MatmulSizes& sizes) const {
     const auto real = [](int64_t value) { return static_cast<double>(value); };
-    const double bytes = real(sizes.weight_bytes);
-    const double floor = gpu_.MemoryCycles(bytes);
+    const double bytes = real(sizes.weight_bytes) / real(std::max<int64_t>(sizes.experts, 1));
+    const double floor = gpu_.MemoryCycles(real(tile.teams) * bytes);
     const double part = real(TilesEach(tile) * tile.n) / real(N());
     const bool may_pair = 2 * SharedBytes(tile) <= gpu_.shared_limit;
     // Set by the memory, by a multiprocessor's path to it, or by its unpacking.
@@ -73,7 +76,7 @@ class Gemv : public WeightRing {
     const double small =
         ColdBytes(sizes) == 0 && !tile.normalizes && !FollowsPagedAttention(fused_.root()) ? 4000
                                                                                            : 0;
-    const double early = floor - gpu_.MemoryCycles(ColdBytes(sizes));
+    const double early = teams_ ? 0 : floor - gpu_.MemoryCycles(ColdBytes(sizes));
     return 2000 + (stream - early) + stalls + small;
   }
 
@@ -86,15 +89,22 @@ class Gemv : public WeightRing {
     writer.AddConstant("kPanelRounds", tile.panel_rounds);
     AddPacing(writer, tile);
     writer.AddConstant("kLanes", lanes);
-    writer.AddConstant("kNormalizes", tile.normalizes ? 1 : 0);
+    const bool routes = teams_ && tile.normalizes;
+    const bool normalizes = !teams_ && tile.normalizes;
+    writer.AddConstant("kNormalizes", normalizes ? 1 : 0);
     writer.AddSize("M", view_.m);
     problem_->AddB(writer);
-    if (tile.normalizes) {
+    if (routes) codegen::AddRouter(writer, *fused_.group().offer->root);
+    if (teams_ && !routes) codegen::AddGathering(writer, fused_.root());
+    if (normalizes) {
       const fusion::NormView norm(fused_);
       writer.AddType("Summary", norm.centers ? "Moments<f32>" : "MeanSquare<f32>");
       writer.AddReal("kEpsilon", norm.epsilon);
       writer.AddAddress("ReadA", {tokens, 8}, norm.x);
       writer.AddFinisher("AfterNorm", {{view_.k}, 8}, norm.after);
+      if (fused_.group().shares_offer) {
+        writer.AddPointer("normed", problem_->element, Stored{fused_.root().operands[0]});
+      }
     } else {
       const auto read = [&](const ir::Position& at) { return view_.a({0, at[0], at[1]}); };
       AddTileReader(writer, fused_, "ReadA", tokens, read, problem_->element);
@@ -102,12 +112,15 @@ class Gemv : public WeightRing {
     AddWrite(writer, lanes);
     Launch launch =
         FinishLaunch(writer, weights_.header, "Gemv(problem).Run()",
-                     {Grid(tile), tile.threads(), SharedBytes(tile), 2}, gpu_, schedule);
-    launch.absorbs_norm = tile.normalizes;
+                     {Grid(tile) + (routes ? 1 : 0), tile.threads(),
+                      std::max(SharedBytes(tile), view_.experts * ByteSize(DType::kI32)), 2},
+                     gpu_, schedule);
+    launch.absorbs_offer = tile.normalizes;
     return launch;
   }
 
  private:
+  int64_t Slots() const { return teams_ ? fused_.root().result()->dim(1).offset() : 1; }
   int64_t TokenBytesInRound(const GemvTile& tile) const {
     return int64_t{2} * tile.tokens * tile.steps * weights_.step;
   }
@@ -118,7 +131,7 @@ class Gemv : public WeightRing {
   }
 
   bool CanNormalize(const GemvTile& tile) const {
-    return fused_.group().norm != nullptr && K() <= kMaxNormTurns * 8 * 32 * tile.steps &&
+    return fused_.group().offer != nullptr && K() <= kMaxNormTurns * 8 * 32 * tile.steps &&
            Rounds(tile) * TokenBytesInRound(tile) <= kWidePanelBytes &&
            codegen::AddressableAs(fused_, {{view_.m, view_.k}, 8}, fusion::NormView(fused_).x) ==
                problem_->element;
@@ -126,11 +139,12 @@ class Gemv : public WeightRing {
 
   // The deepest rings in kSharedBytes and in half of that.
   void AddRings(GemvTile tile, std::vector<GemvTile>& tiles) const {
-    tile.normalizes = CanNormalize(tile);
+    const bool normalizes = !teams_ && CanNormalize(tile);
+    tile.normalizes = normalizes || (teams_ && fused_.group().offer != nullptr);
     const bool wide = tile.tokens == kMaxGemvTokens;
     const int64_t panels =
         CeilDiv(Rounds(tile) * TokenBytesInRound(tile), wide ? kWidePanelBytes : kPanelBytes);
-    tile.panel_rounds = tile.normalizes ? Rounds(tile) : CeilDiv(Rounds(tile), panels);
+    tile.panel_rounds = normalizes ? Rounds(tile) : CeilDiv(Rounds(tile), panels);
     const int64_t most = std::min(AllRounds(tile), int64_t{layout::kMaxWeightStages});
     std::set<int64_t> rings;
     for (const int64_t bytes : {wide ? kWideSharedBytes : kSharedBytes, kSharedBytes / 2}) {

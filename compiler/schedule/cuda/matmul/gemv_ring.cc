@@ -22,26 +22,36 @@ RingWeights RingWeightsOf(const MatmulProblem& problem) {
   if (!view.quantized) return {};
   const bool pairs = view.quantized->format.code.bits == 4 &&
                      CeilDiv(view.k.offset(), weights::kGroupSize) % 2 == 0;
-  const int groups = pairs ? 2 : 1;
-  const int64_t panels = (view.n.offset() - 1) / kPanelWidth / problem.gpu.multiprocessors + 1;
-  return {.reader = absl::StrFormat("QuantizedWeights<Problem, %d>", groups),
-          .header = "matmul/gemv_quantized.cuh",
-          .step = groups * weights::kGroupSize,
-          .step_bytes = groups * problem.GroupBytes(),
-          .columns = kPanelWidth * static_cast<int>(panels <= 4 ? panels : 2)};
+  const int64_t slots = view.experts > 0 ? problem.fused.root().result()->dim(1).offset() : 1;
+  const int64_t panels =
+      (slots * view.n.offset() - 1) / kPanelWidth / problem.gpu.multiprocessors + 1;
+  RingWeights reader = QuantizedRingWeights(problem, pairs ? 2 : 1);
+  reader.columns *= static_cast<int>(panels <= 4 ? panels : 2);
+  return reader;
 }
 
 }  // namespace
 
+RingWeights QuantizedRingWeights(const MatmulProblem& problem, int groups) {
+  return {.reader = absl::StrFormat("QuantizedWeights<Problem, %d>", groups),
+          .header = "matmul/gemv_quantized.cuh",
+          .step = groups * weights::kGroupSize,
+          .step_bytes = groups * problem.GroupBytes(),
+          .columns = kPanelWidth};
+}
+
 WeightRing::WeightRing(MatmulProblemPtr problem)
-    : problem_(std::move(problem)), weights_(RingWeightsOf(*problem_)) {}
+    : problem_(std::move(problem)), weights_(RingWeightsOf(*problem_)) {
+  if (view_.experts > 0) teams_ = view_.m;
+}
 
 int64_t WeightRing::Rounds(const RingTile& tile) const {
   return CeilDiv(K(), int64_t{tile.steps} * weights_.step);
 }
 
 int64_t WeightRing::TilesEach(const RingTile& tile) const {
-  return CeilDiv(CeilDiv(N(), tile.n), gpu_.multiprocessors);
+  const int64_t share = teams_ ? (gpu_.multiprocessors - 1) / tile.teams : gpu_.multiprocessors;
+  return CeilDiv(CeilDiv(N(), tile.n), std::max<int64_t>(share, 1));
 }
 
 int64_t WeightRing::Blocks(const RingTile& tile) const {
@@ -49,19 +59,21 @@ int64_t WeightRing::Blocks(const RingTile& tile) const {
 }
 
 // Blocks get equal shares of the tiles. Those that have one each are not persistent, and their
-// number stays a constant of the kernel.
+// number stays a constant of the kernel. Teams leave a multiprocessor for the block that routes.
 ir::Dim WeightRing::BlocksOnDevice(const RingTile& tile) const {
   const ir::Dim tiles = CeilDiv(N(), tile.n);
-  if (TilesEach(tile) == 1) return tiles;
-  return ir::CeilDiv(tiles, ir::Max(ir::CeilDiv(tiles, gpu_.DeviceMultiprocessors()), 1));
+  if (!teams_ && TilesEach(tile) == 1) return tiles;
+  const ir::Dim all = gpu_.DeviceMultiprocessors();
+  const ir::Dim share = teams_ ? ir::Max((all - 1) / ir::Max(*teams_, 1), 1) : all;
+  return ir::CeilDiv(tiles, ir::Max(ir::CeilDiv(tiles, share), 1));
 }
 
 ir::Dim WeightRing::Grid(const RingTile& tile) const {
-  return ir::CeilDiv(view_.m, tile.tokens) * BlocksOnDevice(tile);
+  return teams_.value_or(ir::CeilDiv(view_.m, tile.tokens)) * BlocksOnDevice(tile);
 }
 
 int64_t WeightRing::StageBytes(const RingTile& tile) const {
-  return int64_t{tile.steps} * tile.n * weights_.step_bytes;
+  return int64_t{tile.matrices} * tile.steps * tile.n * weights_.step_bytes;
 }
 
 void WeightRing::AddShape(codegen::ProblemWriter& writer, const RingTile& tile) const {

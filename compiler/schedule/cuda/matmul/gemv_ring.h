@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "compiler/schedule/cuda/matmul/problem.h"
@@ -18,11 +19,16 @@ struct RingWeights {
   int columns = 8;              // A tile has a multiple of this many.
 };
 
+// A warp takes this many groups of each channel at a time.
+RingWeights QuantizedRingWeights(const MatmulProblem& problem, int groups);
+
 struct RingTile {
   int tokens;
   int n;
   int steps;  // Of K, in a round.
   int64_t stages = 0;
+  int matrices = 1;   // That a stage holds a round of.
+  int64_t teams = 1;  // What WeightRing::teams_ is at the point that the tile is for.
 };
 
 // What both templates share. Estimates are for the hardware table's GPU, and grids for the device.
@@ -49,6 +55,8 @@ class WeightRing {
   const fusion::MatmulView& view_ = problem_->view;
   const Gpu& gpu_ = problem_->gpu;
   RingWeights weights_;
+  // Of a gathered matmul: the teams of blocks, each with experts of its own, that share the GPU.
+  std::optional<ir::Dim> teams_;
 
  private:
   ir::Dim BlocksOnDevice(const RingTile& tile) const;

@@ -97,7 +97,7 @@ class NormedMatmul : public WeightRing {
     Launch launch =
         FinishLaunch(writer, "matmul/normed_matmul.cuh", "NormedMatmul(problem).Run()",
                      {Grid(tile), 32 * (tile.warps() + 1), SharedBytes(tile)}, gpu_, schedule);
-    launch.absorbs_norm = true;
+    launch.absorbs_offer = true;
     return launch;
   }
 
@@ -108,7 +108,8 @@ class NormedMatmul : public WeightRing {
 
   // Before its scale, a row may be beyond the range of f16. That of bf16 is f32's.
   bool Suits() const {
-    if (!gpu_.clusters || fused_.group().norm == nullptr || problem_->element != DType::kBF16 ||
+    if (!gpu_.clusters || view_.experts > 0 || fused_.group().offer == nullptr ||
+        fused_.group().shares_offer || problem_->element != DType::kBF16 ||
         view_.weight == nullptr || view_.quantized || view_.batches != 1 || N() == 0 || K() == 0) {
       return false;
     }

@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "compiler/schedule/cuda/matmul/tile.h"
+#include "compiler/weights/stack.h"
 
 namespace hvm::schedule::cuda {
 namespace {
@@ -46,28 +47,34 @@ ir::Position LocateInSteps(const ir::Dim& k, const ir::Dim& n, int step) {
   return {k / step, n, place};
 }
 
-}  // namespace
-
-Packed PackSteps(const ir::Value& weight, DType element, bool tf32) {
+ir::ConstantPtr InSteps(DType element, bool tf32, const ir::ConstantPtr& weight) {
+  const auto& [dtype, extents] = weight->type();
+  const ir::Dim& depth = extents.end()[-2];
   const int step = kStepBytes / ByteSize(element);
-  ir::Shape shape(weight.shape().begin(), weight.shape().end() - 2);
-  shape.insert(shape.end(), {ir::CeilDiv(weight.dim(-2), step), weight.dim(-1), step});
+  ir::Shape shape(extents.begin(), extents.end() - 2);
+  shape.insert(shape.end(), {ir::CeilDiv(depth, step), extents.back(), step});
   const ir::Position at = ir::NewPosition(shape);
   const auto inner = at.end() - 3;
   const ir::Dim k = inner[0] * step + inner[2];
   ir::Position from(at.begin(), inner);
   from.insert(from.end(), {k, inner[1]});
-  const ir::Expr value =
-      ir::If(ir::InRange(k, weight.dim(-2)), ir::Load(0, weight.dtype(), from), ir::Float(0));
+  const ir::Expr value = ir::If(ir::InRange(k, depth), ir::Load(0, dtype, from), ir::Float(0));
+  return ir::Evaluate({element, shape}, {at, value}, {weight},
+                      [rows = extents.back().offset(), tf32](auto bytes) {
+                        if (tf32) RoundToTf32(bytes);
+                        Swizzle(bytes, rows);
+                      });
+}
+
+}  // namespace
+
+Packed PackSteps(const ir::Value& weight, DType element, bool tf32) {
+  const int step = kStepBytes / ByteSize(element);
   const auto locate = [step](const ir::Dim& row, const ir::Dim& column) {
     return LocateInSteps(row, column, step);
   };
   return {&weight, absl::StrCat("steps of ", tf32 ? "tf32" : Name(element)),
-          ir::Evaluate({element, shape}, {at, value}, {weight.constant},
-                       [rows = weight.dim(-1).offset(), tf32](auto bytes) {
-                         if (tf32) RoundToTf32(bytes);
-                         Swizzle(bytes, rows);
-                       }),
+          weights::EachPart(weight.constant, std::bind_front(InSteps, element, tf32)),
           tf32 ? nullptr : std::function(locate)};
 }
 

@@ -24,13 +24,18 @@ struct MatmulSizes {
   int64_t batches, m, n, k;
   int64_t steps;         // Of kStepBytes of A along K.
   bool fixed_steps;      // Whether K is a constant.
-  int64_t weight_bytes;  // Of B as it is stored, if it is a constant.
+  int64_t weight_bytes;  // Of B as it is stored, if it is a constant; or of the experts in use.
   bool weighted;         // Whether it is.
   bool addressable;      // Whether A can go to shared memory by cp.async, with no arithmetic.
   bool padded;           // Whether A has a border of zeros, as a convolution's does.
+  int64_t experts = 0;   // Of a gathered matmul: how many are likely to be in use.
+
+  // How many tiles of this height a batch's rows are likely to need.
+  double RowTiles(int height) const;
 };
 
-// Dense or batched, with a B that is computed, constant or quantised. It refers to `fused`.
+// Dense, batched or gathered, with a B that is computed, constant or quantised. It refers to
+// `fused`.
 struct MatmulProblem {
   MatmulProblem(const fusion::Fused& fused, const Gpu& gpu);
 
@@ -57,7 +62,7 @@ struct MatmulCandidate {
   std::string name;  // Tuning records store it, so it never changes.
   double cycles;     // From the end of the kernel before to the end of this one.
   std::function<Launch(Schedule&)> build;
-  bool absorbs_norm = false;
+  bool absorbs_offer = false;
 };
 using MatmulCandidates = std::vector<MatmulCandidate>;
 

@@ -70,8 +70,8 @@ class QuantizedMatmul {
   // A round waits for the tensor cores, for unpacking, for L2 or for memory's latency.
   double Cycles(const QuantizedTile& tile, const MatmulSizes& sizes) const {
     const auto real = [](int64_t value) { return static_cast<double>(value); };
-    const double blocks =
-        std::ceil(real(At(Blocks(std::max<int64_t>(sizes.m, 1), tile), {})) / gpu_.multiprocessors);
+    const double tiles = std::max(sizes.RowTiles(tile.m), 1.0) * real(CeilDiv(N(), tile.n));
+    const double blocks = std::ceil(tiles / gpu_.multiprocessors);
     const double waves = std::ceil(blocks / Resident(tile));
     const double together = blocks / waves;
     constexpr std::array kPerSum = {1.2, 0.027, 0.017};
@@ -110,16 +110,16 @@ class QuantizedMatmul {
     writer.AddWriter("Write", {{view_.m, view_.n}, lanes},
                      [&](const ir::Position& at) { return view_.c({0, at[0], at[1]}); });
     return FinishLaunch(writer, "matmul/quantized_matmul.cuh", "QuantizedMatmul(problem).Run()",
-                        {Blocks(view_.m, tile), tile.threads(), ClaimedBytes(tile), Resident(tile)},
-                        gpu_, schedule);
+                        {Blocks(tile), tile.threads(), ClaimedBytes(tile), Resident(tile)}, gpu_,
+                        schedule);
   }
 
  private:
   int64_t N() const { return view_.n.offset(); }
   int64_t Steps() const { return ir::CeilDiv(view_.k, weights::kGroupSize).offset(); }
   int64_t Rounds(const QuantizedTile& tile) const { return (Steps() - 1) / tile.warps_k + 1; }
-  ir::Dim Blocks(const ir::Dim& m, const QuantizedTile& tile) const {
-    return ir::CeilDiv(m, tile.m) * ir::CeilDiv(view_.n, tile.n);
+  ir::Dim Blocks(const QuantizedTile& tile) const {
+    return view_.RowTiles(tile.m) * ir::CeilDiv(view_.n, tile.n);
   }
 
   layout::Quantized Layout(const QuantizedTile& tile) const {

@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "compiler/weights/panels.h"
+#include "compiler/weights/stack.h"
 
 namespace hvm::schedule::cuda {
 namespace {
@@ -76,11 +77,14 @@ void AddQuantizedWeight(codegen::ProblemWriter& problem, const fusion::MatmulVie
   const weights::Channels& channels = view.quantized.value();
   const weights::Packing packing = {channels.format, half};
   problem.AddType("Format", packing.KernelType());
+  const auto pack = [=](const ir::ConstantPtr& matrix) {
+    return InPanels(weights::ChannelsOf(*matrix).value(), half, kPanelWidth,
+                    std::bind_front(ArrangeOperands, packing));
+  };
   problem.AddPointer(
       "weight", DType::kU8,
-      codegen::Packed{
-          view.weight, absl::StrCat(Name(channels.format), " blocks for ", Name(half)),
-          InPanels(channels, half, kPanelWidth, std::bind_front(ArrangeOperands, packing))});
+      codegen::Packed{view.weight, absl::StrCat(Name(channels.format), " blocks for ", Name(half)),
+                      weights::EachPart(view.weight->constant, pack)});
 }
 
 }  // namespace hvm::schedule::cuda

@@ -96,7 +96,7 @@ std::vector<MatmulTile> MatmulTiles(const MatmulSizes& sizes, const Gpu& gpu) {
   std::vector<MatmulTile> tiles;
   const auto add = [&](Core core, const Arrangement& a) {
     const int64_t blocks = sizes.batches * CeilDiv(sizes.m, a.m) * CeilDiv(sizes.n, a.n);
-    for (int splits = 1; splits <= (gpu.clusters ? 8 : 1); splits *= 2) {
+    for (int splits = 1; splits <= (gpu.clusters && sizes.experts == 0 ? 8 : 1); splits *= 2) {
       if (splits > 1 &&
           (splits > sizes.steps || blocks * splits > int64_t{3} * gpu.multiprocessors)) {
         break;
@@ -113,7 +113,8 @@ std::vector<MatmulTile> MatmulTiles(const MatmulSizes& sizes, const Gpu& gpu) {
   } else if (gpu.warpgroup_mma) {
     for (const Arrangement& a : kWarpgroupArrangements) add(Core::kWarpgroupMma, a);
     if (sizes.n % kFiveWideArrangement.n == 0) add(Core::kWarpgroupMma, kFiveWideArrangement);
-    if (sizes.weighted && sizes.addressable && sizes.n % 8 == 0 && sizes.steps > 0) {
+    if (sizes.weighted && sizes.addressable && sizes.n % 8 == 0 && sizes.steps > 0 &&
+        sizes.experts == 0) {
       for (const Teamwork& work : kPersistentArrangements) tiles.push_back(Persistent(work, gpu));
     }
   }
@@ -144,7 +145,7 @@ Launch BuildTiled(const MatmulProblem& problem, const MatmulTile& tile, Schedule
       ir::ProveLessEqual(view.k, int64_t{problem.Step()} * tile.depth * tile.stages * tile.splits);
   writer.AddConstant("kRefills", fits ? 0 : 1);
   writer.AddConstant("kLanes", lanes);
-  writer.AddConstant("kWholeM", ir::ProveMultiple(view.m, tile.m) ? 1 : 0);
+  writer.AddConstant("kWholeM", view.experts == 0 && ir::ProveMultiple(view.m, tile.m) ? 1 : 0);
   writer.AddConstant("kWholeN", ir::ProveMultiple(view.n, tile.n) ? 1 : 0);
   writer.AddConstant("kWholeK", ir::ProveMultiple(view.k, problem.Step()) ? 1 : 0);
   problem.AddSchedule(writer);
@@ -153,7 +154,7 @@ Launch BuildTiled(const MatmulProblem& problem, const MatmulTile& tile, Schedule
                 problem.element);
   problem.AddB(writer);
   writer.AddWriter("Write", {{view.batches, view.m, view.n}, lanes}, view.c);
-  const ir::Dim tiles = view.batches * ir::CeilDiv(view.m, tile.m) * ir::CeilDiv(view.n, tile.n);
+  const ir::Dim tiles = view.batches * view.RowTiles(tile.m) * ir::CeilDiv(view.n, tile.n);
   if (tile.teams > 0) {
     const ir::Dim blocks = ir::Min(tiles, gpu.DeviceMultiprocessors());
     writer.AddConstant("kTeams", tile.teams);
