@@ -191,9 +191,9 @@ class Gemv {
     return MakeArray<Stores::kTurns>([&](int turn) {
       const Task task = Stores::At(Worker<kTeam>(), turn);
       const int column = Min(first_column + task.column * P::kLanes, P::kN - P::kLanes);
+      const Index row = Min(FirstToken() + Min(task.row, P::kTokens - 1), problem_.M() - 1);
       return [scale = Weights::Scale(problem_, expert_, column),
-              write = problem_.Write(Min(FirstToken() + task.row, problem_.M() - 1), column)](
-                 Pack<f32, P::kLanes> total) {
+              write = problem_.Write(row, column)](Pack<f32, P::kLanes> total) {
         HVM_LANES(P::kLanes) total[l] *= scale[l];
         write(total);
       };
