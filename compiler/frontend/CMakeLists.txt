@@ -17,6 +17,12 @@ hvm_library(hvm_hf
     checkpoint/adapter.cc
     checkpoint/digest.cc
     checkpoint/generation.cc
+    checkpoint/gguf/blocks.cc
+    checkpoint/gguf/file.cc
+    checkpoint/gguf/model.cc
+    checkpoint/gguf/names.cc
+    checkpoint/gguf/settings.cc
+    checkpoint/gguf/text.cc
     checkpoint/http.cc
     checkpoint/hub.cc
     checkpoint/hub_client.cc
@@ -33,6 +39,7 @@ hvm_library(hvm_hf
     checkpoint/tokenizer.cc
     checkpoint/tokenizer/added_tokens.cc
     checkpoint/tokenizer/classes.cc
+    checkpoint/tokenizer/stages.cc
     checkpoint/weights.cc
     decoder/decoder.cc
     decoder/pools.cc

@@ -14,8 +14,8 @@ namespace hvm::weights {
 // Several threads call it at once.
 using RowOrder = std::function<int64_t(int64_t row)>;
 
-// The pending tensor of `shape`, from the rows of that length in the `parts`, which have one type of
-// element. With no `order`, it has them as they come.
+// The pending tensor of `shape`, from the rows of that length in the `parts`, which have one type
+// of element. With no `order`, it has them as they come.
 //
 // It knows its rows' codes (RowsOf) if each part does, and one format holds them all exactly.
 ir::ConstantPtr PickRows(const std::vector<ir::ConstantPtr>& parts, const ir::Shape& shape,
@@ -24,8 +24,8 @@ ir::ConstantPtr PickRows(const std::vector<ir::ConstantPtr>& parts, const ir::Sh
 // Column j of the result is the matrix's column order[j].
 ir::ConstantPtr PickColumns(const ir::ConstantPtr& matrix, const std::vector<int32_t>& order);
 
-// A matrix whose rows are quantised in groups that are no runs, as with GPTQ's act-order. It reads as
-// floats. A layer that wants the codes puts its inputs in `order`, and multiplies by `sorted`.
+// A matrix whose rows are quantised in groups that are no runs, as with GPTQ's act-order. It reads
+// as floats. A layer that wants the codes puts its inputs in `order`, and multiplies by `sorted`.
 struct Shuffled : ir::Constant {
   // Column j of `sorted` is this matrix's column order[j].
   Shuffled(const ir::ConstantPtr& sorted, std::vector<int32_t> order);

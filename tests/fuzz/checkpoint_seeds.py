@@ -1,11 +1,16 @@
 """The tests' tiny checkpoints, with their files in the order of checkpoint.cc."""
 
 import math
+import tempfile
+from pathlib import Path
 
+import gguf
 import numpy as np
 import safetensors.numpy
 
 import recorded
+from tests.support import gguf_files
+from tests.support import quantized_checkpoints as forms
 from tests.support import tiny_checkpoints as tiny
 
 GENERATION = {
@@ -35,7 +40,44 @@ def header(shapes):
     }
 
 
+def quantized_header(name):
+    return {
+        tensor: {
+            "dtype": forms.ELEMENTS[array.dtype.name],
+            "shape": array.shape,
+            "data_offsets": [0, array.nbytes],
+        }
+        for tensor, array in forms.tensors(name, forms.recorded_shapes(name)).items()
+        if not tensor.endswith("g_idx")  # Zeros would be refused.
+    }
+
+
+def gguf_headers():
+    defaults = {"max_position_embeddings": 64, "rms_norm_eps": 1e-5, "head_dim": 16}
+    rope = {"rope_parameters": tiny.YARN | {"rope_theta": 1e4}}
+    vocabulary = {"tokens": ["a", "b", "ab", "<s>"], "token_type": [1, 1, 1, 3], "pre": "qwen2"}
+    vocabulary |= {"scores": [0.0, 0.0, -1.0, 0.0], "merges": ["a b"]}
+    with tempfile.TemporaryDirectory() as folder:
+        for name, kind, model in (
+            ("llama", "Q4_0", "llama"),
+            ("qwen2", "Q5_1", "gpt2"),
+            ("gemma2", "Q8_0", "llama"),
+            ("gpt_oss", "MXFP4", "gpt2"),
+        ):
+            config = defaults | tiny.FAMILIES[name] | rope
+            floats = {key: np.zeros(shape, "f") for key, shape in recorded.shapes(name).items()}
+            tensors = gguf_files.convert(config, floats)
+            tensors["blk.0.attn_q.weight"] = gguf_files.noise(kind, (64, 64), 0)
+            text = {f"tokenizer.ggml.{key}": value for key, value in vocabulary.items()}
+            text |= {"tokenizer.ggml.model": model, "general.sampling.temp": 0.5}
+            file = gguf_files.write(Path(folder, name), config, tensors, {"attn_q": kind}, text)
+            yield file.read_bytes()[: gguf.GGUFReader(file).data_offset]
+
+
 def checkpoints():
+    for name in forms.FORMS:
+        yield forms.config_of(name), quantized_header(name)
+        yield (forms.config_of(name),)
     for name, config in tiny.FAMILIES.items():
         tensors = header(recorded.shapes(name))
         yield config, tensors, "", "", GENERATION, TOKENIZER, TOKENS

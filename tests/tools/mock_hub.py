@@ -1,6 +1,7 @@
 """A hub on localhost that serves one folder, and keeps its weights on a second server."""
 
 import hashlib
+import json
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -32,6 +33,10 @@ class MockHub:
         revision, _, name = place.partition("/")
         if self.failure:
             return self.failure, {}, b""
+        if request.path == f"/api/models/{MODEL}/revision/{self.branch}":
+            names = [str(file.relative_to(self.folder)) for file in self.folder.rglob("*.*")]
+            listing = {"sha": self.commit, "siblings": [{"rfilename": name} for name in names]}
+            return 200, {}, json.dumps(listing).encode()
         if model in ("owner/old-name", "ownerless"):
             return 307, {"Location": f"/{MODEL}/resolve/{place}"}, b""
         if model != MODEL:

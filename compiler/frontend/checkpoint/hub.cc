@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
+#include <functional>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -90,7 +91,7 @@ int StalledSeconds() {
 }
 
 // As in "main" or "refs/pr/1".
-bool IsRevision(const std::string& text) {
+bool IsPathOfWords(const std::string& text) {
   return std::ranges::all_of(std::vector<std::string>(absl::StrSplit(text, '/')), IsWord);
 }
 
@@ -112,21 +113,26 @@ void WriteLine(const fs::path& path, const std::string& line) {
 
 bool IsHubName(const std::string& source) {
   const std::vector<std::string> versioned = absl::StrSplit(source, absl::MaxSplits('@', 1));
-  const std::vector<std::string> parts = absl::StrSplit(versioned.front(), '/');
+  const std::vector<std::string> tagged = absl::StrSplit(versioned[0], absl::MaxSplits(':', 1));
+  const std::vector<std::string> parts = absl::StrSplit(tagged[0], '/');
   std::error_code error;
   // The oldest models have no owner, and no dot, which would suggest a file.
   const bool is_ownerless = parts.size() == 1 && !absl::StrContains(parts.front(), '.');
   return (parts.size() == 2 || is_ownerless) && std::ranges::all_of(parts, IsWord) &&
-         (versioned.size() == 1 || IsRevision(versioned.back())) && !source.ends_with(".onnx") &&
-         !source.ends_with(".gguf") && !fs::exists(parts.front(), error);
+         IsPathOfWords(tagged.back()) && (versioned.size() == 1 || IsPathOfWords(versioned[1])) &&
+         !source.ends_with(".onnx") && !tagged[0].ends_with(".gguf") &&
+         !fs::exists(parts.front(), error) && !fs::exists(source, error);
 }
 
 Snapshot::Snapshot(const std::string& name, Reporter reporter)
-    : model_(name.substr(0, name.find('@'))),
-      revision_(name == model_ ? "main" : name.substr(model_.size() + 1)),
+    : model_(name.substr(0, name.find_first_of(":@"))),
+      revision_(absl::StrContains(name, '@') ? name.substr(name.find('@') + 1) : "main"),
       reporter_(std::move(reporter)),
       cache_(PathVariable("HF_HUB_CACHE", PathVariable("HUGGINGFACE_HUB_CACHE", Home() + "/hub"))),
       repository_("models--" + absl::StrReplaceAll(model_, {{"/", "--"}})) {
+  if (absl::EndsWithIgnoreCase(model_, "gguf")) tag_ = "";
+  if (const std::string tagged = name.substr(0, name.find('@')); tagged != model_)
+    tag_ = tagged.substr(model_.size() + 1);
   Resolve();
   const fs::path reference = cache_ / repository_ / "refs" / revision_;
   if (revision_ != commit_ && ReadLineIfPresent(reference) != commit_)
@@ -144,26 +150,44 @@ void Snapshot::Resolve() {
   // A cached copy is better than a wait.
   hub_->set_patient(!fs::exists(cache_ / repository_ / "refs" / revision_) &&
                     !fs::exists(cache_ / repository_ / "snapshots" / revision_));
-  // Whichever of these a checkpoint has tells the commit.
-  absl::StatusOr<HubClient::File> config = hub_->Find(revision_, kConfig);
-  const char* name = kConfig;
-  if (absl::IsNotFound(config.status())) {
-    name = kAdapterConfig;
-    config = hub_->Find(revision_, name);
-  }
+  const absl::Status status = tag_ ? AskForFiles() : AskForConfig();
   hub_->set_patient(true);
-  const std::string failure(config.status().message());
-  if (absl::IsNotFound(config.status())) {
-    throw ir::GraphError(absl::StrCat(model_, " is no file or folder here, and has no ", kConfig,
-                                      " on the hub", kNoGguf));
-  }
-  if (config.ok()) {
+  if (status.ok()) return;
+  const std::string failure(status.message());
+  UseCachedCommit(failure);
+  reporter_.Warn(absl::StrCat("using the cached copy of ", model_, " (", failure, ")"));
+}
+
+// Whichever of these a checkpoint has tells the commit.
+absl::Status Snapshot::AskForConfig() {
+  for (const char* name : {kConfig, kAdapterConfig}) {
+    const absl::StatusOr<HubClient::File> config = hub_->Find(revision_, name);
+    if (absl::IsNotFound(config.status())) continue;
+    if (!config.ok()) return config.status();
     commit_ = config->commit;
+    hub_->set_patient(true);
     Store(*config, name);
-  } else {
-    UseCachedCommit(failure);
-    reporter_.Warn(absl::StrCat("using the cached copy of ", model_, " (", failure, ")"));
+    return absl::OkStatus();
   }
+  throw ir::GraphError(absl::StrCat(model_, " is no file or folder here, and has no ", kConfig,
+                                    " on the hub", kNeedsConfig));
+}
+
+absl::Status Snapshot::AskForFiles() {
+  absl::StatusOr<HubClient::Listing> listing = hub_->List(revision_);
+  if (!listing.ok()) return listing.status();
+  commit_ = listing->commit;
+  files_ = std::move(listing->files);
+  std::erase_if(files_, std::not_fn(IsPathOfWords));
+  return absl::OkStatus();
+}
+
+std::vector<std::string> Snapshot::Files() const {
+  if (hub_) return files_;
+  std::vector<std::string> cached;
+  for (const fs::path& file : fs::recursive_directory_iterator(folder()))
+    cached.push_back(file.lexically_relative(folder()));
+  return cached;
 }
 
 void Snapshot::UseCachedCommit(const std::string& reason) {
@@ -171,7 +195,7 @@ void Snapshot::UseCachedCommit(const std::string& reason) {
   why_offline_ = reason;
   commit_ = ReadLineIfPresent(cache_ / repository_ / "refs" / revision_);
   if (commit_.empty()) commit_ = revision_;
-  if (!Fetch(kConfig) && !Fetch(kAdapterConfig)) {
+  if (tag_ ? !fs::exists(folder()) : !Fetch(kConfig) && !Fetch(kAdapterConfig)) {
     throw ir::GraphError(absl::StrCat(model_, " is no file or folder here, and is not in ",
                                       cache_.string(), " (", reason, ")"));
   }

@@ -11,8 +11,10 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "compiler/frontend/checkpoint/json.h"
 #include "compiler/ir/graph.h"
 #include "schema/base/descriptor.h"
+#include "schema/base/status.h"
 
 namespace hvm::hf {
 namespace {
@@ -20,6 +22,7 @@ namespace {
 constexpr int kMaxRedirects = 10;
 constexpr int kFruitlessAttempts = 3;
 constexpr int kLongestWait = 300;  // In seconds: the window of the hub's rate limits.
+constexpr size_t kMaxListingBytes = 64 << 20;
 constexpr int kPartialContent = 206;
 constexpr int kUnauthorized = 401;
 constexpr int kNotFound = 404;
@@ -145,24 +148,48 @@ std::string HubClient::Refusal(const HttpResponse& response, const std::string& 
                       "): check the name or, if it is private, ", token);
 }
 
+absl::Status HubClient::Unreachable(const std::string& reason) const {
+  return absl::UnavailableError(absl::StrCat("cannot reach ", endpoint_, ": ", reason));
+}
+
+absl::Status HubClient::CheckIsAnswer(const absl::StatusOr<HttpResponse>& response) const {
+  if (!response.ok()) return Unreachable(std::string(response.status().message()));
+  if (response->status < kServerError && response->status != kTooManyRequests &&
+      response->status != kRequestTimeout) {
+    return absl::OkStatus();
+  }
+  const std::optional<int> seconds = SecondsToWait(*response);
+  return Unreachable(absl::StrCat("it answers HTTP ", response->status,
+                                  seconds ? absl::StrCat("; try again in ", *seconds, " s") : ""));
+}
+
+absl::StatusOr<HubClient::Listing> HubClient::List(const std::string& revision) {
+  const std::string url = absl::StrCat(endpoint_, "/api/models/", model_, "/revision/",
+                                       absl::StrReplaceAll(revision, {{"/", "%2F"}}));
+  std::string body;
+  const absl::StatusOr<HttpResponse> response =
+      Request(url, {}, [&](const HttpResponse&, std::string_view piece) {
+        return (body += piece).size() <= kMaxListingBytes;
+      });
+  HVM_RETURN_IF_ERROR(CheckIsAnswer(response));
+  if (!response->succeeded()) throw ir::GraphError(Refusal(*response, revision));
+  if (!body.starts_with('{')) return Unreachable("its answer is no list of files");
+  const Json model = Json::Parse(body, url);
+  Listing listing = {model["sha"].Text()};
+  if (!IsWord(listing.commit)) model["sha"].Fail("not a commit");
+  for (const Json& file : model["siblings"].Items())
+    listing.files.push_back(file["rfilename"].Text());
+  return listing;
+}
+
 absl::StatusOr<HubClient::File> HubClient::Find(const std::string& revision,
                                                 const std::string& name) {
   const auto url = [&](const std::string& at) {
     return absl::StrCat(endpoint_, "/", model_, "/resolve/",
                         absl::StrReplaceAll(at, {{"/", "%2F"}}), "/", name);
   };
-  const auto unavailable = [&](const auto& reason) {
-    return absl::UnavailableError(absl::StrCat("cannot reach ", endpoint_, ": ", reason));
-  };
   const absl::StatusOr<HttpResponse> response = Request(url(revision), {}, nullptr);
-  if (!response.ok()) return unavailable(response.status().message());
-  if (response->status >= kServerError || response->status == kTooManyRequests ||
-      response->status == kRequestTimeout) {
-    const std::optional<int> seconds = SecondsToWait(*response);
-    return unavailable(
-        absl::StrCat("it answers HTTP ", response->status,
-                     seconds ? absl::StrCat("; try again in ", *seconds, " s") : ""));
-  }
+  HVM_RETURN_IF_ERROR(CheckIsAnswer(response));
   const std::string code = response->Header("x-error-code");
   if (response->status == kNotFound && (code.empty() || code == "EntryNotFound")) {
     absence_is_certain_ = !code.empty();
@@ -176,7 +203,7 @@ absl::StatusOr<HubClient::File> HubClient::Find(const std::string& revision,
       response->Header(response->headers.contains("x-linked-etag") ? "x-linked-etag" : "etag");
   File file{url(commit), commit, absl::StrReplaceAll(tag, {{"W/", ""}, {"\"", ""}})};
   if (!IsWord(file.commit) || !IsWord(file.blob)) {
-    return unavailable("its answer lacks the file's commit or digest");
+    return Unreachable("its answer lacks the file's commit or digest");
   }
   if (int64_t size = 0;
       absl::SimpleAtoi(response->Header(is_link ? "x-linked-size" : "content-length"), &size) &&

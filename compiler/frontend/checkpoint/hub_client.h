@@ -34,6 +34,11 @@ class HubClient {
     std::optional<int64_t> size;
   };
 
+  struct Listing {
+    std::string commit;  // Safe in a path, as the files' names need not be.
+    std::vector<std::string> files;
+  };
+
   HubClient(Options options, std::string model);
 
   // Whether to wait and ask again when the hub says how long its rate limit lasts. At first it
@@ -42,6 +47,8 @@ class HubClient {
 
   // NotFound if the hub has no such file, and Unavailable if it gave no answer or is out of order.
   absl::StatusOr<File> Find(const std::string& revision, const std::string& name);
+  // Unavailable likewise.
+  absl::StatusOr<Listing> List(const std::string& revision);
   // Whether the last NotFound was the hub's own word, and not perhaps a proxy's.
   bool absence_is_certain() const { return absence_is_certain_; }
   // Adds to `path` what it lacks of the file, and tells `progress` its size as it grows.
@@ -54,6 +61,9 @@ class HubClient {
   // Follows redirects.
   absl::StatusOr<HttpResponse> Request(std::string url, const std::vector<std::string>& headers,
                                        const HttpClient::Sink& sink);
+  absl::Status Unreachable(const std::string& reason) const;
+  // Unavailable if no response came, or the hub is out of order.
+  absl::Status CheckIsAnswer(const absl::StatusOr<HttpResponse>& response) const;
   std::string Refusal(const HttpResponse& response, const std::string& revision) const;
 
   std::string endpoint_;

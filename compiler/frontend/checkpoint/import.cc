@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <functional>
 
 #include "absl/strings/str_cat.h"
 #include "compiler/frontend/checkpoint/adapter.h"
 #include "compiler/frontend/checkpoint/generation.h"
+#include "compiler/frontend/checkpoint/gguf/model.h"
+#include "compiler/frontend/checkpoint/gguf/text.h"
 #include "compiler/frontend/checkpoint/source.h"
 #include "compiler/frontend/checkpoint/tokenizer.h"
 #include "compiler/frontend/decoder/decoder.h"
@@ -46,6 +49,15 @@ void FetchTokenizer(Source& source, bool chats) {
   source.Has(schema::kToolTemplateAsset);
 }
 
+schema::LanguageModel AddBody(const Architecture& architecture, const Module& root,
+                              Checkpoint& checkpoint) {
+  Decoder decoder =
+      BuildDecoder([&](Step& step) { return architecture.family.decoder(root, step); },
+                   architecture.Context(), root.parameters().stored());
+  checkpoint.module = std::move(decoder.module);
+  return decoder.model;
+}
+
 schema::LanguageModel AddDecoder(const Sources& sources, const Architecture& architecture,
                                  const Module& root, Checkpoint& checkpoint) {
   const Json& settings = architecture.settings;
@@ -54,15 +66,12 @@ schema::LanguageModel AddDecoder(const Sources& sources, const Architecture& arc
     throw ir::GraphError(sources.named.Path("modules.json") +
                          " makes this decoder an embedder or a reranker, which is not supported");
   }
-  Decoder decoder =
-      BuildDecoder([&](Step& step) { return architecture.family.decoder(root, step); },
-                   architecture.Context(), root.parameters().stored());
-  checkpoint.module = std::move(decoder.module);
+  schema::LanguageModel model = AddBody(architecture, root, checkpoint);
   const Json config = sources.base.Read("config.json");
   const char* generation = "generation_config.json";
   AddGeneration(sources.base.Has(generation) ? sources.base.Read(generation) : config,
-                config["eos_token_id"].Or(settings["eos_token_id"]), decoder.model);
-  return decoder.model;
+                config["eos_token_id"].Or(settings["eos_token_id"]), model);
+  return model;
 }
 
 schema::LanguageModel AddEncoder(const Sources& sources, const Architecture& architecture,
@@ -84,8 +93,11 @@ schema::LanguageModel AddEncoder(const Sources& sources, const Architecture& arc
           .vocabulary = static_cast<int32_t>(architecture.settings["vocab_size"].Size())};
 }
 
+// Adds the functions and the tokenizer, and says what the model is.
+using AddModel = std::function<schema::LanguageModel(const Module& root, Checkpoint& checkpoint)>;
+
 // `adapter` may be null.
-Checkpoint Build(const Sources& sources, const Architecture& architecture, Weights weights,
+Checkpoint Build(const AddModel& add_model, const Architecture& architecture, Weights weights,
                  const Adapter* adapter, std::optional<DType> dtype) {
   const Family& family = architecture.family;
   const bool decodes = family.decoder != nullptr;
@@ -103,13 +115,9 @@ Checkpoint Build(const Sources& sources, const Architecture& architecture, Weigh
   Parameters parameters(weights, built, stored);
   Checkpoint checkpoint;
   if (stored != built) checkpoint.dtype = stored;
-  schema::LanguageModel model = (decodes ? AddDecoder : AddEncoder)(
-      sources, architecture, Module(architecture.settings, parameters), checkpoint);
+  const schema::LanguageModel model =
+      add_model(Module(architecture.settings, parameters), checkpoint);
   weights.RefuseUnread(family.unneeded);
-
-  FetchTokenizer(sources.tokenizer, decodes);
-  AddTokenizer(sources.tokenizer.folder(), sources.base.Read("config.json"), model,
-               checkpoint.assets);
   checkpoint.assets[schema::kLanguageModelAsset] = schema::Encode(model);
   return checkpoint;
 }
@@ -131,8 +139,40 @@ void TellOfOmissions(const Architecture& architecture, const Reporter& reporter)
   }
 }
 
+Checkpoint ImportGguf(Source& source, const std::string& name, const ImportOptions& options) {
+  if (options.random_weights)
+    throw ir::GraphError("random weights are for a config.json, and not for a GGUF file");
+  const gguf::File file = gguf::Read(source, name);
+  gguf::Model converted = gguf::Translate(file);
+  const Architecture architecture = Identify(converted.config);
+  const auto add_model = [&](const Module& root, Checkpoint& checkpoint) {
+    schema::LanguageModel model = AddBody(architecture, root, checkpoint);
+    gguf::AddText(file.metadata, model, checkpoint.assets);
+    return model;
+  };
+  return Build(add_model, architecture, std::move(converted.weights), nullptr, options.dtype);
+}
+
+void TellOfNoTokenizer(Source& source, const std::string& name, const Reporter& reporter) {
+  const bool has_other = source.Fetch("tokenizer.model") || source.Fetch("tekken.json");
+  reporter.Warn(absl::StrCat(
+      name, " has no tokenizer",
+      has_other ? " but a tokenizer.model or tekken.json, from which save_pretrained of "
+                  "transformers' AutoTokenizer makes the tokenizer.json that is read"
+                : "",
+      ", so the model will take token ids only"));
+}
+
 Checkpoint Import(const std::string& name, const ImportOptions& options) {
+  if (!IsHubName(name) && gguf::IsFile(name)) {
+    const std::filesystem::path path = name;
+    // A folder that is missing must not pass for a name on the hub.
+    Source folder(std::filesystem::absolute(path).parent_path(), options.reporter);
+    return ImportGguf(folder, path.filename(), options);
+  }
   Source named(name, options.reporter);
+  if (const std::optional<std::string> file = named.FindGguf())
+    return ImportGguf(named, *file, options);
   std::optional<Adapter> adapter;
   std::optional<Source> elsewhere;
   if (named.Has(Adapter::kConfigFile)) {
@@ -148,22 +188,30 @@ Checkpoint Import(const std::string& name, const ImportOptions& options) {
       named.Has("tokenizer_config.json") || named.Has(schema::kTokenizerAsset);
   const Sources sources{named, base, has_tokenizer ? named : base};
 
-  if (!base.Fetch("config.json")) base.FailToFind(absl::StrCat("config.json", kNoGguf));
+  if (!base.Fetch("config.json")) base.FailToFind(absl::StrCat("config.json", kNeedsConfig));
   const Json config = base.Read("config.json");
   Architecture architecture = Identify(config);
   if (adapter) adapter->Amend(architecture);
   TellOfOmissions(architecture, options.reporter);
   const Quantization quantization(config);
+  const auto add_model = [&](const Module& root, Checkpoint& checkpoint) {
+    const bool decodes = architecture.family.decoder != nullptr;
+    schema::LanguageModel model =
+        (decodes ? AddDecoder : AddEncoder)(sources, architecture, root, checkpoint);
+    FetchTokenizer(sources.tokenizer, decodes);
+    AddTokenizer(sources.tokenizer.folder(), config, model, checkpoint.assets);
+    return model;
+  };
   if (options.random_weights) {
     const DType dtype = options.dtype ? *options.dtype : DeclaredType(config);
-    return Build(sources, architecture, Weights::Random(dtype, quantization), nullptr, dtype);
+    return Build(add_model, architecture, Weights::Random(dtype, quantization), nullptr, dtype);
   }
   // What is not supported is refused before gigabytes are downloaded.
-  if (!base.is_local()) Build(sources, architecture, Weights::Random(DType::kF32), nullptr, {});
-  Checkpoint checkpoint = Build(sources, architecture, Weights::Open(base, config, quantization),
+  if (!base.is_local()) Build(add_model, architecture, Weights::Random(DType::kF32), nullptr, {});
+  Checkpoint checkpoint = Build(add_model, architecture, Weights::Open(base, config, quantization),
                                 adapter ? &*adapter : nullptr, options.dtype);
   if (!checkpoint.assets.contains(schema::kTokenizerAsset))
-    options.reporter.Warn(name + " has no tokenizer, so the model will take token ids only");
+    TellOfNoTokenizer(sources.tokenizer, name, options.reporter);
   return checkpoint;
 }
 
@@ -171,7 +219,7 @@ Checkpoint Import(const std::string& name, const ImportOptions& options) {
 
 bool IsCheckpoint(const std::string& source) {
   std::error_code error;
-  return std::filesystem::is_directory(source, error) || IsHubName(source);
+  return std::filesystem::is_directory(source, error) || IsHubName(source) || gguf::IsFile(source);
 }
 
 absl::StatusOr<Checkpoint> ImportCheckpoint(const std::string& source,

@@ -24,7 +24,7 @@ struct Checkpoint {
   std::map<std::string, std::string> assets;
 };
 
-// Whether it is a folder, or a name on the hub.
+// Whether it is a folder, a GGUF file, or a name on the hub.
 bool IsCheckpoint(const std::string& source);
 
 absl::StatusOr<Checkpoint> ImportCheckpoint(const std::string& source,

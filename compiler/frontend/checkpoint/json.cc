@@ -19,7 +19,7 @@ std::string Excerpt(const boost::json::value& value) {
   if (value.is_double()) return absl::StrCat(value.get_double());  // Boost would write 5E-1.
   const std::string text = boost::json::serialize(value);
   size_t end = std::min(text.size(), kShown);
-  while ((text[end] & 0xC0) == 0x80) --end;  // Not inside a character.
+  while (end > 0 && (text[end] & 0xC0) == 0x80) --end;  // Not inside a character.
   return text.substr(0, end);
 }
 
@@ -35,6 +35,10 @@ Json Json::Parse(std::string_view text, const std::string& file) {
 }
 
 Json Json::Read(const std::string& path) { return Parse(ReadText(path), path); }
+
+Json Json::Of(boost::json::object&& object, const std::string& file) {
+  return {std::make_shared<boost::json::value>(std::move(object)), file, ""};
+}
 
 Json Json::ReadIfPresent(const std::string& path) {
   std::error_code error;

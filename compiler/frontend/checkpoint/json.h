@@ -22,6 +22,8 @@ class Json {
  public:
   static Json Parse(std::string_view text, const std::string& file);
   static Json Read(const std::string& path);
+  // `file` is what messages call it.
+  static Json Of(boost::json::object&& object, const std::string& file);
   // An empty object if there is no such file.
   static Json ReadIfPresent(const std::string& path);
 
@@ -37,6 +39,7 @@ class Json {
   explicit operator bool() const;
   Json Or(const Json& other) const { return *this ? *this : other; }
 
+  const std::string& file() const { return file_; }
   bool is_string() const;
   bool is_array() const;
   bool is_object() const;

@@ -2,7 +2,10 @@
 
 #include <filesystem>
 
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "compiler/frontend/checkpoint/gguf/names.h"
 #include "compiler/ir/graph.h"
 
 namespace hvm::hf {
@@ -10,6 +13,24 @@ namespace hvm::hf {
 Source::Source(const std::string& name, const Reporter& reporter)
     : name_(name), reporter_(reporter), folder_(name) {
   if (IsHubName(name)) folder_ = snapshot_.emplace(name, reporter).folder();
+}
+
+std::optional<std::string> Source::FindGguf() {
+  if (snapshot_) {
+    if (!snapshot_->tag()) return std::nullopt;
+    return gguf::Choose(gguf::ModelsAmong(snapshot_->Files()), *snapshot_->tag(),
+                        snapshot_->is_offline() ? "the cached copy of " + name_ : name_);
+  }
+  if (Has("config.json")) return std::nullopt;
+  std::vector<std::string> files;
+  for (const std::filesystem::path& file : std::filesystem::directory_iterator(folder_))
+    files.push_back(file.filename());
+  const std::vector<std::string> models = gguf::ModelsAmong(files);
+  if (models.size() > 1) {
+    throw ir::GraphError(absl::StrCat(folder_, " has several models in GGUF; name one of ",
+                                      absl::StrJoin(models, ", ")));
+  }
+  return models.empty() ? std::nullopt : std::optional(models.front());
 }
 
 bool Source::Has(const std::string& file) {

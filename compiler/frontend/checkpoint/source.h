@@ -21,6 +21,9 @@ class Source {
   const std::string& folder() const { return folder_; }
   std::string Path(const std::string& file) const { return folder_ + "/" + file; }
 
+  // The model in GGUF that the name asks for, or that a folder without config.json holds.
+  std::optional<std::string> FindGguf();
+
   // Offline, it throws if the cache cannot say, since to go on without the file would be a guess.
   bool Has(const std::string& file);
   // Likewise, but what the cache cannot say is false.

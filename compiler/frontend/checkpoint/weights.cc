@@ -57,7 +57,7 @@ Weights Weights::Open(Source& source, const Json& config, Quantization quantizat
     source.FailToFind(
         "weights in model.safetensors or in shards with an index. Other formats, such as "
         "pytorch_model.bin, are not read: load the model with transformers, and compile what "
-        "save_pretrained writes");
+        "save_pretrained writes. A GGUF model is named by its file, or as in OWNER/MODEL:Q4_K_M");
   }
   const std::map<std::string, StoredTensor> tensors = ReadSafetensors(source, *file);
   Weights weights = Of(tensors, source.folder(), CommonestType(tensors));
@@ -121,7 +121,8 @@ void Weights::Apply(const std::string& name, Update update) {
     throw ir::GraphError(absl::StrCat("the adapter changes '", name, "', which ",
                                       place_.value_or(""), " lacks; is that its base model?"));
   }
-  Slot(name) = std::make_shared<Tensor>(Tensor{Slot(name)->stored, Slot(name)->name, std::move(update)});
+  Slot(name) =
+      std::make_shared<Tensor>(Tensor{Slot(name)->stored, Slot(name)->name, std::move(update)});
 }
 
 Weights::Tensor& Weights::Require(const std::string& name) {
@@ -140,10 +141,10 @@ ir::ConstantPtr Weights::Read(Tensor& tensor, const Pick& pick, const ir::Shape&
   };
   const StoredTensor stored = pick(tensor.stored);
   const bool has_codes = !stored.float_type() && shape.size() == 2;
-  const ir::ConstantPtr constant = has_codes
-                                       ? ReadQuantized({tensor.name, stored, take}, quantization_,
-                                                       {dequantized_, shape}, layout)
-                                       : stored.AsConstant(shape);
+  const ir::ConstantPtr constant =
+      has_codes
+          ? ReadQuantized({tensor.name, stored, take}, quantization_, {dequantized_, shape}, layout)
+          : stored.AsConstant(shape);
   return tensor.update ? tensor.update(constant, layout) : constant;
 }
 
@@ -158,15 +159,16 @@ ir::ConstantPtr Weights::Invent(const std::string& name, const ir::Shape& shape,
   if (!scheme) return Noise(name, {dtype_, shape});
   if (layout == Layout::kOutputsFirst)
     return QuantizedNoise(name, {dequantized_, shape}, *scheme, dtype_);
-  return weights::Converted(QuantizedNoise(name, {dequantized_, {shape[1], shape[0]}}, *scheme, dtype_),
-                            dequantized_, /*transposed=*/true);
+  return weights::Converted(
+      QuantizedNoise(name, {dequantized_, {shape[1], shape[0]}}, *scheme, dtype_), dequantized_,
+      /*transposed=*/true);
 }
 
 ir::ConstantPtr Weights::Get(const std::string& name, const ir::Shape& shape, Layout layout) {
   Tensor& tensor = Require(name);
   if (!tensor.constant) {
-    tensor.constant = place_ ? Read(tensor, std::identity(), shape, layout)
-                             : Invent(name, shape, layout);
+    tensor.constant =
+        place_ ? Read(tensor, std::identity(), shape, layout) : Invent(name, shape, layout);
   }
   return tensor.constant;
 }

@@ -81,14 +81,14 @@ Value* Project(std::span<const Projection> projections, Value* x, bool bias,
   Value* y = ops::Matmul(
       x, derive("weight'", [&] { return ops::Transpose(join(factors.rows, x->dim(-1)), {1, 0}); }));
   if (!bias) return y;
-  return ops::Add(y, derive("bias", [&] {
-                    std::vector<ir::ConstantPtr> parts;
-                    for (const auto& [module, outputs] : projections) {
-                      parts.push_back(
-                          module.parameters().Load(module["bias"].name(), {outputs})->constant);
-                    }
-                    return ops::Reshape(join(parts, 1), {count});
-                  }));
+  return ops::Add(
+      y, derive("bias", [&] {
+        std::vector<ir::ConstantPtr> parts;
+        for (const auto& [module, outputs] : projections) {
+          parts.push_back(module.parameters().Load(module["bias"].name(), {outputs})->constant);
+        }
+        return ops::Reshape(join(parts, 1), {count});
+      }));
 }
 
 }  // namespace

@@ -16,7 +16,6 @@ Mixture ClampedMixture(const Json& config) {
   Mixture mixture = MixtralMixture(config);
   mixture.gate = "router";
   mixture.experts.bias = true;
-  mixture.experts.transposed = true;
   mixture.experts.activation = [=](Value* gate, Value* up) {
     return ops::Map("clamped_swiglu", {gate, up}, gate->dtype(), swiglu);
   };
@@ -31,7 +30,9 @@ Value* GptOss(const Module& model, Step& step) {
                              .output_bias = bias,
                              .rope = RopeAngles(config, step.positions()),
                              .sinks = true};
-  const Mixture mixture = ClampedMixture(config);
+  Mixture mixture = ClampedMixture(config);
+  // GGUF has the gate and up apart, and every matrix the usual way round.
+  mixture.experts.transposed = model.Has("layers.0.mlp.experts.gate_up_proj");
   Value* x = EmbedTokens(model["embed_tokens"], step.tokens());
   for (const Module& layer : model.Layers("layers")) {
     attention.window = Window(layer, layer.layer() % 2 == 0);

@@ -228,14 +228,6 @@ def test_a_cache_that_cannot_be_written_is_named(hvm):
         assert "set XDG_CACHE_HOME" in hvm.error("run", "a.onnx", "--device=cpu", **place)
 
 
-@pytest.mark.parametrize("command", ["compile", "run", "serve"])
-def test_gguf_is_refused_by_name(hvm, command):
-    Path("folder").mkdir()
-    Path("folder/model.gguf").write_bytes(b"GGUF\x03\0\0\0" + bytes(16))
-    for source in ("folder", "folder/model.gguf"):
-        assert "GGUF" in hvm.error(command, source, "--target=cpu")
-
-
 def test_the_default_output_is_named_after_the_source(hvm):
     recorded.write("llama", "tiny-0.5B")
     hvm.ok("compile", "./tiny-0.5B/", "--target=cpu")

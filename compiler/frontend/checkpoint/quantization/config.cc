@@ -25,8 +25,8 @@ constexpr Scheme kMxfp8Scheme = {weights::kE4M3, {1, 32}, DType::kBF16};
 std::string OneOf(const Json& setting, std::initializer_list<std::string> choices) {
   std::string choice = setting ? absl::AsciiStrToLower(setting.Text()) : *choices.begin();
   if (std::ranges::count(choices, choice) == 0) {
-    setting.Fail(absl::StrCat("but only these are read: ", absl::StrJoin(choices, ", "),
-                              kUseTheOriginal));
+    setting.Fail(
+        absl::StrCat("but only these are read: ", absl::StrJoin(choices, ", "), kUseTheOriginal));
   }
   return choice;
 }
@@ -112,7 +112,8 @@ void Quantization::Assign(const Json& origin, const std::string& pattern,
 }
 
 void Quantization::Exclude(const Json& modules) {
-  for (const Json& entry : modules.Items()) Assign(entry, ModulePattern(entry.Text()), std::nullopt);
+  for (const Json& entry : modules.Items())
+    Assign(entry, ModulePattern(entry.Text()), std::nullopt);
 }
 
 void Quantization::ReadFp8(const Json& settings) {
@@ -153,9 +154,9 @@ void Quantization::ReadGptq(const Json& settings) {
 
 void Quantization::ReadModelOpt(const Json& settings) {
   const Json inner = settings["quantization"].Or(settings);
-  const std::string algorithm =
-      OneOf(inner["quant_algo"], {"fp8", "fp8_per_channel_per_token", "mxfp8", "nvfp4",
-                                  "w4a16_nvfp4", "mixed_precision"});
+  const std::string algorithm = OneOf(
+      inner["quant_algo"],
+      {"fp8", "fp8_per_channel_per_token", "mxfp8", "nvfp4", "w4a16_nvfp4", "mixed_precision"});
   Exclude(inner["ignore"].Or(inner["exclude_modules"]));
   if (settings["config_groups"]) return ReadGroups(settings["config_groups"]);
   const Scheme fp8 = {weights::kE4M3, {algorithm == "fp8" ? kWhole : 1, kWhole}};

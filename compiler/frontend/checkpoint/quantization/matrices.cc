@@ -10,6 +10,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "compiler/frontend/checkpoint/gguf/blocks.h"
 #include "compiler/frontend/checkpoint/quantization/fields.h"
 #include "compiler/ir/graph.h"
 #include "compiler/weights/blocked.h"
@@ -45,8 +46,8 @@ ir::ConstantPtr PowersOfTwo(const ir::ConstantPtr& exponents) {
     }
     return ir::Bytes::Own(std::move(powers));
   };
-  return std::make_shared<const ir::Constant>(
-      ir::TensorType{DType::kBF16, exponents->type().shape}, widen);
+  return std::make_shared<const ir::Constant>(ir::TensorType{DType::kBF16, exponents->type().shape},
+                                              widen);
 }
 
 // Reads one matrix of [outputs, inputs].
@@ -78,8 +79,8 @@ class MatrixReader {
   StoredTensor Require(const std::string& name) const {
     std::optional<StoredTensor> found = tensor_.take(name);
     if (!found) {
-      throw ir::GraphError(absl::StrCat(codes_.origin, " is ", codes_.element, ", but there is no '",
-                                        name, "' beside it"));
+      throw ir::GraphError(absl::StrCat(codes_.origin, " is ", codes_.element,
+                                        ", but there is no '", name, "' beside it"));
     }
     return *std::move(found);
   }
@@ -93,9 +94,10 @@ class MatrixReader {
     std::erase_if(stated, [&](int64_t block) { return PartsOf(size, block) != count; });
     if (stated.size() == 1) return stated.front();
     if (stated.empty() && count > 0 && size % count == 0) return size / count;
-    throw ir::GraphError(absl::StrCat(
-        scales.origin, " is ", ir::ToString(scales.shape), ", which with quantization_config gives ",
-        stated.empty() ? "no" : "more than one", " size of block for ", size, " weights"));
+    throw ir::GraphError(absl::StrCat(scales.origin, " is ", ir::ToString(scales.shape),
+                                      ", which with quantization_config gives ",
+                                      stated.empty() ? "no" : "more than one",
+                                      " size of block for ", size, " weights"));
   }
 
   // `scales` has a row for each block of outputs, or is one number, or one for each output.
@@ -226,7 +228,8 @@ class MatrixReader {
   BlockedMatrix Scaled() const {
     const std::string& element = codes_.element;
     if (element != "F8_E4M3" && element != "I8" && element != "U8" && element != "I32") {
-      throw ir::GraphError(absl::StrCat(codes_.origin, " is ", element, ", which is not supported"));
+      throw ir::GraphError(
+          absl::StrCat(codes_.origin, " is ", element, ", which is not supported"));
     }
     BlockedMatrix matrix;
     // Despite its name, this one multiplies too.
@@ -248,9 +251,9 @@ class MatrixReader {
     if (zeros && !matrix.zero_points) {
       if (zeros->shape.size() < 2) zeros->shape = matrix.scales->type().shape;
       const bool is_float = matrix.codes.code.exponent_bits > 0;
-      matrix.zero_points = zeros->As(is_float ? "F8_E4M3" : "I8",
-                                     {is_float ? DType::kF8E4M3 : DType::kI8,
-                                      matrix.scales->type().shape});
+      matrix.zero_points =
+          zeros->As(is_float ? "F8_E4M3" : "I8",
+                    {is_float ? DType::kF8E4M3 : DType::kI8, matrix.scales->type().shape});
     }
     return matrix;
   }
@@ -263,8 +266,8 @@ class MatrixReader {
     std::ranges::stable_sort(order, {}, [&](int32_t input) { return group[input]; });
     for (int64_t i = 0; i < inputs_; ++i) {
       if (group[order[i]] == i / matrix.block[1]) continue;
-      throw ir::GraphError(absl::StrCat(groups.origin, " does not put ", matrix.block[1],
-                                        " inputs in each group"));
+      throw ir::GraphError(
+          absl::StrCat(groups.origin, " does not put ", matrix.block[1], " inputs in each group"));
     }
     if (std::ranges::is_sorted(order)) return Dequantized(dtype, matrix);
     matrix.codes.bytes = weights::PickColumns(matrix.codes.bytes, order);
@@ -298,6 +301,8 @@ bool CalibratesActivations(const std::string& name) {
 
 ir::ConstantPtr ReadQuantized(const QuantizedTensor& tensor, const Quantization& quantization,
                               const ir::TensorType& type, Layout layout) {
+  if (const gguf::ElementType* element = gguf::FindBlockType(tensor.codes.element))
+    return ReadBlocks(tensor.codes, *element, type);
   // These two forms lie the same way round whichever way the module keeps its floats.
   const bool transposes = layout == Layout::kInputsFirst &&
                           (tensor.name.ends_with(".qweight") || tensor.name.ends_with("_blocks"));

@@ -1,11 +1,11 @@
 // The ways in which safetensors checkpoints store a quantised matrix, beside its scales:
 //
-//   M.weight          F8_E4M3 or I8 codes, or two of e2m1 in a byte   FP8, compressed-tensors, ModelOpt
-//   M.weight_packed   whole numbers in I32 words, or e2m1 in bytes    compressed-tensors
+//   M.weight          F8_E4M3 or I8 codes, or two of e2m1 in a byte   FP8, compressed-tensors,
+//   ModelOpt M.weight_packed   whole numbers in I32 words, or e2m1 in bytes    compressed-tensors
 //   M.qweight         whole numbers in I32 words, inputs first        AWQ, GPTQ
 //   M_blocks          e2m1 in bytes, by blocks of 32                  gpt-oss's MXFP4
 //
-// Failures throw ir::GraphError.
+// A GGUF tensor has its scales within it. Failures throw ir::GraphError.
 #pragma once
 
 #include <functional>

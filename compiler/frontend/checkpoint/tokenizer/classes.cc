@@ -5,14 +5,16 @@
 #include <vector>
 
 #include "absl/strings/str_split.h"
+#include "compiler/frontend/checkpoint/tokenizer/stages.h"
 
 namespace hvm::hf {
 namespace {
 
 using JsonArray = boost::json::array;
-using Stage = boost::json::object;
 
 bool FlagOr(const Json& flag, bool otherwise) { return flag ? flag.Flag() : otherwise; }
+
+bool AddsSpace(const TokenizerInputs& inputs) { return inputs.settings["add_prefix_space"].Flag(); }
 
 std::string NamedToken(const TokenizerInputs& inputs, const std::string& name) {
   const auto found = inputs.tokens.find(name);
@@ -23,47 +25,9 @@ std::string NamedToken(const TokenizerInputs& inputs, const std::string& name) {
 
 // ---- Stages
 
-Stage OfType(const char* type) { return {{"type", type}}; }
-
-Stage SequenceOf(const char* members, const std::vector<Stage>& steps) {
-  return {{"type", "Sequence"}, {members, JsonArray(steps.begin(), steps.end())}};
-}
-
-Stage Replacing(const char* from, const char* to) {
-  return {{"type", "Replace"}, {"pattern", Stage{{"String", from}}}, {"content", to}};
-}
-
-Stage SplitAt(const char* kind, const char* pattern, const char* behavior) {
-  return {{"type", "Split"}, {"pattern", Stage{{kind, pattern}}}, {"behavior", behavior}};
-}
-
-Stage ByteLevelStage(const TokenizerInputs& inputs, bool splits) {
-  return {{"type", "ByteLevel"},
-          {"add_prefix_space", inputs.settings["add_prefix_space"].Flag()},
-          {"use_regex", splits}};
-}
-
 Stage MetaspaceStage(const char* prepend, bool splits) {
   return {
       {"type", "Metaspace"}, {"replacement", "▁"}, {"prepend_scheme", prepend}, {"split", splits}};
-}
-
-Stage SentencePieceDecoder(bool strips_space) {
-  std::vector<Stage> steps = {Replacing("▁", " "), OfType("ByteFallback"), OfType("Fuse")};
-  if (strips_space)
-    steps.push_back({{"type", "Strip"}, {"content", " "}, {"start", 1}, {"stop", 0}});
-  return SequenceOf("decoders", steps);
-}
-
-Stage BpeModel(bool byte_fallback) {
-  return {{"type", "BPE"},
-          {"dropout", nullptr},
-          {"unk_token", nullptr},
-          {"continuing_subword_prefix", nullptr},
-          {"end_of_word_suffix", nullptr},
-          {"fuse_unk", byte_fallback},
-          {"byte_fallback", byte_fallback},
-          {"ignore_merges", false}};
 }
 
 Stage BpeModelWithUnknown(const TokenizerInputs& inputs) {
@@ -122,7 +86,7 @@ Stage MpnetStages(const TokenizerInputs& inputs) {
 
 Stage Gpt2Stages(const TokenizerInputs& inputs) {
   return {{"normalizer", nullptr},
-          {"pre_tokenizer", ByteLevelStage(inputs, /*splits=*/true)},
+          {"pre_tokenizer", ByteLevelStage(AddsSpace(inputs), /*splits=*/true)},
           {"model", BpeModel(/*byte_fallback=*/false)},
           {"decoder", OfType("ByteLevel")}};
 }
@@ -143,20 +107,14 @@ Stage NeoxStages(const TokenizerInputs& inputs) {
 Stage QwenStages(const TokenizerInputs& inputs, const char* words) {
   Stage stages = Gpt2Stages(inputs);
   stages["normalizer"] = OfType("NFC");
-  stages["pre_tokenizer"] = SequenceOf("pretokenizers", {SplitAt("Regex", words, "Isolated"),
-                                                         ByteLevelStage(inputs, /*splits=*/false)});
+  stages["pre_tokenizer"] = SequenceOf(
+      "pretokenizers",
+      {SplitAt("Regex", words, "Isolated"), ByteLevelStage(AddsSpace(inputs), /*splits=*/false)});
   return stages;
 }
 
-Stage Qwen2Stages(const TokenizerInputs& inputs) {
-  return QwenStages(inputs, R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}|)"
-                            R"( ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)");
-}
-
-Stage Qwen35Stages(const TokenizerInputs& inputs) {
-  return QwenStages(inputs, R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}|)"
-                            R"( ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)");
-}
+Stage Qwen2Stages(const TokenizerInputs& inputs) { return QwenStages(inputs, kQwen2Words); }
+Stage Qwen35Stages(const TokenizerInputs& inputs) { return QwenStages(inputs, kQwen35Words); }
 
 Stage LlamaStages(const TokenizerInputs& inputs) {
   const bool prepends = FlagOr(inputs.settings["add_prefix_space"], true);
