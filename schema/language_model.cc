@@ -22,13 +22,22 @@ std::vector<StatePool> PoolsOf(const fb::LanguageModel& stored) {
   if (stored.pools() == nullptr)
     return {{stored.window() == 0 ? kPaged : kWindowed, stored.window()}};
   return ListOf(stored.pools(), [](const fb::StatePool* pool) {
-    return StatePool{static_cast<StatePool::Kind>(pool->kind()), pool->window()};
+    return StatePool{static_cast<StatePool::Kind>(pool->kind()), pool->window(),
+                     pool->slot_pages()};
   });
 }
 
-bool IsPossible(const StatePool& pool) {
-  return pool.kind == StatePool::Kind::kPaged ||
-         (pool.kind == StatePool::Kind::kWindowed && pool.window > 0);
+bool ArePossible(const std::vector<StatePool>& pools) {
+  using enum StatePool::Kind;
+  const auto is_possible = [&](const StatePool& pool) {
+    if (pool.kind == kRecurrent) {
+      return &pool == &pools.back() && pool.slot_pages > 0 &&
+             pool.slot_pages <= StatePool::kMaxSlotPages;
+    }
+    return pool.slot_pages == 0 &&
+           (pool.kind == kPaged || (pool.kind == kWindowed && pool.window > 0));
+  };
+  return !pools.empty() && std::ranges::all_of(pools, is_possible);
 }
 
 bool HasPossibleRules(const LanguageModel& model) {
@@ -59,7 +68,8 @@ std::string Encode(const LanguageModel& model) {
   for (const std::string& stop : model.stop_strings) stops.push_back(builder.CreateString(stop));
   std::vector<flatbuffers::Offset<fb::StatePool>> pools;
   for (const StatePool& pool : model.pools) {
-    pools.push_back(fb::CreateStatePool(builder, static_cast<uint8_t>(pool.kind), pool.window));
+    pools.push_back(fb::CreateStatePool(builder, static_cast<uint8_t>(pool.kind), pool.window,
+                                        pool.slot_pages));
   }
   const Sampling& own = model.sampling;
   const auto sampling = fb::CreateSampling(builder, own.temperature, own.top_k, own.top_p,
@@ -101,8 +111,7 @@ absl::StatusOr<LanguageModel> DecodeLanguageModel(std::string_view bytes) {
   }
   const bool is_decoder = model.kind == LanguageModel::Kind::kDecoder;
   if (model.kind > LanguageModel::Kind::kEncoder || model.context_length < 1 ||
-      model.vocabulary < 1 || (is_decoder && model.page_size < 1) || model.pools.empty() ||
-      !std::ranges::all_of(model.pools, IsPossible)) {
+      model.vocabulary < 1 || (is_decoder && model.page_size < 1) || !ArePossible(model.pools)) {
     return absl::DataLossError("the language model's description has an impossible kind or size");
   }
   if (!HasPossibleRules(model)) {

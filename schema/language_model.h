@@ -24,10 +24,15 @@ struct StatePool {
   enum class Kind : uint8_t {
     kPaged,     // A token reads every position before it.
     kWindowed,  // It reads only the last `window`, its own included. Earlier pages are freed.
+    // A sequence has one slot of `slot_pages`, which each token updates. Only the last pool can be.
+    kRecurrent,
   };
+
+  static constexpr int32_t kMaxSlotPages = 1 << 16;
 
   Kind kind = Kind::kPaged;
   int32_t window = 0;
+  int32_t slot_pages = 0;
 
   bool operator==(const StatePool&) const = default;
 };

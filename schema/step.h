@@ -10,8 +10,8 @@
 // older file is one that declares less.
 //
 // The last sequences of "decode" may be padding: token 0, position 0, length 0, cache slot -1,
-// greedy, no count row. They must change no state, and their outputs mean nothing. "prefill" is
-// never padded.
+// no state pages, greedy, no count row. They must change no state, and their outputs mean nothing.
+// "prefill" is never padded.
 #pragma once
 
 #include <algorithm>
@@ -42,6 +42,8 @@ enum class Extent : uint8_t {
   kBiases,      // N, which grows in coarse steps.
   kMasks,       // M
   kMaskWords,   // MaskWords(vocabulary)
+  kSnapshots,   // kMaxSnapshots
+  kSlotPages,   // kSlots times the recurrent pool's slot_pages
   kColumns,     // A constant of the file's choosing.
 };
 
@@ -92,6 +94,21 @@ inline constexpr Input kPageTable = {"page_table", DType::kI32, Extent::kSequenc
 // If a pool has this input, its table leaves out the pages that a sequence has given back. The
 // table's positions, and these lengths, then count from the first page that is left.
 inline constexpr Input kCacheLengths = {"cache_lengths", DType::kI32, Extent::kSequences};
+
+// A recurrent pool has the next two, by these very names, in place of those three. Its state lies
+// in slots, each of which is slot_pages pages from anywhere in the cache. A step takes each
+// sequence's state from one slot and leaves it in another, which may be the same, and on the way it
+// may copy it to snapshots.
+inline constexpr int kMaxSnapshots = 2;
+enum Slot : uint8_t { kOrigin, kDestination, kFirstSnapshot };
+inline constexpr int kSlots = kFirstSnapshot + kMaxSnapshots;
+// The pages of each Slot in turn, which are -1 if there is none. With no origin, the state is
+// zeros.
+inline constexpr Input kStatePages = {"state_pages", DType::kI32, Extent::kSequences,
+                                      Extent::kSlotPages};
+// How many of the sequence's tokens in this step come before each snapshot, or 0 if there is none.
+inline constexpr Input kSnapshotTokens = {"snapshot_tokens", DType::kI32, Extent::kSequences,
+                                          Extent::kSnapshots};
 
 // ---- Sampling. It applies to each row of logits, in this order:
 //  1. The tokens outside its mask, if it has one, are banned, and its biases are added.

@@ -22,7 +22,8 @@ target_sources(hvm_vm PRIVATE
   api/encoder_api.cc api/generator_api.cc
   llm/encoder.cc llm/generation.cc llm/generator.cc llm/language.cc llm/request.cc
   llm/constraint/constrainer.cc llm/sampling/decoding.cc llm/scheduler/scheduler.cc
-  llm/state/page_allocator.cc llm/state/pool.cc llm/state/prefix.cc llm/state/state_cache.cc
+  llm/state/page_allocator.cc llm/state/pool.cc llm/state/prefix.cc llm/state/recurrent_pool.cc
+  llm/state/state_cache.cc
   llm/step/device_runner.cc llm/step/inputs.cc llm/step/outputs.cc)
 set_source_files_properties(api/model_api.cc
   PROPERTIES COMPILE_DEFINITIONS HVM_VERSION_STRING="${PROJECT_VERSION}")

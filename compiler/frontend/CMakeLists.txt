@@ -54,6 +54,7 @@ hvm_library(hvm_hf
     layers/mlp.cc
     layers/module.cc
     layers/norm.cc
+    layers/recurrent.cc
     layers/rope.cc
     ${models}
   DEPS hvm_json hvm_mapped_file hvm_ops hvm_schema hvm_weights OpenSSL::Crypto

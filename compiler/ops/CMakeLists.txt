@@ -21,6 +21,7 @@ hvm_library(hvm_ops
     paged_attention.cc
     random.cc
     recurrence.cc
+    recurrent_layers.cc
     reduce.cc
     resize.cc
     sample.cc

@@ -1,6 +1,6 @@
 hvm_library(hvm_cases
   SOURCES cases.cc expert_cases.cc oracle.cc paged_trial.cc quantized_cases.cc sample_trial.cc
-    trial.cc
+    scan_trial.cc trial.cc
   DEPS hvm_pipeline hvm_vm)
 set_source_files_properties(cases.cc PROPERTIES COMPILE_OPTIONS -O0)
 

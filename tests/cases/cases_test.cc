@@ -10,6 +10,7 @@
 #include "schema/cpu_features.h"
 #include "tests/cases/paged_trial.h"
 #include "tests/cases/sample_trial.h"
+#include "tests/cases/scan_trial.h"
 #include "tests/cases/trial.h"
 
 namespace hvm::cases {
@@ -124,6 +125,12 @@ TEST_F(Gpu, FewTokensSplitALongContextAmongACluster) {
   });
   EXPECT_EQ(splits, options_.targets == "sm_90a");
 }
+TEST_F(Cpu, Scans) {
+  for (const ScanCase& subject : ScanCases()) EXPECT_EQ(ScanTrial(subject, options_).Run(), "");
+}
+TEST_F(Gpu, Scans) {
+  for (const ScanCase& subject : ScanCases()) EXPECT_EQ(ScanTrial(subject, options_).Run(), "");
+}
 TEST_F(Cpu, Samples) { ExpectSampling(); }
 TEST_F(Gpu, Samples) { ExpectSampling(); }
 
@@ -137,6 +144,13 @@ TEST_P(GpuAtFullSize, Attends) {
 }
 INSTANTIATE_TEST_SUITE_P(, GpuAtFullSize, testing::ValuesIn(LargePagedCases()),
                          testing::PrintToStringParamName());
+
+TEST_F(Gpu, ScansAtFullSize) {
+  if (std::getenv("HVM_FAKE_SM") != nullptr) GTEST_SKIP() << "too slow on the fake driver";
+  for (const ScanCase& subject : LargeScanCases()) {
+    EXPECT_EQ(ScanTrial(subject, options_).Run(), "");
+  }
+}
 
 TEST_F(Gpu, SamplesAtFullSize) {
   if (std::getenv("HVM_FAKE_SM") != nullptr) GTEST_SKIP() << "too slow on the fake driver";

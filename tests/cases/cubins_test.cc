@@ -18,6 +18,7 @@
 #include "tests/cases/paged_trial.h"
 #include "tests/cases/quantized_cases.h"
 #include "tests/cases/sample_trial.h"
+#include "tests/cases/scan_trial.h"
 #include "tests/cases/trial.h"
 
 namespace hvm::cases {
@@ -133,6 +134,7 @@ TEST_P(Cubins, CoverEveryTemplate) {
   for (const PagedCase& subject : paged | std::views::take(2)) {
     inspect(PagedTrial(subject, options).path());
   }
+  for (const int i : {0, 1}) inspect(ScanTrial(ScanCases().at(i), options).path());
   inspect(SampleTrial(17'001, options).path());
   inspect(Trial(CustomCase(), DType::kBF16, options).path());
   inspect(WithCublasLt(options).path());
@@ -141,6 +143,7 @@ TEST_P(Cubins, CoverEveryTemplate) {
   if (!tensor_cores) {
     unused.erase("compiler/kernels/cuda/convolution/direct.cuh");
     unused.erase("compiler/kernels/cuda/recurrence.cuh");
+    unused.erase("compiler/kernels/cuda/scan/chunked_scan.cuh");
   }
   if (options.targets == "sm_90a") {
     Case long_attention = FindCase("causal_attention");

@@ -70,6 +70,24 @@ GEMMA4 = WINDOWED | {
     "moe_intermediate_size": 24,
 }
 LINEAR = {"rope_type": "linear", "factor": 8.0}
+LFM2 = {"block_multiple_of": 8, "block_ffn_dim_multiplier": 1.2, "conv_bias": True}
+DELTA = GROUPED | {
+    "full_attention_interval": 2,
+    "linear_num_key_heads": 2,
+    "linear_num_value_heads": 4,
+    "linear_key_head_dim": 16,
+    "linear_value_head_dim": 32,
+}
+NEMOTRON = GROUPED | {
+    "mamba_num_heads": 4,
+    "mamba_head_dim": 24,
+    "n_groups": 2,
+    "ssm_state_size": 8,
+    "time_step_limit": [0.2, 1.5],
+    "use_bias": True,
+    "moe_shared_expert_intermediate_size": 40,
+}
+GRANITE_4 = {"shared_intermediate_size": 96, "mamba_n_heads": 8, "mamba_d_state": 16}
 
 
 def family(model_type: str, sizes: Mapping[str, Any], **settings: object) -> Config:
@@ -117,6 +135,19 @@ FAMILIES = {
     "qwen3_moe": family("qwen3_moe", GROUPED | QWEN_MOE, norm_topk_prob=True, mlp_only_layers=[0]),
     "glm4_moe": family("glm4_moe", GROUPED | GLM_MOE, use_qk_norm=True, attention_bias=True),
     "gemma4": family("gemma4_text", GEMMA4, final_logit_softcapping=5.0),
+    "lfm2": family("lfm2", GROUPED | LFM2, full_attn_idxs=[1]),
+    "qwen3_5": family("qwen3_5_text", DELTA, num_hidden_layers=3),
+    "qwen3_5_moe": family("qwen3_5_moe_text", DELTA | QWEN_MOE, shared_expert_intermediate_size=24),
+    "qwen3_next": family(
+        "qwen3_next", DELTA | QWEN_MOE, shared_expert_intermediate_size=24, mlp_only_layers=[0]
+    ),
+    "nemotron_h": family("nemotron_h", NEMOTRON | GLM_MOE, hybrid_override_pattern="M*-ME"),
+    "granitemoehybrid": family(
+        "granitemoehybrid",
+        GROUPED | MULTIPLIERS | MIXTRAL | GRANITE_4,
+        layer_types=["mamba", "attention"],
+        position_embedding_type="rope",
+    ),
     # Rarer settings, and real head sizes.
     "llama-defaults": family("llama", SIZES),
     "llama-biases": family(
@@ -142,6 +173,9 @@ FAMILIES = {
             "sliding_attention": {"rope_type": "default", "rope_theta": 1e2},
         },
     ),
+    "granite-mamba": family(
+        "granitemoehybrid", GROUPED | GRANITE_4, num_local_experts=0, use_cache=False
+    ),
     "gpt2-scales": family("gpt2", GPT2, n_head=1, scale_attn_by_inverse_layer_idx=True),
     "bert-embedding": family("bert", SIZES, hidden_act="gelu_new"),
 }
@@ -156,6 +190,8 @@ def weight(name: str, shape: Sequence[int]) -> NDArray[np.float32]:
     noise = np.random.RandomState(zlib.crc32(name.encode())).standard_normal(shape)
     if len(shape) > 1:
         return np.asarray(1.5 * noise / np.sqrt(shape[-1]), np.float32)
+    if name.endswith("A_log"):  # A recurrent state then lasts for tens of tokens.
+        return np.asarray(0.5 * noise - 3, np.float32)
     return np.asarray(0.2 * noise + name.endswith(("weight", "scale", "scalar")), np.float32)
 
 

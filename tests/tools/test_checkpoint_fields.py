@@ -21,6 +21,8 @@ IRRELEVANT = {
     " seq_classif_dropout sinusoidal_pos_embds",
     "how transformers runs": "chunk_size_feed_forward is_encoder_decoder output_hidden_states"
     " pretraining_tp reorder_and_upcast_attn return_dict transformers_version use_cache",
+    "how Mamba is initialised or run": "chunk_size mamba_chunk_size mamba_ssm_cache_dtype"
+    " time_step_floor time_step_max time_step_min use_mamba_kernels",
     "the tokenizer's to say": "bos_token_id",
     "the names of labels": "label2id",
     "a head that is refused": "summary_activation summary_first_dropout summary_proj_to_labels"
@@ -28,6 +30,12 @@ IRRELEVANT = {
 }
 IRRELEVANT_TO_DECODERS = {"id2label", "pad_token_id"}
 IRRELEVANT_TO_ENCODERS = {"eos_token_id", "tie_word_embeddings"}
+UNREAD_BY_NEMOTRON = {
+    "in transformers too": "attention_bias expand hidden_dropout mamba_proj_bias"
+    " moe_shared_expert_overlap num_logits_to_keep rescale_prenorm_residual residual_in_fp32"
+    " sliding_window",
+    "for a head that is left out": "mtp_layers_block_type num_nextn_predict_layers",
+}
 
 IRRELEVANT_TO_GENERATION = {
     "the request's to say": "max_length max_new_tokens max_time num_return_sequences",
@@ -59,7 +67,7 @@ def refusal(hvm, **files):
 def test_every_family_has_a_tiny_checkpoint(hvm):
     listed = refusal(hvm, config={"model_type": NONSENSE}).partition("The decoders are ")[2]
     types = set(listed.replace("; the encoders are", ",").strip().split(", "))
-    with_towers = {"gemma3", "gemma4", "mistral3"}
+    with_towers = {"gemma3", "gemma4", "mistral3", "qwen3_5", "qwen3_5_moe"}
     assert types == {config["model_type"] for config in tiny.FAMILIES.values()} | with_towers
 
 
@@ -76,6 +84,8 @@ def test_a_config_field_is_read_or_irrelevant(hvm, model_type):
     fields -= IRRELEVANT_TO_ENCODERS if tiny.is_encoder(config) else IRRELEVANT_TO_DECODERS
     if model_type in ("bert", "distilbert"):
         fields.remove("pad_token_id")  # Only RoBERTa counts positions by it.
+    if model_type == "nemotron_h":
+        fields -= words(UNREAD_BY_NEMOTRON)
     if model_type == "gpt_oss":
         fields.remove("hidden_act")  # Its experts have their own.
     if model_type == "qwen2_moe":

@@ -141,7 +141,7 @@ def test_random_weights_need_only_the_config_and_are_seeded(hvm):
         ("llama", {"rope_scaling": {"type": "dynamic"}}, "'rope_scaling.type' is \"dynamic\""),
         ("llama", {"partial_rotary_factor": 0.5}, "'partial_rotary_factor' is 0.5"),
         ("llama", {"rope_theta": None}, "'rope_theta' is missing"),
-        ("llama", {"hidden_act": "relu2"}, "'hidden_act' is \"relu2\""),
+        ("llama", {"hidden_act": "mish"}, "'hidden_act' is \"mish\""),
         ("llama", {"is_causal": False}, "'is_causal' is false"),
         ("llama", {"num_key_value_heads": 3}, "does not divide"),
         ("llama", {"hidden_size": "64"}, "'hidden_size' is \"64\", not an integer"),

@@ -23,6 +23,22 @@ std::string Excerpt(const boost::json::value& value) {
   return text.substr(0, end);
 }
 
+// Python writes infinity as a bare Infinity, which JSON lacks. This puts 1e+308 in its place.
+std::string WithFiniteNumbers(std::string text) {
+  constexpr std::string_view kInfinity = "Infinity";
+  bool in_string = false;
+  for (size_t at = 0; at < text.size(); ++at) {
+    if (text[at] == '\\') {
+      ++at;
+    } else if (text[at] == '"') {
+      in_string = !in_string;
+    } else if (!in_string && text.compare(at, kInfinity.size(), kInfinity) == 0) {
+      text.replace(at, kInfinity.size(), "1.0e+308");
+    }
+  }
+  return text;
+}
+
 }  // namespace
 
 Json::Json(std::shared_ptr<const boost::json::value> value, std::string file, std::string key)
@@ -30,6 +46,7 @@ Json::Json(std::shared_ptr<const boost::json::value> value, std::string file, st
 
 Json Json::Parse(std::string_view text, const std::string& file) {
   absl::StatusOr<boost::json::value> value = ParseJsonText(text, file);
+  if (!value.ok()) value = ParseJsonText(WithFiniteNumbers(std::string(text)), file);
   if (!value.ok()) throw ir::GraphError(std::string(value.status().message()));
   return {std::make_shared<boost::json::value>(*std::move(value)), file, ""};
 }

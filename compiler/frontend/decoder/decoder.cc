@@ -28,6 +28,7 @@ class Survey : public Step {
       : context_(context), vocabulary_(body(*this)->dim(-1).offset()) {}
 
   const std::vector<LayerState>& layers() const { return layers_; }
+  const std::vector<ops::StateSize>& recurrent() const { return recurrent_; }
   int64_t vocabulary() const { return vocabulary_; }
 
   Value* tokens() const override { return integers_; }
@@ -37,6 +38,14 @@ class Survey : public Step {
     if (keys_.insert(k).second) layers_.push_back({k->dim(1).offset(), k->dim(2).offset(), window});
     return q;
   }
+  Value* Convolve(Value* x, Value* taps) override {
+    recurrent_.push_back(ops::StateOfShortConv(x, taps));
+    return x;
+  }
+  Value* Scan(const ops::Scanned& x, const ops::ScanOptions& /*how*/) override {
+    recurrent_.push_back(ops::StateOfGatedScan(x));
+    return x.v;
+  }
   Value* OutputRows(Value* x) override { return x; }
 
  private:
@@ -44,6 +53,7 @@ class Survey : public Step {
   Value* integers_ = graph_.AddInput("tokens", {DType::kI32, {Dim::Symbol("tokens", {1, 2})}});
   std::set<const Value*> keys_;
   std::vector<LayerState> layers_;
+  std::vector<ops::StateSize> recurrent_;
   int64_t context_;
   int64_t vocabulary_;
 };
@@ -104,6 +114,10 @@ class Contract {
         return Dim::Symbol("masks", {1, names::kMaxSequences});
       case kMaskWords:
         return names::MaskWords(vocabulary_);
+      case kSnapshots:
+        return names::kMaxSnapshots;
+      case kSlotPages:
+        return names::kSlots * plan_.slot_pages;
       case kTableWidth: {
         const int64_t window = plan_.pools[pool].state.window;
         const std::string name = window == 0 ? "table_width" : absl::StrCat("table_width_", window);
@@ -132,6 +146,7 @@ class Shell : public Step {
       logit_rows_ = contract_.Declare(names::kLogitRows);
     }
     for (size_t pool = 0; pool < plan.pools.size(); ++pool) DeclarePool(pool, stored);
+    if (plan.slot_pages > 0) DeclareSlots();
   }
 
   Value* tokens() const override { return tokens_; }
@@ -142,6 +157,12 @@ class Shell : public Step {
     return ops::PagedAttention(q, k, v, pools_[pool],
                                {layer, how.scale, how.window, how.soft_cap, how.sinks});
   }
+  Value* Convolve(Value* x, Value* taps) override {
+    return ops::ShortConv(x, taps, slots_, plan_.slot_offsets.at(recurrent_++));
+  }
+  Value* Scan(const ops::Scanned& x, const ops::ScanOptions& how) override {
+    return ops::GatedScan(x, how, slots_, plan_.slot_offsets.at(recurrent_++));
+  }
   Value* OutputRows(Value* x) override { return is_prefill_ ? ops::Gather(x, logit_rows_, 0) : x; }
 
   void Sample(Value* logits) {
@@ -150,11 +171,19 @@ class Shell : public Step {
   }
 
  private:
+  static Dim Pages() { return Dim::Symbol("pages", {1, ir::kUnbounded}); }
+
+  void DeclareSlots() {
+    slots_ = {graph_.AddInput(names::NameInPool(names::kKvCache, plan_.pools.size()),
+                              {DType::kF32, {Pages(), plan_.page_floats}}),
+              contract_.Declare(names::kStatePages), contract_.Declare(names::kSnapshotTokens),
+              starts_};
+  }
+
   void DeclarePool(size_t pool, DType stored) {
     const auto& [state, layers] = plan_.pools[pool];
     const ir::TensorType cache =
-        ops::KvCacheType(Dim::Symbol("pages", {1, ir::kUnbounded}),
-                         {stored, layers, state.kv_heads, state.head_size, kPageSize});
+        ops::KvCacheType(Pages(), {stored, layers, state.kv_heads, state.head_size, kPageSize});
     // Attention depends only on the distances between positions, so a windowed pool's may count
     // from its first page. Its table then stays narrow however long the sequence grows.
     pools_.push_back(
@@ -195,13 +224,24 @@ class Shell : public Step {
   Value* logit_rows_ = nullptr;
   std::vector<ops::PagedBatch> pools_;
   std::map<const Value*, size_t> layers_;  // Those that have attended, by their keys.
+  ops::SlotBatch slots_ = {};
+  size_t recurrent_ = 0;  // The next to keep a state.
 };
 
 }  // namespace
 
 Decoder BuildDecoder(const Body& body, int64_t context, DType stored) {
   const Survey survey(body, context);
-  const PoolPlan plan = PlanPools(survey.layers());
+  const PoolPlan plan =
+      PlanPools(survey.layers(), survey.recurrent(), int64_t{2} * kPageSize * ByteSize(stored));
+  if (plan.pools.empty() && plan.slot_pages == 0) {
+    throw ir::GraphError("the decoder has no layer of attention, nor a recurrent one");
+  }
+  if (plan.slot_pages > schema::StatePool::kMaxSlotPages) {
+    throw ir::GraphError(absl::StrCat("a sequence's recurrent state takes ", plan.slot_pages,
+                                      " pages, but the limit is ",
+                                      schema::StatePool::kMaxSlotPages));
+  }
   Decoder decoder = {.model = {.context_length = static_cast<int32_t>(context),
                                .vocabulary = static_cast<int32_t>(survey.vocabulary()),
                                .page_size = kPageSize,
@@ -210,6 +250,10 @@ Decoder BuildDecoder(const Body& body, int64_t context, DType stored) {
     using enum schema::StatePool::Kind;
     const auto window = static_cast<int32_t>(pool.state.window);
     decoder.model.pools.push_back({window > 0 ? kWindowed : kPaged, window});
+  }
+  if (plan.slot_pages > 0) {
+    decoder.model.pools.push_back({.kind = schema::StatePool::Kind::kRecurrent,
+                                   .slot_pages = static_cast<int32_t>(plan.slot_pages)});
   }
   const auto add_function = [&](const char* name) -> ir::Graph& {
     return *decoder.module.functions.emplace_back(std::make_unique<ir::Graph>(name));

@@ -3,11 +3,14 @@
 // Layers that keep the same state for the same window are of one class. A class fills as many pools
 // as it needs, and all pools have pages of one size, so that a page which one frees serves any
 // other. Gemma-3-1B's 4 global and 22 sliding layers make one paged pool and six windowed ones.
+// Recurrent layers all lie in one slot, which is made of such pages too.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <vector>
+
+#include "compiler/ops/recurrent_layers.h"
 
 namespace hvm::hf {
 
@@ -32,8 +35,14 @@ struct PoolPlan {
 
   std::vector<Pool> pools;
   std::vector<Place> places;  // Of each of the decoder's layers.
+
+  int64_t page_floats = 0;
+  int64_t slot_pages = 0;             // 0 if no layer is recurrent.
+  std::vector<int64_t> slot_offsets;  // Of each recurrent state, in floats.
 };
 
-PoolPlan PlanPools(const std::vector<LayerState>& layers);
+// `feature_bytes` is what a page takes for each feature of a key, with its value's.
+PoolPlan PlanPools(const std::vector<LayerState>& layers,
+                   const std::vector<ops::StateSize>& recurrent, int64_t feature_bytes);
 
 }  // namespace hvm::hf

@@ -5,9 +5,16 @@
 namespace hvm::hf {
 namespace {
 
-ir::Value* Silu(ir::Value* x) { return ops::Mul(x, ops::Sigmoid(x)); }
+ir::Value* SquaredRelu(ir::Value* x) {
+  return ops::Map("squared_relu", {x}, x->dtype(), [](const std::vector<ir::Expr>& e) {
+    const ir::Expr positive = ir::Call(ir::Fn::kMax, {e[0], ir::Float(0)});
+    return positive * positive;
+  });
+}
 
 }  // namespace
+
+ir::Value* Silu(ir::Value* x) { return ops::Mul(x, ops::Sigmoid(x)); }
 
 Activation FindActivation(const Json& name) {
   const std::string text = name.Text();
@@ -16,6 +23,7 @@ Activation FindActivation(const Json& name) {
   if (text == "gelu_new" || text == "gelu_pytorch_tanh" || text == "gelu_fast")
     return ops::GeluTanh;
   if (text == "relu") return ops::Relu;
+  if (text == "relu2") return SquaredRelu;
   name.Refuse();
 }
 

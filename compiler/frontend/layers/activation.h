@@ -9,6 +9,7 @@ namespace hvm::hf {
 using Activation = ir::Value* (*)(ir::Value*);
 // By its name in config.json.
 Activation FindActivation(const Json& name);
+ir::Value* Silu(ir::Value* x);
 
 // The factor is not rounded to x's type, unless it is `rounded_to` one.
 ir::Value* Scale(ir::Value* x, double factor, DType rounded_to = DType::kF32);

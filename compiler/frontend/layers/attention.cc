@@ -14,6 +14,23 @@ namespace hvm::hf {
 
 using ir::Value;
 
+namespace {
+
+Value* AttendGatedHeads(const Module& self, Value* all, Step& step,
+                        const AttentionOptions& options) {
+  const Heads heads = Heads::FromConfig(self.config());
+  const int64_t count = heads.queries + (2 * heads.keys);
+  Value* by_head = ops::Reshape(all, {all->dim(0), heads.queries + count, heads.size});
+  Value* qkv = ops::View("skip_gates", by_head, {all->dim(0), count, heads.size},
+                         [&](const ir::Position& at) {
+                           return ir::Position{at[0], at[1] + ir::Min(at[1], heads.queries), at[2]};
+                         });
+  Value* y = AttendHeads(self, ops::Flatten(qkv, 1), step, options);
+  return ops::Mul(y, ops::Sigmoid(ops::Flatten(ops::Slice(by_head, 1, 1, heads.queries, 2), 1)));
+}
+
+}  // namespace
+
 Heads Heads::FromConfig(const Json& config) {
   constexpr int64_t kMaxHeads = 1024;
   const Json queries = config["num_attention_heads"];
@@ -34,12 +51,13 @@ Heads Heads::FromConfig(const Json& config) {
 
 Value* SelfAttention(const Module& self, Value* x, Step& step, const AttentionOptions& options) {
   const Heads heads = Heads::FromConfig(self.config());
-  Value* qkv = MergedLinear({{self["q_proj"], heads.queries * heads.size},
+  const int64_t width = heads.queries * heads.size;
+  Value* qkv = MergedLinear({{self["q_proj"], options.gated ? 2 * width : width},
                              {self["k_proj"], heads.keys * heads.size},
                              {self["v_proj"], heads.keys * heads.size}},
                             x, options.qkv_bias);
-  return Linear(self["o_proj"], AttendHeads(self, qkv, step, options), x->dim(-1).offset(),
-                options.output_bias);
+  Value* y = (options.gated ? AttendGatedHeads : AttendHeads)(self, qkv, step, options);
+  return Linear(self[options.names.output], y, x->dim(-1).offset(), options.output_bias);
 }
 
 Value* AttendHeads(const Module& self, Value* qkv, Step& step, const AttentionOptions& options) {
@@ -52,8 +70,9 @@ Value* AttendHeads(const Module& self, Value* qkv, Step& step, const AttentionOp
   // Queries and keys stay together, so that one kernel normalises both.
   Value* qk = split(0, heads.queries + heads.keys);
   if (options.head_norms) {
-    qk = RmsNormOfHeads({{self["q_norm"], heads.queries}, {self["k_norm"], heads.keys}}, qk,
-                        *options.head_norms);
+    qk = RmsNormOfHeads({{self[options.names.query_norm], heads.queries},
+                         {self[options.names.key_norm], heads.keys}},
+                        qk, *options.head_norms);
   }
   self.Enter(*qkv->graph);
   const auto prepare = [&](int64_t first, int64_t count, const char* norm) {
@@ -65,9 +84,9 @@ Value* AttendHeads(const Module& self, Value* qkv, Step& step, const AttentionOp
     }
     return options.rope != nullptr ? Rotate(part, options.rope) : part;
   };
-  Value* q = prepare(0, heads.queries, "q_norm");
+  Value* q = prepare(0, heads.queries, options.names.query_norm);
   if (options.query_scale != nullptr) q = ops::Mul(q, ops::Cast(options.query_scale, q->dtype()));
-  Value* k = prepare(heads.queries, heads.keys, "k_norm");
+  Value* k = prepare(heads.queries, heads.keys, options.names.key_norm);
   Value* v = split(heads.queries + heads.keys, heads.keys);
   Value* sinks =
       options.sinks ? self.WideParameter(*qkv->graph, "sinks", {heads.queries}) : nullptr;

@@ -18,6 +18,13 @@ struct Heads {
   static Heads FromConfig(const Json& config);
 };
 
+// The modules that families name differently.
+struct AttentionNames {
+  const char* query_norm = "q_norm";
+  const char* key_norm = "k_norm";
+  const char* output = "o_proj";
+};
+
 struct AttentionOptions {
   bool qkv_bias = false;
   bool output_bias = false;
@@ -29,6 +36,9 @@ struct AttentionOptions {
   int64_t window = 0;                // These two are as in Attending.
   double soft_cap = 0;
   bool sinks = false;  // Whether the module has them, as a weight of that name.
+  bool gated =
+      false;  // Whether q_proj follows each query with a sigmoid gate of that head's result.
+  AttentionNames names;
 };
 
 // A decoder's whole layer, in Llama's names: q_proj, k_proj, v_proj and o_proj.

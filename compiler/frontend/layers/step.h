@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "compiler/ir/graph.h"
+#include "compiler/ops/recurrent_layers.h"
 
 namespace hvm::hf {
 
@@ -30,6 +31,10 @@ class Step {
   // shares.
   //   q [T, heads, D]   k [T, kv_heads, D]   v [T, kv_heads, D]   ->   [T, heads, D]
   virtual ir::Value* Attend(ir::Value* q, ir::Value* k, ir::Value* v, const Attending& how) = 0;
+
+  // Recurrent layers, as ops::ShortConv and ops::GatedScan. Each call has a state of its own.
+  virtual ir::Value* Convolve(ir::Value* x, ir::Value* taps) = 0;
+  virtual ir::Value* Scan(const ops::Scanned& x, const ops::ScanOptions& how) = 0;
 
   // The rows of x[T, ...] whose logits are wanted.
   virtual ir::Value* OutputRows(ir::Value* x) = 0;

@@ -10,6 +10,7 @@ hvm_library(hvm_schedule_cpu
     order.cc
     problem.cc
     quantized_weight.cc
+    recurrent_layers.cc
     routing.cc
     rows.cc
   DEPS hvm_codegen)

@@ -17,6 +17,8 @@ Schedule ScheduleMatmul(const fusion::Fused& fused, const Registers& registers);
 Schedule ScheduleAttention(const fusion::Fused& fused, const Registers& registers);
 Schedule SchedulePagedAttention(const fusion::Fused& fused, const Registers& registers);
 Schedule ScheduleRoute(const fusion::Fused& fused);
+Schedule ScheduleShortConv(const fusion::Fused& fused, const Registers& registers);
+Schedule ScheduleGatedScan(const fusion::Fused& fused, const Registers& registers);
 Schedule ScheduleSample(const fusion::Fused& fused);
 Schedule ScheduleArgSort(const fusion::Fused& fused);
 Schedule ScheduleLastUpdate(const fusion::Fused& fused);
@@ -49,6 +51,10 @@ inline Schedule ScheduleGroup(const fusion::Group& group, const Target& target) 
       return SchedulePagedAttention(fused, Registers(target));
     case fusion::Anchor::kRoute:
       return ScheduleRoute(fused);
+    case fusion::Anchor::kShortConv:
+      return ScheduleShortConv(fused, Registers(target));
+    case fusion::Anchor::kGatedScan:
+      return ScheduleGatedScan(fused, Registers(target));
     case fusion::Anchor::kSample:
       return ScheduleSample(fused);
     case fusion::Anchor::kArgSort:

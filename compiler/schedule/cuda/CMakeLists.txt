@@ -20,6 +20,7 @@ hvm_library(hvm_schedule_cuda
     matmul/quantized_weight.cc
     pipelined_attention.cc
     recurrence.cc
+    recurrent_layers.cc
     routing.cc
     rows.cc
     sample.cc

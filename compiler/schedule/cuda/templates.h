@@ -20,6 +20,8 @@ Schedule ScheduleRecurrence(const fusion::Fused& fused, const Gpu& gpu);
 Schedule ScheduleRoute(const fusion::Fused& fused, const Gpu& gpu);
 // For a mixture that is offered its experts' last matmul: a variant that absorbs it, if one suits.
 void PrependMixingGemv(const fusion::Fused& mix, const Gpu& gpu, Schedule& schedule);
+Schedule ScheduleShortConv(const fusion::Fused& fused, const Gpu& gpu);
+Schedule ScheduleGatedScan(const fusion::Fused& fused, const Gpu& gpu);
 Schedule ScheduleSample(const fusion::Fused& fused, const Gpu& gpu);
 Schedule ScheduleArgSort(const fusion::Fused& fused, const Gpu& gpu);
 Schedule ScheduleLastUpdate(const fusion::Fused& fused, const Gpu& gpu);
@@ -61,6 +63,10 @@ inline Schedule ScheduleByRule(const fusion::Fused& fused, const Gpu& gpu) {
       return ScheduleRecurrence(fused, gpu);
     case fusion::Anchor::kRoute:
       return ScheduleRoute(fused, gpu);
+    case fusion::Anchor::kShortConv:
+      return ScheduleShortConv(fused, gpu);
+    case fusion::Anchor::kGatedScan:
+      return ScheduleGatedScan(fused, gpu);
     case fusion::Anchor::kSample:
       return ScheduleSample(fused, gpu);
     case fusion::Anchor::kArgSort:

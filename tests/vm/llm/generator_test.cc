@@ -22,6 +22,9 @@ constexpr int32_t kVocabulary = 97;
 constexpr int32_t kEnd = 9;
 
 schema::StatePool Windowed(int32_t window) { return {schema::StatePool::Kind::kWindowed, window}; }
+schema::StatePool Recurrent(int32_t pages) {
+  return {.kind = schema::StatePool::Kind::kRecurrent, .slot_pages = pages};
+}
 
 // Counting up from 0 spells " one two<sep> three€ four five", with the euro sign in three tokens.
 constexpr const char* kTokenizer = R"({
@@ -197,6 +200,12 @@ TEST_P(GeneratorTest, DoesSoWithAWindowInACacheSmallerThanOneSequence) {
 
 TEST_P(GeneratorTest, DoesSoWithPagedAndWindowedPools) {
   model_.pools = {{}, Windowed(6), Windowed(6), Windowed(1)};
+  RunCrowd(Open({.pages = 36, .sequences = 8, .step_tokens = 9}));
+  EXPECT_GT(generator_->stats().cached_tokens, 0);
+}
+
+TEST_P(GeneratorTest, DoesSoWithARecurrentPool) {
+  model_.pools = {{}, Windowed(6), Recurrent(3)};
   RunCrowd(Open({.pages = 36, .sequences = 8, .step_tokens = 9}));
   EXPECT_GT(generator_->stats().cached_tokens, 0);
 }

@@ -4,7 +4,9 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <array>
 #include <memory>
+#include <random>
 #include <set>
 #include <vector>
 
@@ -109,6 +111,61 @@ TEST_F(SchedulerTest, HoldsAndReusesALongPromptInAQuarterOfTheUnwindowedCache) {
   EXPECT_EQ(longer->reused, 32000);
 }
 
+// A slot is 20 pages, or 320 tokens.
+class HybridSchedulerTest : public SchedulerTest {
+ protected:
+  void OpenHybrid(int32_t pages) {
+    schema::LanguageModel model = {.context_length = 20000, .page_size = 16};
+    model.pools.push_back({.kind = schema::StatePool::Kind::kRecurrent, .slot_pages = 20});
+    scheduler_ = std::make_unique<Scheduler>(model, Limits{pages, 2, 512}, true);
+  }
+
+  // A prompt of the first `kept` of `earlier` and `fresh` new tokens, run to its end.
+  std::shared_ptr<Sequence> Turn(std::vector<int32_t> earlier, int32_t kept, int32_t fresh,
+                                 int32_t answer) {
+    earlier.resize(kept);
+    earlier.resize(kept + fresh, ++added_);
+    const auto sequence = std::make_shared<Sequence>(Sequence{
+        .tokens = earlier, .prompt_length = kept + fresh, .max_length = kept + fresh + answer});
+    scheduler_->Add(sequence);
+    while (!scheduler_->is_idle()) RunStep();
+    return sequence;
+  }
+};
+
+// The next turn has all of the answer, or lacks a stop string, or lacks the reasoning and the few
+// tokens that opened it. The cache is too small for all the snapshots that a long answer passes.
+TEST_F(HybridSchedulerTest, RecomputesLittleOfAChatsLastTurn) {
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 60; ++trial) {
+    OpenHybrid(500);
+    const auto prompt = static_cast<int32_t>(20 + random() % 1200);
+    const auto answer = static_cast<int32_t>(10 + random() % 3000);
+    const int32_t kept = std::array{prompt + answer, prompt + answer - 9, prompt - 9}[trial % 3];
+    const int32_t reused = Turn(Turn({}, 0, prompt, answer)->tokens, kept, 30, 1)->reused;
+    EXPECT_LE(kept - reused, 160) << prompt << " and " << answer;
+    EXPECT_EQ(scheduler_->stats().free_pages, 500);
+  }
+}
+
+TEST_F(HybridSchedulerTest, TakesASnapshotWherePromptsPart) {
+  OpenHybrid(500);
+  const std::vector<int32_t> first = Turn({}, 0, 500, 1)->tokens;
+  EXPECT_EQ(Turn(first, 300, 100, 1)->reused, 0);
+  EXPECT_EQ(Turn(first, 300, 100, 1)->reused, 288);
+}
+
+TEST_F(HybridSchedulerTest, NeverRunsATokenThroughAStateTwice) {
+  OpenHybrid(500);
+  const std::shared_ptr<Sequence> sequence = Add(100, 50);
+  RunStep();
+  EXPECT_EQ(scheduler_->Plan().at(0).position, 100);
+  scheduler_->Postpone(sequence);
+  const Row again = scheduler_->Plan().at(0);
+  EXPECT_EQ(again.position, 80);
+  EXPECT_NE(again.slots.origin, again.slots.destination);
+}
+
 TEST(StateCacheTest, ForgetsTheLeastRecentlyUsedPrefixOnlyWhenNoPageIsBlank) {
   StateCache cache({.context_length = 8, .page_size = 1}, 3, 1);
   const auto was_cached = [&](int32_t token) {
@@ -129,7 +186,7 @@ TEST(StateCacheTest, ForgetsTheLeastRecentlyUsedPrefixOnlyWhenNoPageIsBlank) {
 }
 
 TEST(StateCacheTest, FreesAVeryLongPrefix) {
-  const auto root = std::make_shared<Prefix>(1);
+  const auto root = std::make_shared<Prefix>();
   std::shared_ptr<Prefix> prefix = root;
   for (int i = 0; i < 100'000; ++i) prefix = prefix->FindOrAdd("a");
   prefix.reset();

@@ -113,7 +113,8 @@ class StandIn final : public Runner {
     if (is_poisoned_) return absl::InvalidArgumentError("an index is out of range");
     Queued& step = queued_.front();
     for (const auto& [row, count] : step.fills) generated_.at(row) = count;
-    for (size_t pool = 0; pool < model_.pools.size(); ++pool) Append(step, pool);
+    for (size_t pool = 0; pool < Tables(); ++pool) Append(step, pool);
+    if (SlotPages() > 0) Recur(step);
     previous_.clear();
     std::vector<Token> tokens;
     for (int32_t index = 0; index < std::ssize(rows); ++index) {
@@ -159,6 +160,9 @@ class StandIn final : public Runner {
     bool is_nan = false;
   };
 
+  int32_t SlotPages() const { return model_.pools.back().slot_pages; }
+  size_t Tables() const { return model_.pools.size() - (SlotPages() > 0 ? 1 : 0); }
+
   // The first pool's table is whole, as in a released file, and the others' are trimmed.
   schema::Signature Signature() const {
     using namespace schema::decoder;  // NOLINT(google-build-using-namespace)
@@ -172,7 +176,11 @@ class StandIn final : public Runner {
     }
     declare(kSamplingReals, 0, kRealColumns);
     declare(kSamplingIntegers, 0, kIntegerColumns);
-    for (size_t pool = 0; pool < model_.pools.size(); ++pool) {
+    if (SlotPages() > 0) {
+      declare(kStatePages);
+      declare(kSnapshotTokens);
+    }
+    for (size_t pool = 0; pool < Tables(); ++pool) {
       declare(kCacheSlots, pool);
       declare(kPageTable, pool);
       if (pool > 0) declare(kCacheLengths, pool);
@@ -205,6 +213,47 @@ class StandIn final : public Runner {
     }
   }
 
+  // Each page of a recurrent state holds all the tokens that it has seen, which must be those that
+  // the first pool shows. No page that one row writes may be of use to another.
+  void Recur(const Queued& step) {
+    namespace decoder = schema::decoder;
+    std::map<int32_t, int64_t> writers;
+    for (const bool writes : {true, false}) {
+      for (int64_t i = 0; i < step.shape.sequences * decoder::kSlots * SlotPages(); ++i) {
+        const int32_t page = step(decoder::kStatePages)[i];
+        const int64_t slot = i / SlotPages();
+        if (page < 0 || writes == (slot % decoder::kSlots == decoder::kOrigin)) continue;
+        EXPECT_TRUE(writes ? writers.emplace(page, slot).second
+                           : !writers.contains(page) || writers[page] == slot + 1);
+      }
+    }
+    for (int64_t row = 0; row < step.shape.sequences; ++row) {
+      const int32_t count = step(decoder::kStarts)[row + 1] - step(decoder::kStarts)[row];
+      const auto for_each_page = [&](int slot, int32_t done, const auto& visit) {
+        const int32_t* first =
+            step(decoder::kStatePages) + (row * decoder::kSlots + slot) * SlotPages();
+        EXPECT_EQ(*first >= 0, step(decoder::kLengths)[row] - count + done > 0);
+        bool is_nan = false;
+        for (const int32_t page : std::span(first, *first < 0 ? 0 : SlotPages())) {
+          visit(page, Visible(step, row, count - done, 0, is_nan));
+        }
+      };
+      const auto write = [&](int32_t page, const std::vector<int32_t>& seen) {
+        std::fill_n(&cache_.at(page * model_.page_size), model_.page_size, Cell{-1, Tables()});
+        states_[page] = seen;
+      };
+      for_each_page(decoder::kOrigin, 0, [&](int32_t page, const std::vector<int32_t>& seen) {
+        EXPECT_EQ(cache_.at(page * model_.page_size).pool, Tables());
+        EXPECT_EQ(states_[page], seen);
+      });
+      for_each_page(decoder::kDestination, count, write);
+      for (int i = 0; i < decoder::kMaxSnapshots; ++i) {
+        const int32_t done = step(decoder::kSnapshotTokens)[row * decoder::kMaxSnapshots + i];
+        if (done > 0) for_each_page(decoder::kFirstSnapshot + i, done, write);
+      }
+    }
+  }
+
   // What a pool shows to the token that is `back` before the row's last.
   std::vector<int32_t> Visible(const Queued& step, int64_t row, int32_t back, size_t pool,
                                bool& is_nan) const {
@@ -233,7 +282,7 @@ class StandIn final : public Runner {
     EXPECT_EQ(step(decoder::kPositions)[token], step(decoder::kLengths)[row] - 1 - back);
     bool is_nan = false;
     const std::vector<int32_t> visible = Visible(step, row, back, 0, is_nan);
-    for (size_t pool = 1; pool < model_.pools.size(); ++pool) {
+    for (size_t pool = 1; pool < Tables(); ++pool) {
       const int64_t seen = std::min<int64_t>(model_.pools[pool].window, std::ssize(visible));
       EXPECT_EQ(Visible(step, row, back, pool, is_nan),
                 std::vector(visible.end() - seen, visible.end()));
@@ -274,7 +323,8 @@ class StandIn final : public Runner {
 
   std::deque<Queued> queued_;
   std::vector<Cell> cache_;
-  std::vector<int32_t> generated_;  // By count row.
+  std::map<int32_t, std::vector<int32_t>> states_;  // By page.
+  std::vector<int32_t> generated_;                  // By count row.
   std::vector<Token> previous_;
   StepInputs inputs_;
 };

@@ -201,6 +201,7 @@ Row Scheduler::Advance(const std::shared_ptr<Sequence>& sequence, int32_t first_
              .attempt = sequence->attempt,
              .position = sequence->state.length,
              .tables = sequence->state.tables,
+             .slots = cache_.PlanSlots(sequence->state, sequence->state.length + count),
              .reports = Reports(*sequence, count)};
   for (int32_t position = row.position; position < row.position + count; ++position) {
     const bool is_seen = position < std::ssize(sequence->tokens);

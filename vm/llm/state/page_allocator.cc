@@ -35,19 +35,29 @@ void PageAllocator::Release(Page page) {
   }
 }
 
-void PageAllocator::Publish(Page page, std::shared_ptr<Prefix> prefix, size_t pool) {
-  prefix->pages[pool] = page;
+void PageAllocator::Publish(Page page, std::shared_ptr<Prefix> prefix, size_t place) {
+  if (const Page older = prefix->PageAt(place); older != kNoPage) {
+    if (entries_[older].references > 0) return;
+    Withdraw(older);
+  }
+  if (place >= prefix->pages.size()) prefix->pages.resize(place + 1, kNoPage);
+  prefix->pages[place] = page;
   entries_[page].prefix = std::move(prefix);
-  entries_[page].pool = pool;
+  entries_[page].place = place;
 }
 
 void PageAllocator::Withdraw(Page page) {
   Entry& entry = entries_[page];
-  entry.prefix->pages[entry.pool] = kNoPage;
+  entry.prefix->pages[entry.place] = kNoPage;
   entry.prefix.reset();
   if (entry.references > 0) return;
   idle_.erase(entry.idle);
   blank_.push_back(page);
+}
+
+void PageAllocator::Demote(Page page) {
+  const Entry& entry = entries_[page];
+  if (entry.references == 0) idle_.splice(idle_.begin(), idle_, entry.idle);
 }
 
 }  // namespace hvm::vm::llm

@@ -27,16 +27,19 @@ class PageAllocator {
   void Share(Page page);
   void Release(Page page);
 
-  // Makes `page`, which is held and will not be written again, the prefix's page in this pool.
-  void Publish(Page page, std::shared_ptr<Prefix> prefix, size_t pool);
+  // Makes `page`, which is held and will not be written again, the prefix's page at this place,
+  // unless a sequence holds one that is there. An idle one gives way, since it would go sooner.
+  void Publish(Page page, std::shared_ptr<Prefix> prefix, size_t place);
   // Undoes that. Whoever holds the page keeps it.
   void Withdraw(Page page);
+  // Makes a published page the next to be withdrawn, if it is idle.
+  void Demote(Page page);
 
  private:
   struct Entry {
     int32_t references = 0;
     std::shared_ptr<Prefix> prefix;  // Null unless it is published.
-    size_t pool = 0;
+    size_t place = 0;
     std::list<Page>::iterator idle;  // In `idle_`, if it is published and has no references.
   };
 

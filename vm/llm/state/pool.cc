@@ -53,6 +53,8 @@ Pools NewPools(const schema::LanguageModel& model) {
       case schema::StatePool::Kind::kWindowed:
         pools.push_back(std::make_unique<WindowedPool>(model.page_size, pool.window));
         break;
+      case schema::StatePool::Kind::kRecurrent:
+        break;
     }
   }
   return pools;

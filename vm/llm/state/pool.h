@@ -1,5 +1,5 @@
-// The kinds of state pool. A sequence's state in a pool is a row of blocks, with a page for each
-// block that is still of use, and a kind says which those are.
+// The kinds of state pool that keep something of each token. A sequence's state in one is a row of
+// blocks, with a page for each block that is still of use, and a kind says which those are.
 #pragma once
 
 #include <cstdint>
@@ -28,6 +28,7 @@ class Pool {
 
 using Pools = std::vector<std::unique_ptr<const Pool>>;
 
+// All of the model's but a recurrent one.
 Pools NewPools(const schema::LanguageModel& model);
 
 // MostBlocks, over all of them.

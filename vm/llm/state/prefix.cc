@@ -22,7 +22,7 @@ Prefix* Prefix::Find(std::string_view edge) const {
 
 std::shared_ptr<Prefix> Prefix::FindOrAdd(std::string_view edge) {
   if (Prefix* found = Find(edge)) return found->shared_from_this();
-  auto child = std::make_shared<Prefix>(pages.size());
+  auto child = std::make_shared<Prefix>();
   child->edge_ = edge;
   child->parent_ = shared_from_this();
   children_.emplace(child->edge_, child.get());

@@ -19,7 +19,7 @@ inline constexpr Page kNoPage = -1;
 // its last pages after those before them are gone.
 class Prefix : public std::enable_shared_from_this<Prefix> {
  public:
-  explicit Prefix(size_t pools) : pages(pools, kNoPage) {}
+  Prefix() = default;
   Prefix(const Prefix&) = delete;
   Prefix& operator=(const Prefix&) = delete;
   ~Prefix();
@@ -28,7 +28,11 @@ class Prefix : public std::enable_shared_from_this<Prefix> {
   Prefix* Find(std::string_view edge) const;
   std::shared_ptr<Prefix> FindOrAdd(std::string_view edge);
 
-  std::vector<Page> pages;  // Where each pool keeps the state of the last edge's tokens.
+  Page PageAt(size_t place) const { return place < pages.size() ? pages[place] : kNoPage; }
+
+  // Where each pool keeps the state of the last edge's tokens, and then a snapshot's pages. Those
+  // that were never published may be left off.
+  std::vector<Page> pages;
 
  private:
   std::shared_ptr<Prefix> parent_;

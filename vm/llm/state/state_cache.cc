@@ -6,13 +6,14 @@ namespace hvm::vm::llm {
 
 StateCache::StateCache(const schema::LanguageModel& model, int32_t pages, int32_t chunk)
     : pools_(NewPools(model)),
+      recurrent_(model),
       page_size_(model.page_size),
       chunk_(chunk),
-      root_(std::make_shared<Prefix>(pools_.size())),
+      root_(std::make_shared<Prefix>()),
       allocator_(pages) {
   for (int32_t most = model.context_length; capacity_ < most;) {
     const int32_t middle = most - (most - capacity_) / 2;
-    if (MostPages(pools_, middle, chunk) <= pages) {
+    if (MostPages(pools_, middle, chunk) + recurrent_.MostPages() <= pages) {
       capacity_ = middle;
     } else {
       most = middle - 1;
@@ -21,7 +22,7 @@ StateCache::StateCache(const schema::LanguageModel& model, int32_t pages, int32_
 }
 
 int32_t StateCache::Reach(int32_t length) const {
-  int32_t first_block = INT32_MAX;
+  int32_t first_block = length / page_size_;
   for (const auto& pool : pools_) {
     first_block = std::min(first_block, pool->Uses(length - 1, length).begin);
   }
@@ -42,6 +43,8 @@ State StateCache::Share(std::string_view scope, TokenSpan tokens) {
       allocator_.Share(table.pages.emplace_back(path[block]->pages[pool]));
     }
   }
+  state.recurrent = recurrent_.Share(*state.prefix, blocks, static_cast<int32_t>(path.size()),
+                                     static_cast<int32_t>(tokens.size()), allocator_);
   return state;
 }
 
@@ -53,7 +56,7 @@ bool StateCache::SealsNext(const State& state, TokenSpan own, TokenSpan other) c
 }
 
 int64_t StateCache::PagesToReach(const State& state, int32_t length) const {
-  int64_t pages = 0;
+  int64_t pages = recurrent_.Lacks(state.recurrent);
   for (size_t pool = 0; pool < pools_.size(); ++pool) {
     const PageTable& table = state.tables[pool];
     const int32_t most = std::min(pools_[pool]->Uses(state.length, length).end - table.first_block,
@@ -67,13 +70,21 @@ bool StateCache::Reserve(State& state, int32_t length) {
   const auto lacks = [&](size_t pool) {
     return pools_[pool]->Uses(state.length, length).end - state.tables[pool].end_block();
   };
-  int64_t pages = 0;
+  int64_t pages = recurrent_.Lacks(state.recurrent);
   for (size_t pool = 0; pool < pools_.size(); ++pool) pages += lacks(pool);
   if (pages > free_pages()) return false;
   for (size_t pool = 0; pool < pools_.size(); ++pool) {
     while (lacks(pool) > 0) state.tables[pool].pages.push_back(allocator_.Allocate());
   }
+  recurrent_.Reserve(state.recurrent, allocator_);
   return true;
+}
+
+Slots StateCache::PlanSlots(State& state, int32_t length) {
+  if (state.prefix != nullptr) {
+    recurrent_.PlanSnapshots(state.recurrent, state.length, length, allocator_);
+  }
+  return RecurrentPool::SlotsOf(state.recurrent, state.length);
 }
 
 void StateCache::Settle(State& state, TokenSpan tokens) {
@@ -82,10 +93,11 @@ void StateCache::Settle(State& state, TokenSpan tokens) {
     if (state.prefix == nullptr) continue;
     state.prefix = state.prefix->FindOrAdd(EdgeOf(tokens, block));
     for (size_t pool = 0; pool < pools_.size(); ++pool) {
-      if (state.prefix->pages[pool] != kNoPage) continue;
       allocator_.Publish(state.tables[pool].PageOf(block), state.prefix, pool);
     }
+    recurrent_.Publish(state.recurrent, state.prefix, (block + 1) * page_size_, allocator_);
   }
+  RecurrentPool::LeaveOrigin(state.recurrent, allocator_);
   for (size_t pool = 0; pool < pools_.size(); ++pool) {
     PageTable& table = state.tables[pool];
     const int32_t first_kept =
@@ -99,6 +111,7 @@ void StateCache::Settle(State& state, TokenSpan tokens) {
 
 bool StateCache::Rewind(State& state) const {
   const int32_t last = state.length - 1;
+  if (!state.recurrent.own.empty()) return false;
   if (state.prefix != nullptr && last < state.sealed_blocks * page_size_) return false;
   for (size_t pool = 0; pool < pools_.size(); ++pool) {
     if (pools_[pool]->Uses(last, state.length).begin < state.tables[pool].first_block) return false;
@@ -111,6 +124,7 @@ bool StateCache::Rewind(State& state) const {
 // The last pages go first, so that a prefix is forgotten from its end.
 void StateCache::Free(State& state, TokenSpan tokens) {
   Settle(state, tokens);
+  RecurrentPool::Free(state.recurrent, allocator_);
   for (bool holds_any = true; holds_any;) {
     holds_any = false;
     for (PageTable& table : state.tables) {
@@ -153,9 +167,9 @@ int32_t StateCache::UsableBlocks(const std::vector<std::shared_ptr<Prefix>>& pat
   int32_t usable = 0;
   for (int32_t block = 0; block < std::ssize(path); ++block) {
     const int32_t length = (block + 1) * page_size_;
-    bool is_whole = true;
+    bool is_whole = recurrent_.CanResume(*path[block]);
     for (size_t pool = 0; pool < pools_.size(); ++pool) {
-      if (path[block]->pages[pool] == kNoPage) last_missing[pool] = block;
+      if (path[block]->PageAt(pool) == kNoPage) last_missing[pool] = block;
       is_whole = is_whole && last_missing[pool] < pools_[pool]->Uses(length, length).begin;
     }
     if (is_whole) usable = block + 1;

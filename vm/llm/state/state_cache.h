@@ -12,6 +12,7 @@
 #include "vm/llm/state/page_allocator.h"
 #include "vm/llm/state/pool.h"
 #include "vm/llm/state/prefix.h"
+#include "vm/llm/state/recurrent_pool.h"
 
 namespace hvm::vm::llm {
 
@@ -32,6 +33,7 @@ struct State {
   std::vector<PageTable> tables;   // By pool.
   int32_t sealed_blocks = 0;       // The first blocks, which are full and make up `prefix`.
   std::shared_ptr<Prefix> prefix;  // Null if it shares with no other.
+  RecurrentState recurrent;
 };
 
 class StateCache {
@@ -60,10 +62,14 @@ class StateCache {
   // Finds the pages for a step that takes it to `length`. False, with none taken, if too few are
   // free.
   bool Reserve(State& state, int32_t length);
+  // Once every sequence of that step has reserved: spends free pages on the snapshots that it is
+  // worth taking on the way, and gives the slots that the step uses.
+  Slots PlanSlots(State& state, int32_t length);
   // Once a step is planned whole: offers the full blocks of `tokens` to other sequences, and frees
   // the pages that no later step uses. Any sooner, one could share a page that the step writes.
   void Settle(State& state, TokenSpan tokens);
-  // Has the last position computed again. False if it is shared, or needs a page that was freed.
+  // Has the last position computed again. False if it is shared, needs a page that was freed, or
+  // has changed a recurrent state.
   bool Rewind(State& state) const;
   void Free(State& state, TokenSpan tokens);
 
@@ -79,6 +85,7 @@ class StateCache {
   int32_t UsableBlocks(const std::vector<std::shared_ptr<Prefix>>& path) const;
 
   const Pools pools_;
+  const RecurrentPool recurrent_;
   const int32_t page_size_;
   const int32_t chunk_;
   int32_t capacity_ = 0;

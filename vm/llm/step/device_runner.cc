@@ -237,13 +237,15 @@ class DeviceRunner final : public Runner {
     if (budget == 0) {
       HVM_ASSIGN_OR_RETURN(const int64_t free_bytes, device_.FreeBytes());
       budget = free_bytes / 2;
-      const int64_t each = MostPages(kinds, description_.context_length, limits_.step_tokens);
+      const int64_t each = MostPages(kinds, description_.context_length, limits_.step_tokens) +
+                           RecurrentPool(description_).MostUsefulPages();
       most_pages = std::min(most_pages, limits_.sequences * each);
     }
-    if (budget / page_bytes < std::ssize(pools)) {
+    const int64_t fewest = std::ssize(kinds) + RecurrentPool(description_).MostPages();
+    if (budget / page_bytes < fewest) {
       return Invalid("the KV cache's budget is ", budget, " bytes, but one page of ",
-                     description_.page_size, " tokens for every layer takes ",
-                     page_bytes * std::ssize(pools), "; raise the budget");
+                     description_.page_size, " tokens for every layer takes ", page_bytes * fewest,
+                     "; raise the budget");
     }
     limits_.pages = static_cast<int32_t>(std::min(budget / page_bytes, most_pages));
     for (OwnedTensor& pool : pools) pool.shape[0] = limits_.pages;

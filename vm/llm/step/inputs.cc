@@ -109,6 +109,31 @@ void FillCacheLengths(const FillTarget& to) {
   });
 }
 
+void FillStatePages(const FillTarget& to) {
+  std::fill_n(to.begin(), to.rows * to.columns, kNoPage);
+  int32_t* next = to.begin();
+  for (const Row& row : to.step) {
+    const auto fill = [&](int slot, const Slot& pages) {
+      std::ranges::copy(pages, next + slot * (to.columns / decoder::kSlots));
+    };
+    fill(decoder::kOrigin, row.slots.origin);
+    fill(decoder::kDestination, row.slots.destination);
+    int slot = decoder::kFirstSnapshot;
+    for (const Snapshot& snapshot : row.slots.snapshots) fill(slot++, snapshot.pages);
+    next += to.columns;
+  }
+}
+
+void FillSnapshotTokens(const FillTarget& to) {
+  int32_t* next = to.begin();
+  for (const Row& row : to.step) {
+    std::ranges::transform(row.slots.snapshots, next, [&](const Snapshot& snapshot) {
+      return snapshot.length - row.position;
+    });
+    next += to.columns;
+  }
+}
+
 template <typename T>
 void WriteOptions(const schema::Sampling& sampling, std::span<T> columns) {
   for (const schema::SamplingOption& option : schema::kSamplingOptions) {
@@ -207,6 +232,8 @@ constexpr auto kFillers = std::to_array<InputFiller>({
     {&decoder::kCacheSlots, FillCacheSlots, true},
     {&decoder::kPageTable, FillPageTable, true},
     {&decoder::kCacheLengths, FillCacheLengths, true},
+    {&decoder::kStatePages, FillStatePages},
+    {&decoder::kSnapshotTokens, FillSnapshotTokens},
     {&decoder::kSamplingReals, FillSamplingReals, false, decoder::kRealColumns},
     {&decoder::kSamplingIntegers, FillSamplingIntegers, false, decoder::kIntegerColumns},
     {&decoder::kBiasTokens, FillBiases<int32_t, &Bias::token>},
@@ -236,6 +263,8 @@ absl::StatusOr<StepInputs> StepInputs::For(const schema::Signature& signature,
   inputs.context_pages_ = AlignUp(model.context_length, model.page_size) / model.page_size;
   inputs.mask_words_ = decoder::MaskWords(model.vocabulary);
   inputs.most_biases_ = MostBiases(model);
+  inputs.slot_pages_ = model.pools.back().slot_pages;
+  const size_t tables = model.pools.size() - (inputs.slot_pages_ > 0 ? 1 : 0);
   for (const schema::TensorSpec& spec : signature.inputs) {
     Declared& declared = inputs.declared_.emplace_back(Declared{spec.name});
     if (const auto found = std::ranges::find(resident, spec.name, &OwnedTensor::name);
@@ -243,7 +272,7 @@ absl::StatusOr<StepInputs> StepInputs::For(const schema::Signature& signature,
       declared.resident = &*found;
       continue;
     }
-    std::tie(declared.filler, declared.pool) = FindFiller(spec.name, model.pools.size());
+    std::tie(declared.filler, declared.pool) = FindFiller(spec.name, tables);
     if (declared.filler == nullptr) return NotInContract(spec);
     if (declared.filler->input->columns != Extent::kColumns) continue;
     declared.columns = spec.shape.size() == 2 ? spec.shape[1].size : 0;
@@ -251,7 +280,7 @@ absl::StatusOr<StepInputs> StepInputs::For(const schema::Signature& signature,
       return NotInContract(spec);
     }
   }
-  for (size_t pool = 0; pool < model.pools.size(); ++pool) {
+  for (size_t pool = 0; pool < tables; ++pool) {
     inputs.table_is_trimmed_.push_back(inputs.Declares(decoder::kCacheLengths, pool));
   }
   inputs.dims_.resize(signature.inputs.size());
@@ -338,6 +367,10 @@ std::array<int64_t, 2> StepInputs::DimsOf(const Declared& input, const StepShape
         return shape.masks;
       case Extent::kMaskWords:
         return mask_words_;
+      case Extent::kSnapshots:
+        return decoder::kMaxSnapshots;
+      case Extent::kSlotPages:
+        return decoder::kSlots * slot_pages_;
       case Extent::kColumns:
         return input.columns;
     }
@@ -371,7 +404,7 @@ std::span<const TensorView> StepInputs::Write(const Step& step, const StepShape&
     std::array<int64_t, 2>& dims = dims_[views_.size()];
     dims = DimsOf(input, shape);
     input.filler->fill({step, block + offset, dims[0], dims[1], input.pool, page_size_,
-                        table_is_trimmed_[input.pool], draws});
+                        input.filler->is_of_pool && table_is_trimmed_[input.pool], draws});
     views_.push_back({input.name.c_str(), kind.dtype,
                       std::span(dims).first(kind.columns == Extent::kNone ? 1 : 2), nullptr,
                       device_block + offset, MemoryKind::kDevice});

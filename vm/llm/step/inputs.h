@@ -69,6 +69,7 @@ class StepInputs {
   int32_t page_size_ = 0;
   int64_t context_pages_ = 0;
   int64_t mask_words_ = 0;
+  int64_t slot_pages_ = 0;
   int64_t most_biases_ = 0;  // Of a row.
   std::vector<Declared> declared_;
   std::vector<bool> table_is_trimmed_;  // By pool: whether it has cache_lengths.

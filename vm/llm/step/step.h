@@ -61,6 +61,7 @@ struct Row {
   int32_t position = 0;         // Of the first token.
   std::vector<int32_t> tokens;  // As in schema::decoder::kTokens.
   std::vector<PageTable> tables;
+  Slots slots;
   // How many of its last tokens have their successors reported. 0 for a chunk that stops short.
   int32_t reports = 0;
   bool samples = false;  // Whether the last of those is sampled. The others are known.
