@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tests.support import tiny_checkpoints as tiny
 
-Type = gguf.GGMLQuantizationType
+TYPES = gguf.GGMLQuantizationType.__members__
 Tensors = dict[str, NDArray[Any]]
 
 ARCHITECTURES = {
@@ -36,14 +36,14 @@ BLOCK_TYPES = (*HALVES, "MXFP4")
 def noise(kind: str, shape: tuple[int, ...], seed: int) -> NDArray[np.uint8]:
     """Blocks of any bytes, but with scales that give weights of about a tenth."""
     random = np.random.RandomState(seed)
-    weights, size = gguf.GGML_QUANT_SIZES[Type[kind]]
+    weights, size = gguf.GGML_QUANT_SIZES[TYPES[kind]]
     blocks = random.randint(0, 256, (np.prod(shape) // weights, size), np.uint8)
     if kind == "MXFP4":
         blocks[:, 0] = random.randint(120, 123, len(blocks))
     else:
         halves = blocks[:, HALVES[kind]].view(np.float16)
         halves[:] = random.uniform(-1, 1, halves.shape)
-        halves *= 0.1 / gguf.dequantize(blocks, Type[kind]).std()
+        halves *= 0.1 / gguf.dequantize(blocks, TYPES[kind]).std()
     return blocks.reshape(*shape[:-1], -1)
 
 
@@ -146,7 +146,7 @@ def write(
         writer.kv_data[0].pop(key, None)
         writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value))
     for name, tensor in tensors.items():
-        kind = Type[(kinds or {})[name.split(".")[-2]]] if tensor.dtype == np.uint8 else None
+        kind = TYPES[(kinds or {})[name.split(".")[-2]]] if tensor.dtype == np.uint8 else None
         writer.add_tensor(name, np.ascontiguousarray(tensor), raw_dtype=kind)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()

@@ -149,7 +149,7 @@ def compressed(kind: str, draw: Draw, **weights: object) -> Form:
 
 
 def gptq_form(bits: int, group: int, draw: Draw, **more: object) -> Form:
-    skipped = {r"-:.*\.(q|k|v|o|gate|up)_proj": {}}
+    skipped: dict[str, Any] = {r"-:.*\.(q|k|v|o|gate|up)_proj": {}}
     settings = {"quant_method": "gptq", "bits": bits, "group_size": group, "dynamic": skipped}
     return Form("auto-gptq", settings | more, draw)
 

@@ -27,14 +27,14 @@ weights::RowOrder HalvesInTurn(int64_t count) {
 }
 
 // Weights that one matmul multiplies by, and the order in which it takes its inputs, if it has one.
-struct Factors {
+struct StoredRows {
   std::vector<ir::ConstantPtr> rows;
   std::vector<int32_t> order;
 };
 
-Factors FactorsOf(std::span<const Projection> projections, const ir::Dim& inputs) {
-  Factors plain;
-  Factors sorted;
+StoredRows StoredRowsOf(std::span<const Projection> projections, const ir::Dim& inputs) {
+  StoredRows plain;
+  StoredRows sorted;
   for (const auto& [module, outputs] : projections) {
     plain.rows.push_back(
         module.parameters().Load(module["weight"].name(), {outputs, inputs})->constant);
@@ -47,9 +47,9 @@ Factors FactorsOf(std::span<const Projection> projections, const ir::Dim& inputs
 }
 
 // Whether one matmul takes both as they are stored.
-bool AreAlike(const Factors& a, const Factors& b) {
-  const auto format = [](const Factors& factors) {
-    const std::optional<weights::Channels> rows = weights::RowsOf(*factors.rows.front());
+bool AreAlike(const StoredRows& a, const StoredRows& b) {
+  const auto format = [](const StoredRows& stored) {
+    const std::optional<weights::Channels> rows = weights::RowsOf(*stored.rows.front());
     return rows ? std::optional(rows->format) : std::nullopt;
   };
   return format(a) == format(b) && a.order == b.order;
@@ -69,9 +69,9 @@ Value* Project(std::span<const Projection> projections, Value* x, bool bias,
   };
 
   first.Enter(*x->graph);
-  const Factors factors = FactorsOf(projections, x->dim(-1));
-  if (!factors.order.empty()) {
-    const auto bytes = std::as_bytes(std::span(factors.order));
+  const StoredRows stored = StoredRowsOf(projections, x->dim(-1));
+  if (!stored.order.empty()) {
+    const auto bytes = std::as_bytes(std::span(stored.order));
     const auto order = [&] {
       return folding.AddConstant(std::make_shared<const ir::Constant>(
           ir::TensorType{DType::kI32, {x->dim(-1)}}, ir::Bytes::Own({bytes.begin(), bytes.end()})));
@@ -79,7 +79,7 @@ Value* Project(std::span<const Projection> projections, Value* x, bool bias,
     x = ops::Gather(x, derive("order", order), x->rank() - 1);
   }
   Value* y = ops::Matmul(
-      x, derive("weight'", [&] { return ops::Transpose(join(factors.rows, x->dim(-1)), {1, 0}); }));
+      x, derive("weight'", [&] { return ops::Transpose(join(stored.rows, x->dim(-1)), {1, 0}); }));
   if (!bias) return y;
   return ops::Add(
       y, derive("bias", [&] {
@@ -104,11 +104,11 @@ Value* TransposedLinear(const Module& self, Value* x, int64_t outputs) {
 }
 
 Value* MergedLinear(const std::vector<Projection>& projections, Value* x, bool bias) {
-  const auto factors = [&](const Projection& one) { return FactorsOf({&one, 1}, x->dim(-1)); };
+  const auto stored = [&](const Projection& one) { return StoredRowsOf({&one, 1}, x->dim(-1)); };
   std::vector<Value*> results;
   for (auto start = projections.begin(); start != projections.end();) {
     const auto end = std::find_if(start + 1, projections.end(), [&](const Projection& next) {
-      return !AreAlike(factors(*start), factors(next));
+      return !AreAlike(stored(*start), stored(next));
     });
     results.push_back(Project({start, end}, x, bias, OneAfterAnother));
     start = end;

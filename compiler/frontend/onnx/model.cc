@@ -226,11 +226,6 @@ void RejectImpostors(std::span<const std::byte> file) {
   if (text.starts_with("PK\x03\x04")) {
     throw ir::GraphError("this is a zip archive, perhaps a PyTorch checkpoint; export it to ONNX");
   }
-  if (text.starts_with("GGUF")) {
-    throw ir::GraphError(
-        "this is a GGUF file, which is not read yet; give the checkpoint that it was made from, by "
-        "its hub name or folder");
-  }
 }
 
 }  // namespace

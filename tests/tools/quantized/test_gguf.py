@@ -56,7 +56,7 @@ def wide_llama(hvm, kinds, target="cpu"):
     for seed, (name, shape) in enumerate(shapes.items()):
         if kind := kinds.get(names.get_name(name, (".weight",)).split(".")[-2]):
             stored[name] = gguf_files.noise(kind, shape, seed)
-            floats[name] = gguf.dequantize(stored[name], gguf_files.Type[kind])
+            floats[name] = gguf.dequantize(stored[name], gguf_files.TYPES[kind])
     gguf_files.write(FILE, whole(config), gguf_files.convert(config, stored), kinds)
     return logits(hvm, forms.save(Path("floats"), config, floats)), logits(hvm, FILE, target)
 
@@ -105,12 +105,12 @@ def test_each_tensor_has_its_own_type_and_stays_packed(hvm, target):
 @pytest.mark.parametrize("kind", ["F16", "BF16"])
 def test_two_byte_floats_are_read(hvm, kind):
     def narrow(tensors):
-        stored = gguf.quantize(tensors["output.weight"], gguf_files.Type[kind])
+        stored = gguf.quantize(tensors["output.weight"], gguf_files.TYPES[kind])
         return tensors | {"output.weight": stored}
 
     def rounded(tensors):
         stored = narrow(tensors)["output.weight"]
-        return tensors | {"output.weight": gguf.dequantize(stored, gguf_files.Type[kind])}
+        return tensors | {"output.weight": gguf.dequantize(stored, gguf_files.TYPES[kind])}
 
     actual = logits(hvm, convert("llama", change=narrow, kinds={"output": kind}))
     np.testing.assert_array_equal(actual, logits(hvm, convert("llama", change=rounded)))
