@@ -129,6 +129,9 @@ TEST_F(Cpu, Scans) {
   for (const ScanCase& subject : ScanCases()) EXPECT_EQ(ScanTrial(subject, options_).Run(), "");
 }
 TEST_F(Gpu, Scans) {
+  if (std::getenv("HVM_FAKE_SM") != nullptr && options_.targets == "sm_80") {
+    GTEST_SKIP() << "the fake runs the same source as sm_90a";
+  }
   for (const ScanCase& subject : ScanCases()) EXPECT_EQ(ScanTrial(subject, options_).Run(), "");
 }
 TEST_F(Cpu, Samples) { ExpectSampling(); }

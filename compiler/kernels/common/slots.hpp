@@ -2,8 +2,7 @@
 // from data is clamped here, as in pages.hpp.
 //
 // No other kernel of a step writes these tables or this layer's state, and the step's upload waits
-// for the step before. So a GPU may read them, as it does weights, before its predecessor has
-// ended.
+// for the step before. So a GPU may read them, as it does weights, before it waits.
 //
 // Problem: what codegen::SlotView::AddSlots adds.
 #pragma once

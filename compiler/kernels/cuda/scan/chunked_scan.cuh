@@ -1,9 +1,12 @@
 // A gated scan of prompts on tensor cores, in chunks of 16 tokens. With the state S before a chunk,
 // its tokens as the rows of Q, K and V, and g(t, s) the decay from token s to token t:
 //
-//   U  = T (V - g(t, start) K S')     what each token writes. T = (I + A)^-1 diag(rate), where
-//   Y  = g(t, start) Q S' + P U       A[t, s] = rate[t] g(t, s) k[t].k[s] below the diagonal, and
-//   S  = g(end, start) S + U' g(end, s) K        P[t, s] = g(t, s) q[t].k[s] on and below it.
+//   A[t, s] = rate[t] g(t, s) k[t].k[s]   if s < t, and otherwise 0
+//   P[t, s] = g(t, s) q[t].k[s]           if s <= t, and otherwise 0
+//   T = (I + A)^-1 diag(rate)
+//   U = T (V - g(t, start) K S')          what each token writes
+//   Y = g(t, start) Q S' + P U
+//   S = g(end, start) S + U' g(end, s) K
 //
 // That is the WY form of the delta rule. Without the rule U is diag(rate) V, as in Mamba-2's SSD.
 //

@@ -114,8 +114,7 @@ class TokenScan {
     return sum;
   }
 
-  // Every product is of the old state and of q and k as they came, so that all the shuffles
-  // overlap.
+  // Every product is of the old state and of q and k as they came, so the shuffles overlap.
   HVM_INLINE static Values Advance(State& state, const Token& token) {
     enum { kQq, kKk, kQk, kSq, kSk = kSq + P::kRows, kCount = kSk + P::kDeltaRule * P::kRows };
     Totals<kCount> dots;
