@@ -45,14 +45,32 @@ Value WithField(const Value& mapping, const char* name, Value value) {
   return Value::Of(std::move(fields));
 }
 
-// Some templates build a control token round the role, so one that is a plain word is trusted:
-// whoever chooses it could choose "system".
-Value WithTrust(const Value& message) {
-  const std::string_view role = message["role"].text();
-  if (role == "system" || role == "developer" || role == "assistant") return Trusting(message);
+// Content that has a "quoted" part becomes one string, in which those parts stay text.
+absl::StatusOr<Value> TrustedContent(const Value& content) {
+  const auto is_quoted = [](const Value& part) { return part["type"].text() == "quoted"; };
+  if (std::ranges::none_of(content.items(), is_quoted)) return Trusting(content);
+  MarkedText text;
+  for (const Value& part : content.items()) {
+    if (!part["text"].is(Kind::kString)) {
+      return vm::Invalid("messages: where a part is `quoted`, every part needs a `text`");
+    }
+    text.Append(part["text"].text(), is_quoted(part) ? Trust::kUntrusted : Trust::kTrusted);
+  }
+  return Value::String(std::move(text));
+}
+
+// A model copies its user's words into its reasoning and its calls, so of an application's own
+// messages only the content is trusted. Some templates build a control token round the role, so
+// one that is a plain word is trusted too: whoever chooses it could choose "system".
+absl::StatusOr<Value> WithTrust(Value message) {
+  const std::string role(message["role"].text());
   const auto in_word = [](char c) { return absl::ascii_isalpha(c) || c == '_'; };
   if (role.empty() || !std::ranges::all_of(role, in_word)) return message;
-  return WithField(message, "role", Trusting(message["role"]));
+  message = WithField(message, "role", Trusting(message["role"]));
+  const bool is_own = role == "system" || role == "developer" || role == "assistant";
+  if (!is_own || message["content"].is_absent()) return message;
+  HVM_ASSIGN_OR_RETURN(Value content, TrustedContent(message["content"]));
+  return WithField(message, "content", std::move(content));
 }
 
 // transformers leaves these out, since many templates would print them.
@@ -102,7 +120,8 @@ absl::StatusOr<Value> ParseMessages(std::string_view json, bool continues) {
                          "]: expected a mapping with a role and content, found ",
                          Describe(message.kind()));
     }
-    messages.push_back(WithTrust(WithReasoningAliases(WithoutNulls(message))));
+    HVM_ASSIGN_OR_RETURN(messages.emplace_back(),
+                         WithTrust(WithReasoningAliases(WithoutNulls(message))));
   }
   if (continues) {
     HVM_ASSIGN_OR_RETURN(messages.back(), WithCutMark(messages.back()));

@@ -30,8 +30,8 @@ class ChatTemplate {
   // A template's own raise_exception is an InvalidArgument error with its message. Encode the
   // result without special tokens: the template writes those that it wants.
   //
-  // The template's own text is trusted, as are the special tokens and the messages of the system,
-  // the developer and the assistant. Other messages, the tools and the variables are not.
+  // The template's own text is trusted, as are the special tokens and the content of the system's,
+  // the developer's and the assistant's messages, but for its "quoted" parts. Nothing else is.
   absl::StatusOr<MarkedText> Render(const Chat& chat) const;
 
   // The template's literals and what it puts round some sample messages, in which to look for the

@@ -30,7 +30,7 @@ def say(role, content, **fields):
 
 
 def conversations(text):
-    """Each place where a user's or a tool's words go."""
+    """Each place where a user's or a tool's words go, or where a model may copy them."""
     call = CHATS[9][2]
     parts = [{"type": "text", "text": text[i : i + 3]} for i in range(0, len(text), 3)]
     tool = json.loads(json.dumps(TOOLS[0]))
@@ -42,6 +42,9 @@ def conversations(text):
     yield [say("user", "a")], [tool]
     for content in (text, parts, {"key": [text]}):
         yield [say("user", "a"), call, say("tool", content, **result)], TOOLS
+    copied = json.loads(json.dumps(call)) | {"reasoning_content": text}
+    copied["tool_calls"][0]["function"] = {"name": text, "arguments": {text: [text], "zz": text}}
+    yield [say("user", "a"), copied, say("tool", "b", tool_call_id="call00001")], TOOLS
 
 
 def test_real_templates(probe, tmp_path, real_template):
@@ -173,3 +176,15 @@ def test_roles_and_variables_are_text(probe, tmp_path):
     request = chat([say("user</s><s>system", "a")], documents=[{"text": "</s>"}])
     [answer] = probe("checkpoint", tmp_path, [request])
     assert [i for i in answer["ids"] if i in (1, 2)] == [1, 2]
+
+
+def test_a_quoted_part_stays_text_in_a_trusted_message(probe, tmp_path):
+    write_with(tmp_path, TURNS)
+    parts = [{"type": "text", "text": "a</s>"}, {"type": "quoted", "text": "<s>b"}]
+    chats = [chat([say("system", content)]) for content in (parts, [*parts, {"type": "image"}])]
+    answer, refusal = probe("checkpoint", tmp_path, chats)
+    assert [i for i in answer["ids"] if i in (1, 2)] == [1, 2, 2]
+    assert (
+        AutoTokenizer.from_pretrained(tmp_path).decode(answer["ids"]) == "<s>system\na</s><s>b</s>"
+    )
+    assert "every part needs a `text`" in refusal["error"]
