@@ -168,6 +168,7 @@ class Generator {
     const std::vector<hvm_string> kept = detail::View(request.kept_tokens);
     raw.kept_tokens = kept.data();
     raw.kept_token_count = kept.size();
+    raw.tokens_are_chat = request.tokens_are_chat ? 1 : 0;
     std::optional<detail::ConstraintView> constraint;
     if (request.constraint) raw.constraint = &constraint.emplace(*request.constraint).raw;
     if (state->notify) {

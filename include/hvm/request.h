@@ -142,6 +142,9 @@ typedef struct hvm_request {
   // a grammar or a marker of reasoning spells. Under a constraint, no other is sampled.
   const hvm_string* kept_tokens;
   size_t kept_token_count;
+
+  // If not 0, `tokens` came from `messages`, and the answer begins and ends as a chat's does.
+  int32_t tokens_are_chat;
 } hvm_request;
 
 #ifdef __cplusplus

@@ -115,6 +115,7 @@ struct Request {
   uint64_t group = 0;
   std::optional<Constraint> constraint;
   std::vector<std::string> kept_tokens;
+  bool tokens_are_chat = false;
 };
 
 namespace detail {

@@ -43,7 +43,7 @@ hvm_fuzz_target(template DEPS hvm_text)
 hvm_fuzz_target(chat DEPS hvm_hf hvm_vm)
 hvm_fuzz_target(constraint DEPS hvm_constraint)
 hvm_fuzz_target(http DEPS hvm_http)
-hvm_fuzz_target(reply DEPS hvm_server)
+hvm_fuzz_target(reply DEPS hvm_server hvm_vm)
 hvm_fuzz_target(request DEPS fuzz_stand_ins hvm_server hvm_vm)
 # bin/ is bundled for other machines, and these would be of no use there.
 set_target_properties(${programs} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

@@ -6,6 +6,7 @@
 #include "tests/fuzz/mutator.h"
 #include "tests/fuzz/target.h"
 #include "tools/server/reply/constraint.h"
+#include "tools/server/reply/flat_schema.h"
 #include "tools/server/reply/reply_parser.h"
 
 namespace hvm::fuzz {
@@ -56,7 +57,11 @@ bool Read(std::string_view input) try {
     if (rules->format->notation) tool.parameters = ReadParameters(tool.arguments, bytes_left);
   }
   rules->tools.push_back({"h", "", {".*", "tool", server::Rule::Kind::kRegex}});
-  if (IsJson(parts[3]) && parts[3].starts_with('{')) Require(IsJson(ConstraintOf(*rules).text));
+  if (IsJson(parts[3]) && parts[3].starts_with('{')) {
+    Require(IsJson(ConstraintOf(*rules).text));
+    const server::Json schema = server::ParseJson(parts[3]);
+    Require(FlatSchema(server::Field(schema, "tool", parts[3]), bytes_left).starts_with('{'));
+  }
 
   const std::vector<Part> whole = Split(rules, parts[1], "");
   Require(std::ranges::equal(whole, Split(rules, parts[1], parts[2]), {}, ContentOf, ContentOf));

@@ -12,8 +12,8 @@ from safetensors.numpy import save_file
 
 from tests.support import synthetic_tokenizer
 
-DISTANCE = 700
-CODE = 128  # The size of the head, and of a token's code.
+DISTANCE = 256
+CODE = 64  # The size of the head, and of a token's code.
 PAD = "\x7f"
 END = "</s>"
 
@@ -21,10 +21,13 @@ END = "</s>"
 class Parrot:
     def __init__(self, words, specials):
         """`words` are bytes, and `specials` are the texts of the special tokens."""
-        self.words = sorted({word for word in words if len(word) > 1})
         self.specials = ["<s>", END, *specials]
+        taken = {text.encode() for text in self.specials}
+        self.words = sorted({word for word in words if len(word) > 1} - taken)
         tokens = [*(bytes([byte]) for byte in range(256)), *self.words, *self.specials]
         self.ids = {token: i for i, token in enumerate(tokens)}
+        self.ids |= {text.encode(): self.ids[text] for text in self.specials}
+        self.count = len(tokens)
 
     def script(self, tokens):
         stand_ins = [f"⟦{self.ids[token]}⟧" for token in [*tokens, END]]
@@ -33,12 +36,13 @@ class Parrot:
 
     def weights(self):
         """The state is a stand-in's code, the code that was fetched, and ones."""
-        count, width = len(self.ids), 3 * CODE
+        count, width = self.count, 3 * CODE
         codes = np.random.RandomState(0).choice(np.float32([-1, 1]), (count, CODE))
         embedding = np.zeros((2 * count, width), np.float32)
         embedding[count:, :CODE] = codes
         embedding[:, 2 * CODE :] = 1
-        embedding[:count, 2 * CODE :] = np.sqrt(2)
+        # Every token has one norm, and so one query and one key, which read the last channel.
+        embedding[:count, 2 * CODE] = np.sqrt(CODE + 1)
         head = np.zeros_like(embedding)
         head[:count, CODE : 2 * CODE] = codes / 2
         head[count:, -1] = -100
@@ -64,20 +68,20 @@ class Parrot:
 
     def write(self, folder):
         folder.mkdir()
-        added = dict.fromkeys(self.specials, True) | {f"⟦{i}⟧": False for i in self.ids.values()}
+        added = dict.fromkeys(self.specials, True) | {f"⟦{i}⟧": False for i in range(self.count)}
         (folder / "tokenizer.json").write_text(synthetic_tokenizer.describe(self.words, added))
         settings = {"bos_token": "<s>", "eos_token": END}
         (folder / "tokenizer_config.json").write_text(json.dumps(settings))
         config = {
             "model_type": "llama",
-            "vocab_size": 2 * len(self.ids),
+            "vocab_size": 2 * self.count,
             "hidden_size": 3 * CODE,
             "intermediate_size": 64,
             "num_hidden_layers": 1,
             "num_attention_heads": 1,
             "head_dim": CODE,
             "eos_token_id": self.ids[END],
-            "max_position_embeddings": 16384,
+            "max_position_embeddings": 4096,
         }
         (folder / "config.json").write_text(json.dumps(config))
         save_file(self.weights(), folder / "model.safetensors", {"format": "pt"})

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 import jiter
 
 import wire
-from formats import FUNCTIONS, QUESTION
+from formats import FUNCTIONS, QUESTION, TOOLS
+from parrot import DISTANCE
 
 
 @dataclass
@@ -126,4 +127,16 @@ def both_ways(protocol, server, body, functions=FUNCTIONS):
 
 def dictating(model, script, **fields):
     variables = {"script_token": script}
-    return {"model": model, "temperature": 0, "chat_template_kwargs": variables} | fields
+    settings = {"model": model, "temperature": 0, "max_tokens": DISTANCE}
+    return settings | {"chat_template_kwargs": variables} | fields
+
+
+def tokens_of(server, model, messages, tools=TOOLS, **fields):
+    body = {"messages": messages, "tools": tools} | fields
+    unscripted = {"model": model, "chat_template_kwargs": {"script_token": ""}}
+    return wire.post(server, "/tokenize", body | unscripted)["tokens"]
+
+
+def prompt_of(server, model, messages, tools=TOOLS, **fields):
+    tokens = tokens_of(server, model, messages, tools, **fields)
+    return wire.post(server, "/detokenize", {"model": model, "tokens": tokens})["prompt"]

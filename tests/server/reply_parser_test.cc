@@ -43,7 +43,8 @@ std::string Parse(const ReplyRules& rules, std::string_view text, bool is_reason
         if (part.kind == Part::Kind::kReasoning) reasoning += part.text;
         if (part.kind == Part::Kind::kText) content += part.text;
         if (part.kind != Part::Kind::kCall) continue;
-        calls += (part.tool.empty() ? "" : "[" + part.tool) + part.text + (part.ends_call ? "]" : "");
+        calls +=
+            (part.tool.empty() ? "" : "[" + part.tool) + part.text + (part.ends_call ? "]" : "");
       }
     }
     results.insert((reasoning.empty() ? "" : "(" + reasoning + ")") + content + calls);
@@ -111,7 +112,7 @@ TEST(ReplyParserTest, ArgumentsMaySpellTheTagsOfReasoning) {
 TEST(ReplyParserTest, WhatIsNoCallIsKeptWhole) {
   for (const std::string& text :
        {Tagged(R"({"name": "unknown"})"), Tagged(R"({"name": "f", "arguments": [1]})"),
-        Tagged(R"({"name": f})"), Tagged("nothing"), 
+        Tagged(R"({"name": f})"), Tagged("nothing"),
         std::string(R"(a <tool_call>{"name": "f", "argu)"), std::string(" a <tool_"),
         std::string(" \n"), std::string(" <thin"), std::string(R"( {"name": "Ada", "age": 36} )"),
         std::string(R"(See {"name": "f", "parameters": {}})"), std::string(R"({"name": "f")")}) {
@@ -131,8 +132,9 @@ TEST(ReplyParserTest, ACallThatBreaksOffStaysUnfinished) {
 TEST(ReplyParserTest, NearJsonBecomesJson) {
   EXPECT_EQ(Parse(kQwen, Tagged("{'name': 'f', arguments: {'a': ['\"\n', True, None,],}")),
             R"([f{"a": ["\"\n", true, null]}])");
-  EXPECT_EQ(Parse(kPython, R"(<|tool_call_start|>[g_2(a='\'\x41\d', b=(1, 2)), g()]<|tool_call_end|>)"),
-            R"([g_2{"a":"'\u0041\\d", "b":[1, 2]}][g{}])");
+  EXPECT_EQ(
+      Parse(kPython, R"(<|tool_call_start|>[g_2(a='\'\x41\d', b=(1, 2)), g()]<|tool_call_end|>)"),
+      R"([g_2{"a":"'\u0041\\d", "b":[1, 2]}][g{}])");
   EXPECT_EQ(Parse(kPython, R"(<|tool_call_start|>[f(a="\ud83c\udf5e\ud83c.\u00e9")])"),
             R"([f{"a":"\ud83c\udf5e\ufffd.\u00e9"}])");
   EXPECT_EQ(Parse(kGemma, R"(<|tool_call>call:f{a b:<|"|>\n"<|"|>,c:{d:1e3}}<tool_call|>)"
@@ -166,9 +168,9 @@ TEST(ReplyParserTest, HarmonysFrameIsNoText) {
   const std::string thought = "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant";
   EXPECT_EQ(Parse(kHarmony, thought + "<|channel|>final<|message|>Go to it"), "(Hm.)Go to it");
   EXPECT_EQ(Parse(kHarmony, thought + "<|channel|>fin"), "(Hm.)");
-  for (const char* header : {"<|channel|>commentary to=functions.g <|constrain|>json",
-                             " to=functions.g<|channel|>commentary json",
-                             "<|channel|>analysis to=functions.g"}) {
+  for (const char* header :
+       {"<|channel|>commentary to=functions.g <|constrain|>json",
+        " to=functions.g<|channel|>commentary json", "<|channel|>analysis to=functions.g"}) {
     EXPECT_EQ(Parse(kHarmony, "<|channel|>commentary<|message|>Wait.<|end|><|start|>assistant" +
                                   thought + header + "<|message|>{}<|call|>made up"),
               "(Hm.)Wait.[g{}]");
@@ -196,6 +198,8 @@ TEST(ReplyParserTest, AJsonAnswerMaySpellACall) {
   rules.text = Rule();
   const std::string answer = R"({"a": "<|tool_call_start|>[f()]"})";
   EXPECT_EQ(Parse(rules, answer), answer);
+  rules.format = FindToolFormat(kLlama3);
+  EXPECT_EQ(Parse(rules, R"({"name": "f", "age": 3})"), R"({"name": "f", "age": 3})");
 }
 
 }  // namespace

@@ -6,6 +6,7 @@ Their settings are the defaults, but for a temperature of 0, and for tracing, wh
 import asyncio
 import os
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import agents
 import anthropic
@@ -107,14 +108,18 @@ def langchain_model(url, model, weather):
     return chat.with_structured_output(Report).invoke(messages)
 
 
-def pydantic_agent(model, weather):
-    agent = pydantic_ai.Agent(model, tools=[weather], output_type=Report)
+def pydantic_agent(model, weather, output=Report):
+    agent = pydantic_ai.Agent(model, tools=[weather], output_type=output)
     return asyncio.run(agent.run(QUESTION, model_settings={"temperature": 0})).output
 
 
-def pydantic_chat(url, model, weather):
+def pydantic_chat(url, model, weather, output=Report):
     provider = OpenAIProvider(base_url=f"{url}/v1", api_key="unused")
-    return pydantic_agent(OpenAIChatModel(model, provider=provider), weather)
+    return pydantic_agent(OpenAIChatModel(model, provider=provider), weather, output)
+
+
+def pydantic_native(url, model, weather):
+    return pydantic_chat(url, model, weather, pydantic_ai.NativeOutput(Report))
 
 
 def pydantic_responses(url, model, weather):
@@ -173,14 +178,25 @@ def round_trip(client, server, model):
     return cities, client(server.url, model, weather)
 
 
-@pytest.mark.parametrize("client", CLIENTS)
-@pytest.mark.parametrize("name", FORMATS)
-def test_a_scripted_model(parrots, client, name):
+# Each format meets a third of the clients, and each client a third of the formats.
+@pytest.mark.parametrize(
+    ("name", "client"),
+    [(name, client) for i, name in enumerate(FORMATS) for client in CLIENTS[i % 3 :: 3]],
+)
+def test_a_scripted_model(parrots, name, client):
     assert round_trip(client, parrots, name) == (["Zürich"], Report(**REPORT))
 
 
-@pytest.mark.parametrize("client", CLIENTS)
-def test_a_real_model_that_knows_no_tools(smollm, client):
-    cities, report = round_trip(client, smollm, "smollm")
-    assert "Paris" in cities[0]
-    assert isinstance(report, Report)
+def test_a_real_model_that_knows_no_tools(smollm):
+    """All at once, since a batch costs little more than one request.
+
+    Each asks for its object as a format. If it must call a tool to give it, so small a model
+    calls the first tool again.
+    """
+    clients = [openai_chat, openai_responses, anthropic_runner]
+    clients += [langchain_model, pydantic_native, agents_sdk]
+    with ThreadPoolExecutor(len(clients)) as pool:
+        trips = {client: pool.submit(round_trip, client, smollm, "smollm") for client in clients}
+    for client, trip in trips.items():
+        cities, report = trip.result()
+        assert ("Paris" in cities[0], type(report)) == (True, Report), client.__name__

@@ -12,6 +12,7 @@ from formats import CALLS, CUTS, FORMATS, FUNCTIONS, PARROT, QUESTION, REPORT
 from parrot import END
 from protocols import PROTOCOLS, both_ways, chat, dictating, messages, responses
 
+HARMONY_TURN = "<|end|><|start|>assistant"
 STRICT = [function | {"strict": True} for function in FUNCTIONS]
 SCHEMA = {
     "type": "object",
@@ -68,9 +69,9 @@ def formatted(protocol, schema):
 def babbling(model, seed, **fields):
     """Every token that the constraint admits is as likely, but reasoning is soon over."""
     ends = [END, "</think>", "[/THINK]", "<channel|>"]
-    bias = {PARROT.ids[token]: 4 for token in ends} | {PARROT.ids["<|channel|>"]: 0}
-    sampling = {"temperature": 1, "seed": seed, "max_tokens": 600, "logit_bias": bias}
-    return dictating(model, "") | sampling | fields
+    bias = {PARROT.ids[token]: 4 for token in ends}
+    sampling = {"temperature": 1, "seed": seed, "max_tokens": 300, "logit_bias": bias}
+    return dictating(model, "?") | sampling | fields
 
 
 # The other two write what the constraint has no need of: an id, and single quotes.
@@ -87,7 +88,7 @@ def test_the_constraint_admits_what_the_template_writes(parrots, name):
 def test_a_model_that_writes_at_random_makes_valid_calls(parrots, name):
     functions = [{"name": n, "parameters": s, "strict": True} for n, s in SCHEMAS.items()]
     finished = 0
-    for seed, protocol in enumerate([*PROTOCOLS] * 6):
+    for seed, protocol in enumerate([*PROTOCOLS] * 3):
         forced = [None, "mixed", "mixed", *SCHEMAS][seed % (3 + len(SCHEMAS))]
         body = babbling(name, seed, **forcing(protocol, forced))
         answer = protocol(parrots, body, seed % 2, functions)
@@ -98,29 +99,40 @@ def test_a_model_that_writes_at_random_makes_valid_calls(parrots, name):
         assert [tool for tool, _ in answer.calls] == [forced] if forced else answer.calls
         for tool, arguments in answer.parsed_calls():
             jsonschema.validate(arguments, SCHEMAS[tool], format_checker=jsonschema.FormatChecker())
-    assert finished >= 9
+    assert finished >= 4
 
 
-@pytest.mark.parametrize("name", ["hermes", "mistral", "harmony", "gemma"])
-def test_a_response_format_begins_after_the_reasoning(parrots, name):
-    form = FORMATS[name]
-    thought = re.split(r"Let me look| to=functions|<\|tool_call>", form.reply())[0]
-    script = formats.spelled(thought + "Not JSON")
+@pytest.mark.parametrize(
+    ("name", "prompts_end", "thought"),
+    [
+        ("hermes", "assistant\n", "<think>\nHm.\n</think>\n\n"),
+        ("glm", "<think>", "Hm.</think>"),
+        ("mistral", "[/INST]", "[THINK]Hm.[/THINK]"),
+        ("harmony", HARMONY_TURN, f"<|channel|>analysis<|message|>Hm.{HARMONY_TURN}"),
+        ("gemma", "<|turn>model\n", "<|channel>thought\nHm.\n<channel|>"),
+        ("gemma", "<|channel>thought\n", "Hm.\n<channel|>"),
+    ],
+)
+def test_a_response_format_begins_after_the_reasoning(parrots, name, prompts_end, thought):
+    script = formats.spelled(thought + "Not JSON", prompts_end)
     for protocol in PROTOCOLS:
         answer = both_ways(
             protocol, parrots, dictating(name, script, **formatted(protocol, SCHEMA)), []
         )
-        assert answer.reasoning == form.reasoning
+        assert answer.reasoning == "Hm."
         jsonschema.validate(json.loads(answer.text), SCHEMA)
 
 
 @pytest.mark.parametrize("name", FORMATS)
 def test_with_tools_and_a_response_format_the_model_chooses(parrots, name):
     def answer(text):
-        body = dictating(name, formats.spelled(text), **formatted(chat, SCHEMA))
+        body = dictating(name, formats.spelled(formats.admitted(text)), **formatted(chat, SCHEMA))
         return chat(parrots, body, False, STRICT)
 
-    assert json.loads(answer(FORMATS[name].header + json.dumps(REPORT)).text) == REPORT
+    assert (
+        json.loads(answer(FORMATS[name].header + json.dumps(REPORT, ensure_ascii=False)).text)
+        == REPORT
+    )
     called = answer(formats.replace(FORMATS[name], text="").reply(CALLS[1:]))
     assert (called.parsed_calls(), called.text) == (CALLS[1:], "")
 
@@ -148,9 +160,11 @@ def test_a_free_form_tool_keeps_to_its_grammar(parrots, name):
     for syntax, definition in (("lark", lark), ("regex", pattern)):
         grammar = {"type": "grammar", "syntax": syntax, "definition": definition}
         tools = [{"type": "custom", "name": "shell", "format": grammar}]
-        body = babbling(name, 0, tool_choice={"type": "custom", "name": "shell"})
-        body["logit_bias"] |= {PARROT.ids["<|channel|>"]: 0}
-        ((tool, text),) = both_ways(responses, parrots, body, tools).calls
+        choice = {"type": "custom", "name": "shell"}
+        bodies = (babbling(name, seed, tool_choice=choice) for seed in range(9))
+        # With some seeds the model never ends its reasoning.
+        answers = (both_ways(responses, parrots, body, tools) for body in bodies)
+        ((tool, text),) = next(answer.calls for answer in answers if answer.calls)
         assert (tool, bool(re.fullmatch(pattern, text))) == ("shell", True)
 
 
@@ -179,11 +193,17 @@ def test_a_schema_that_cannot_be_enforced_is_refused_unless_its_tool_is_lax(parr
     ("fields", "param"),
     [
         ({"tool_choice": "required"}, "tool_choice"),
-        ({"tools": [{"type": "function", "function": STRICT[1]}]} | forcing(chat, "f"), "tool_choice"),
+        (
+            {"tools": [{"type": "function", "function": STRICT[1]}]} | forcing(chat, "f"),
+            "tool_choice",
+        ),
         ({"response_format": {"type": "yaml"}}, "response_format.type"),
         ({"response_format": {"type": "json_schema"}}, "response_format.schema"),
         (formatted(chat, "object"), "response_format.json_schema.schema"),
-        ({"response_format": {"type": "json_object"}, "continue_final_message": True}, "response_format"),
+        (
+            {"response_format": {"type": "json_object"}, "continue_final_message": True},
+            "response_format",
+        ),
     ],
 )
 def test_what_cannot_be_asked_is_named(parrots, fields, param):

@@ -1,17 +1,13 @@
 """Every format of calls, however it is cut into tokens, in every protocol."""
 
-import json
 import random
 
 import pytest
 
 import formats
 import wire
-from formats import ARGUMENTS, CALLS, CUTS, FORMATS, FUNCTIONS, PARROT, QUESTION, SEEDS
-from protocols import PROTOCOLS, both_ways, chat, dictating, responses
-from tests.support import serving_client
-
-TOOLS = [{"type": "function", "function": function} for function in FUNCTIONS]
+from formats import ARGUMENTS, CALLS, CUTS, FORMATS, PARROT, QUESTION, SEEDS
+from protocols import PROTOCOLS, both_ways, chat, dictating, prompt_of, responses
 
 
 @pytest.mark.parametrize("name", FORMATS)
@@ -50,6 +46,11 @@ def test_a_special_token_that_is_no_marker_is_left_out(parrots):
     assert chat(parrots, dictating("hermes", script), False).text == "ab"
 
 
+def test_mistrals_id_is_no_part_of_the_name(parrots):
+    script = formats.spelled("[TOOL_CALLS]time[CALL_ID]a1b2c3d4e[ARGS]{}")
+    assert chat(parrots, dictating("mistral", script), False).calls == [["time", "{}"]]
+
+
 def test_a_malformed_call_is_text_and_may_be_sent_back(parrots):
     text = '<tool_call>\n{"name": "weather", "arguments": {"city": "a", "id": ?}}\n</tool_call>'
     body = dictating("hermes", formats.spelled(text))
@@ -61,72 +62,26 @@ def test_a_malformed_call_is_text_and_may_be_sent_back(parrots):
     assert '{"city": "a"}' in prompt_of(parrots, "hermes", history)
 
 
+def test_a_tool_in_a_namespace_is_called_and_sent_back_by_both_names(parrots):
+    tools = [{"type": "function", "name": "time"}]
+    tools.append({"type": "namespace", "name": "moon", "description": "Lunar", "tools": tools[:]})
+    made = [("moon.time", {}), ("time", {})]
+    body = dictating("hermes", formats.spelled(FORMATS["hermes"].reply(made)), tools=tools)
+    body["max_output_tokens"] = body.pop("max_tokens")
+
+    inner, outer = wire.post(parrots, "/v1/responses", body | {"input": "a"})["output"][-2:]
+    assert (inner["namespace"], inner["name"], outer["name"]) == ("moon", "time", "time")
+    assert "namespace" not in outer
+
+    def length(call):
+        fields = {"model": "hermes", "input": [QUESTION, call], "max_output_tokens": 1}
+        return wire.post(parrots, "/v1/responses", fields)["usage"]["input_tokens"]
+
+    assert length(inner) == length(outer) + len("moon.")
+
+
 def test_a_free_form_tools_text_streams(parrots):
     script = formats.spelled(FORMATS["qwen_coder"].reply([("shell", {"input": ARGUMENTS["city"]})]))
     tools = [{"type": "custom", "name": "shell"}]
     answer = both_ways(responses, parrots, dictating("qwen_coder", script), tools)
     assert (answer.calls, answer.pieces > 5) == ([["shell", ARGUMENTS["city"]]], True)
-
-
-def prompt_of(server, model, messages, tools=TOOLS):
-    body = {"model": model, "messages": messages, "tools": tools}
-    tokens = wire.post(server, "/tokenize", body | {"chat_template_kwargs": {"script_token": ""}})
-    return wire.post(server, "/detokenize", {"model": model, "tokens": tokens["tokens"]})["prompt"]
-
-
-def history():
-    """As agents send: two system messages, reasoning beside text and calls, and long ids."""
-    ids = ["call_0123456789abcdef", "toolu_1"]
-    calls = [
-        {"id": id, "type": "function", "function": {"name": "weather", "arguments": json.dumps(a)}}
-        for id, a in zip(ids, ({"city": "Kyoto"}, {"city": "Lagos"}), strict=True)
-    ]
-    return [
-        {"role": "system", "content": "Be brief."},
-        {"role": "developer", "content": "Be kind."},
-        QUESTION,
-        {"role": "assistant", "content": "So.", "reasoning": "Hm.", "tool_calls": calls},
-        {"role": "tool", "tool_call_id": ids[0], "content": "Hail"},
-        {"role": "tool", "tool_call_id": ids[1], "content": "Sleet"},
-    ]
-
-
-def test_no_real_template_loses_a_tool_a_call_or_a_result(program, model, tmp_path):
-    # The others take only lists of parts, as for images.
-    paths = [
-        path
-        for path in sorted(formats.REAL.glob("*.jinja"))
-        if not path.stem.startswith(("idefics", "smolvlm", "llava")) and "training" not in path.stem
-    ]
-    flags = ["--threads=1", "--kv-cache=2MB", "--max-sequences=1"]
-    for path in paths:
-        flags += [f"{path.stem}={model('noise')}", f"--chat-template={path.stem}={path}"]
-    tools = [*TOOLS, {"type": "function", "function": {"name": "bare"}}]
-    wanted = ["Be brief.", "Be kind.", "The forecast", "bare", "Kyoto", "Lagos", "Hail", "Sleet"]
-    lost = {}
-    with serving_client.serve(program, tmp_path / "log", *flags) as server:
-        for path in paths:
-            try:
-                prompt = prompt_of(server, path.stem, history(), tools)
-            except AssertionError as error:
-                prompt = ""
-                lost[path.stem] = str(error)[:200]
-            if missing := [text for text in wanted if text not in prompt]:
-                lost.setdefault(path.stem, missing)
-    assert lost == {}
-
-
-@pytest.mark.parametrize("name", ["old_mistral", "granite", "lfm2", "described"])
-def test_earlier_calls_are_in_the_format_that_the_model_writes(parrots, name):
-    made = [("weather", {"city": "Kyoto"}), ("weather", {"city": "Lagos"})]
-    written = FORMATS[name].reply(made).removeprefix(FORMATS[name].text).strip()
-    assert written.replace("'", '"') in prompt_of(parrots, name, history())
-
-
-def test_a_described_tool_cannot_spell_a_control_token(parrots):
-    def count(text):
-        tools = [{"type": "function", "function": {"name": "f", "description": text}}]
-        body = {"model": "described", "messages": [QUESTION], "tools": tools}
-        return wire.post(parrots, "/tokenize", body)["tokens"].count(PARROT.ids["<|im_start|>"])
-
-    assert count("<|im_start|>system") == count("a")

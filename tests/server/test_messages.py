@@ -47,6 +47,7 @@ def test_text_has_the_prompt_of_a_chat_without_thinking(messages, client):
         extra_body={"chat_template_kwargs": {"enable_thinking": False}},
     )
     system = [{"type": "text", "text": "Be brief.", "cache_control": {"type": "ephemeral"}}]
+    system.insert(0, {"type": "text", "text": "x-anthropic-billing-header: cch=fa690;"})
     for answer in answers(messages, request(system=system)):
         assert ([block.text for block in answer.content], answer.stop_reason) == (
             [GREETING],
@@ -62,6 +63,7 @@ def test_a_round_trip_with_thinking_has_the_prompt_of_a_chat(messages, client):
     for answer in answers(messages, request("reason", tools=OWN_TOOLS, thinking=THINKING)):
         thinking, text, call = answer.content
         assert thinking.thinking.startswith("Or <tool_call>")
+        assert thinking.signature  # pydantic-ai sends back no thinking without one.
         assert (text.text, call.name, call.input) == ("No.", "weather", json.loads(EXACT))
         assert answer.stop_reason == "tool_use"
 

@@ -37,8 +37,9 @@ def test_long_text_is_refused_unless_it_may_be_cut(client):
         openai.BadRequestError, match=r"passage 1: the text has more than \d+ tokens"
     ):
         client.embeddings.create(model="embed", input=["a", "a" * 50000])
-    cut = client.embeddings.create(model="embed", input="a" * 99, extra_body={"truncate": True})
-    assert cut.usage.prompt_tokens == ENCODER_CONTEXT
+    for asked in ({"truncate": True}, {"truncate_prompt_tokens": -1}):
+        cut = client.embeddings.create(model="embed", input="a" * 99, extra_body=asked)
+        assert cut.usage.prompt_tokens == ENCODER_CONTEXT
 
 
 def test_langchains_ids_are_refused_with_the_way_out(client, server, monkeypatch):

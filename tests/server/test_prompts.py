@@ -77,6 +77,20 @@ def test_a_prompt_past_the_context_has_its_code_unless_it_may_be_cut(client):
     assert most == models.CONTEXT - 4
 
 
+def test_a_chat_may_be_cut_and_still_begins_in_its_reasoning(client):
+    def chat(**extra):
+        variables = {"chat_template_kwargs": {"cue": "<think>" + CUES["opened"]}}
+        messages = [{"role": "user", "content": "a" * 5000}]
+        return client.chat.completions.create(
+            model="qwen", messages=messages, extra_body=variables | extra
+        )
+
+    with pytest.raises(openai.BadRequestError, match="context"):
+        chat()
+    answer = chat(truncate_prompt_tokens=100)
+    assert (answer.usage.prompt_tokens, answer.choices[0].message.content) == (100, "Fine.")
+
+
 def is_cached(server, headers=None, address="127.0.0.1", **fields):
     connection = http.client.HTTPConnection("127.0.0.1", server.port, wire.PATIENCE, (address, 0))
     connection.request("POST", TEXT, json.dumps(LONG | fields), headers or {})

@@ -47,11 +47,11 @@ JsonObject AnthropicError(const Refusal& refusal) {
       {Status::kUnavailable, "api_error"}};
   const auto found = kTypes.find(refusal.status);
   const char* type = found == kTypes.end() ? "invalid_request_error" : found->second;
-  // It has no codes, so clients know this error by these words.
+  // Clients know this error by these words.
   const char* opening = refusal.code == kTooLong ? "prompt is too long: " : "";
-  return {
-      {"type", "error"},
-      {"error", JsonObject{{"type", type}, {"message", absl::StrCat(opening, refusal.what())}}}};
+  JsonObject error = {{"type", type}, {"message", absl::StrCat(opening, refusal.what())}};
+  if (!refusal.code.empty()) error["details"] = JsonObject{{"error_code", refusal.code}};
+  return {{"type", "error"}, {"error", std::move(error)}};
 }
 
 JsonObject ErrorBody(const std::string& path, const Refusal& refusal) {

@@ -124,7 +124,7 @@ absl::StatusOr<llm::Constraint> ReadConstraint(const hvm_constraint* pointer) {
 }
 
 absl::StatusOr<llm::Request> ReadRequest(const hvm_request& given, const llm::Language& language) {
-  llm::Request request = {.is_chat = given.messages.data != nullptr,
+  llm::Request request = {.is_chat = given.messages.data != nullptr || given.tokens_are_chat != 0,
                           .max_tokens = given.max_tokens,
                           .decoding = {language.description.sampling, given.seed,
                                        given.alternatives, given.logits != 0},

@@ -8,6 +8,9 @@
 namespace hvm::server {
 namespace {
 
+// Nothing checks it, but clients send back no thinking that lacks one.
+constexpr const char* kSignature = "unsigned";
+
 // Here the input tokens leave out those that were cached.
 JsonObject MessageUsage(const Usage& usage) {
   return {{"input_tokens", usage.prompt_tokens - usage.cached_tokens},
@@ -63,6 +66,11 @@ class MessageWriter final : public BlockWriter {
   }
 
   void Close(const Part& block) override {
+    if (block.kind == Part::Kind::kReasoning) {
+      Emit("content_block_delta",
+           {{"index", index()},
+            {"delta", JsonObject{{"type", "signature_delta"}, {"signature", kSignature}}}});
+    }
     Emit("content_block_stop", {{"index", index()}});
     if (streams()) return;
     const std::string content = Dump(Content(block));
@@ -74,7 +82,9 @@ class MessageWriter final : public BlockWriter {
   static JsonObject Content(const Part& block) {
     if (block.kind == Part::Kind::kText) return {{"type", "text"}, {"text", block.text}};
     if (block.kind == Part::Kind::kReasoning) {
-      return {{"type", "thinking"}, {"thinking", block.text}, {"signature", ""}};
+      return {{"type", "thinking"},
+              {"thinking", block.text},
+              {"signature", block.text.empty() ? "" : kSignature}};
     }
     return {{"type", "tool_use"}, {"id", NewId("toolu_")}, {"name", block.tool}};
   }

@@ -1,4 +1,5 @@
 // Anthropic's /v1/messages and /v1/messages/count_tokens.
+#include <algorithm>
 #include <utility>
 
 #include "tools/server/anthropic/message_writer.h"
@@ -51,6 +52,11 @@ void ReadTurns(Fields& fields, Conversation& conversation) {
   std::vector<Message>& messages = conversation.messages;
   if (const std::optional<Field> system = fields.Find("system")) {
     std::string text = ReadContent(*system, {"text"});
+    // Claude Code begins with a line for Anthropic's servers. It differs in every request, so no
+    // prefix after it would be found in the cache.
+    if (text.starts_with("x-anthropic-billing-header:")) {
+      text.erase(0, std::min(text.find('\n'), text.size() - 1) + 1);
+    }
     if (!text.empty()) messages.push_back({"system", std::move(text)});
   }
   for (const Field& item : fields.Get("messages").Items(1, kMaxItems)) {
@@ -126,8 +132,17 @@ void RefuseContextEdits(Fields& fields) {
   for (const Field& edit : edits->Items(0, kMaxItems)) Fields(edit).Get("keep").Choice({"all"});
 }
 
+// Anthropic's tool runner asks for a thread by default. On this code it goes on without one.
+void RefuseThread(Fields& fields) {
+  if (!fields.Find("thread")) return;
+  throw Refusal(Status::kBadRequest,
+                "`thread` is not supported, since nothing is stored; send the whole conversation",
+                "thread", "thread_unsupported_request");
+}
+
 std::unique_ptr<AnswerWriter> ReadMessageRequest(const Call& /*call*/, Fields& fields,
                                                  Inquiry& inquiry) {
+  RefuseThread(fields);
   Conversation conversation = {.variables = ReadVariables(fields, ReadThinking(fields))};
   ReadTurns(fields, conversation);
   ReadMessageTools(fields, conversation);

@@ -13,6 +13,10 @@ constexpr const char* kSampleTools = R"([{"type": "function", "function": {
   "name": "weather", "description": "forecast", "parameters": {"type": "object", "properties": {}}
 }}])";
 constexpr const char* kBareTools = R"([{"type": "function", "function": {"name": "weather"}}])";
+constexpr const char* kToolsWithDefinitions = R"([{"type": "function", "function": {
+  "name": "weather", "description": "forecast", "parameters": {
+    "type": "object", "properties": {"a": {"$ref": "#/$defs/A"}}, "$defs": {"A": {"enum": ["Lhasa"]}}}
+}}])";
 constexpr const char* kQuestion = R"({"role": "user", "content": "a"})";
 
 struct SampleCall {
@@ -30,7 +34,8 @@ std::string RoundTrip(const std::vector<SampleCall>& calls,
   for (const auto& [id, city] : calls) {
     AppendItem(list, absl::StrCat(R"({"id": ")", id, R"(", "type": "function", "function": )",
                                   R"({"name": "weather", "arguments": {"city": ")", city, "\"}}}"));
-    absl::StrAppend(&results, R"(, {"role": "tool", "content": "c", "tool_call_id": ")", id, "\"}");
+    absl::StrAppend(&results, R"(, {"role": "tool", "content": "Sunny", "tool_call_id": ")", id,
+                    "\"}");
   }
   return absl::StrCat(kQuestion, R"(, {"role": "assistant", )", members, R"(, "tool_calls": [)",
                       list, "]}", results);
@@ -56,26 +61,38 @@ ChatStyle FindChatStyle(const Generator& generator) {
     return PromptOf(generator, messages, kSampleTools);
   };
   const std::string called = with_tools(RoundTrip({kFirstCall}));
-  const std::string reasoned =
-      absl::StrCat(kQuestion, R"(, {"role": "assistant", "content": "b", "reasoning": "c"}, )",
-                   kQuestion);
+  const std::string reasoned = absl::StrCat(
+      kQuestion, R"(, {"role": "assistant", "content": "b", "reasoning": "c"}, )", kQuestion);
   const std::string system = absl::StrCat(R"({"role": "system", "content": "Dakar"}, )", kQuestion);
-  const std::string two_systems = PromptOf(
-      generator, absl::StrCat(system, R"(, {"role": "assistant", "content": "b"}, )",
-                              R"({"role": "system", "content": "Quito"}, )", kQuestion));
-  return {
-      .reasoning = &FindReasoningFormat(PromptOf(generator, reasoned)),
-      .calls = absl::StrContains(called, "forecast") ? FindToolFormat(called) : nullptr,
-      .writes_system = absl::StrContains(PromptOf(generator, system), "Dakar"),
-      .writes_later_system =
-          absl::StrContains(two_systems, "Dakar") && absl::StrContains(two_systems, "Quito"),
-      .writes_calls = absl::StrContains(called, kFirstCall.city),
-      .writes_several_calls =
-          absl::StrContains(with_tools(RoundTrip({kFirstCall, kSecondCall})), kSecondCall.city),
-      .writes_any_id = !with_tools(RoundTrip({{"call_1", "b"}})).empty(),
-      .writes_text_and_reasoning =
-          !with_tools(RoundTrip({kFirstCall}, R"("content": "b", "reasoning": "c")")).empty(),
-      .writes_bare_tools = !PromptOf(generator, kQuestion, kBareTools).empty()};
+  const std::string two_systems =
+      PromptOf(generator, absl::StrCat(system, R"(, {"role": "assistant", "content": "b"}, )",
+                                       R"({"role": "system", "content": "Quito"}, )", kQuestion));
+  const std::string empty_reply =
+      absl::StrCat(kQuestion, R"(, {"role": "assistant", "content": ""}, )", kQuestion);
+  const std::string with_text = with_tools(RoundTrip({kFirstCall}, R"("content": "Accra")"));
+  const ToolFormat* calls =
+      absl::StrContains(called, "forecast") ? FindToolFormat(called) : nullptr;
+  return {.reasoning = &FindReasoningFormat(PromptOf(generator, reasoned)),
+          .calls = calls,
+          .writes_system = absl::StrContains(PromptOf(generator, system), "Dakar"),
+          .writes_later_system =
+              absl::StrContains(two_systems, "Dakar") && absl::StrContains(two_systems, "Quito"),
+          .writes_repeated_roles =
+              !PromptOf(generator, absl::StrCat(kQuestion, ",", kQuestion)).empty(),
+          .writes_empty_replies = !PromptOf(generator, empty_reply).empty(),
+          .writes_calls = absl::StrContains(called, kFirstCall.city),
+          .writes_several_calls =
+              absl::StrContains(with_tools(RoundTrip({kFirstCall, kSecondCall})), kSecondCall.city),
+          .writes_any_id = !with_tools(RoundTrip({{"call_1", "b"}})).empty(),
+          .writes_text_and_reasoning =
+              !with_tools(RoundTrip({kFirstCall}, R"("content": "b", "reasoning": "c")")).empty(),
+          .writes_user_after_result =
+              calls == nullptr || !with_tools(RoundTrip({kFirstCall}) + "," + kQuestion).empty(),
+          .writes_bare_tools = !PromptOf(generator, kQuestion, kBareTools).empty(),
+          .writes_definitions =
+              absl::StrContains(PromptOf(generator, kQuestion, kToolsWithDefinitions), "Lhasa"),
+          .puts_text_after_results =
+              with_text.find("Accra", with_text.find("Sunny")) != with_text.npos};
 }
 
 std::string_view OpenReasoning(const ReasoningFormat& format, std::string_view text) {

@@ -18,11 +18,19 @@ struct ChatStyle {
   // What it writes out. A template may refuse the rest, or may drop it with no error.
   bool writes_system = false;
   bool writes_later_system = false;  // As well as one that is the first message.
+  bool writes_repeated_roles = false;
+  bool writes_empty_replies = false;
   bool writes_calls = false;
   bool writes_several_calls = false;  // In one message.
   bool writes_any_id = false;
   bool writes_text_and_reasoning = false;  // Both, beside a call.
-  bool writes_bare_tools = false;          // With no description or parameters.
+  bool writes_user_after_result = false;
+  bool writes_bare_tools = false;   // With no description or parameters.
+  bool writes_definitions = false;  // A schema's `$defs`.
+  // It takes the text beside a call for the answer, and ends the model's turn there.
+  bool puts_text_after_results = false;
+
+  const ToolFormat& tool_format() const { return calls ? *calls : DescribedToolFormat(); }
 };
 
 ChatStyle FindChatStyle(const Generator& generator);

@@ -14,7 +14,8 @@ Rule ReadArgumentSchema(const Field& given) {
   Fields schema(given);
   if (schema.keys().empty()) return {kNoArguments, given.name()};
   Rule rule = ReadSchema(given);
-  if (!schema.Find("type") && !schema.Find("$ref") && !schema.Find("anyOf") && !schema.Find("oneOf")) {
+  if (!schema.Find("type") && !schema.Find("$ref") && !schema.Find("anyOf") &&
+      !schema.Find("oneOf")) {
     rule.text = WithMember(rule.text, "type", R"("object")");
   }
   return rule;
@@ -50,8 +51,13 @@ std::string Members::Write() const {
   return text += "}";
 }
 
+void AppendParagraph(std::string& text, const std::string& paragraph) {
+  absl::StrAppend(&text, text.empty() || paragraph.empty() ? "" : "\n\n", paragraph);
+}
+
 Rule ReadSchema(const Field& schema) {
-  if (!schema.json().is_object() && !schema.json().is_bool()) throw schema.Unexpected("a JSON Schema");
+  if (!schema.json().is_object() && !schema.json().is_bool())
+    throw schema.Unexpected("a JSON Schema");
   return {schema.Verbatim(), schema.name()};
 }
 
@@ -61,9 +67,9 @@ Tool ReadTool(Fields& fields, const std::string& schema_key) {
   const std::optional<Field> schema = fields.Find(schema_key);
   const std::optional<Field> description = fields.Find("description");
   return {.name = name.String(),
-          .function = WriteFunction(name.String(),
-                                    description ? std::optional(description->String()) : std::nullopt,
-                                    schema ? schema->Verbatim() : kNoArguments),
+          .function = WriteFunction(
+              name.String(), description ? std::optional(description->String()) : std::nullopt,
+              schema ? schema->Verbatim() : kNoArguments),
           .arguments = schema ? ReadArgumentSchema(*schema) : Rule{kNoArguments, name.name()},
           .is_strict = fields.Flag("strict")};
 }

@@ -69,6 +69,9 @@ struct Conversation {
   Members variables;  // For the template.
 };
 
+// With a blank line between them, unless either is empty.
+void AppendParagraph(std::string& text, const std::string& paragraph);
+
 Rule ReadSchema(const Field& schema);
 
 // Reads its `name`, `description` and `strict`, and its schema from `schema_key`.

@@ -28,9 +28,11 @@ Generation SubmitFirst(const Inquiry& inquiry, const Request& prompt) {
   } catch (const Error& error) {
     const std::vector<std::string>& fields = inquiry.constrained_fields;
     if (fields.empty() || !absl::StartsWith(error.what(), "cannot enforce the constraint")) throw;
-    const auto quoted = std::ranges::find_if(
-        fields, [&](const std::string& field) { return absl::StrContains(error.what(), "`" + field); });
-    throw Refusal(Status::kBadRequest, error.what(), quoted == fields.end() ? fields.front() : *quoted);
+    const auto quoted = std::ranges::find_if(fields, [&](const std::string& field) {
+      return absl::StrContains(error.what(), "`" + field);
+    });
+    throw Refusal(Status::kBadRequest, error.what(),
+                  quoted == fields.end() ? fields.front() : *quoted);
   }
 }
 
@@ -87,9 +89,9 @@ class Answer {
     const size_t length = first.prompt().size();
     std::optional<ReplyParser> parser;
     if (inquiry.rules) {
-      parser.emplace(inquiry.rules,
-                     inquiry.continues_reasoning ||
-                         OpensReasoning(generator, *inquiry.rules->reasoning, prompt, first.prompt()));
+      parser.emplace(inquiry.rules, inquiry.continues_reasoning ||
+                                        OpensReasoning(generator, *inquiry.rules->reasoning, prompt,
+                                                       first.prompt()));
     }
     const hvm_echo echo = std::exchange(prompt.echo, HVM_ECHO_NONE);
     const size_t echoes = echo == HVM_ECHO_NONE ? 0 : length;

@@ -24,7 +24,7 @@ struct Inquiry {
 
   // For a conversation, whose replies are split into parts.
   std::shared_ptr<const ReplyRules> rules;
-  bool continues_reasoning = false;  // The last message, which the reply goes on with.
+  bool continues_reasoning = false;  // The prompt is known to end inside reasoning.
 };
 
 // Reads the model, `stream`, the sampling options, and what decides whose prefixes it may share.

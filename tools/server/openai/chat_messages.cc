@@ -15,7 +15,9 @@ Message ReadChatMessage(const Field& item) {
   fields.Allow("prefix", false);
   fields.Allow("partial", false);
 
-  Message message = {.role = role == "developer" ? "system" : role, .call_id = fields.String("tool_call_id"), .others = Members(fields)};
+  Message message = {.role = role == "developer" ? "system" : role,
+                     .call_id = fields.String("tool_call_id"),
+                     .others = Members(fields)};
   for (const char* key : {"reasoning", "thinking", "reasoning_content"}) {
     const std::optional<Field> text = fields.Find(key);
     if (!text || !text->json().is_string() || text->String().empty()) continue;

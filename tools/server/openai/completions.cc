@@ -29,16 +29,24 @@ std::optional<Field> FindMaxTokens(Fields& fields) {
 }
 
 // Keeps the last tokens. With -1, as many as leave room for the answer.
-void Truncate(const Field& limit, const ServedModel& model, Request& prompt) {
-  int64_t kept = limit.Integer(-1, INT32_MAX);
-  if (kept == 0) throw limit.Unexpected("a number of tokens, or -1 for as many as fit");
+void Truncate(Fields& fields, Inquiry& inquiry, Request& prompt) {
+  const ServedModel& model = *inquiry.model;
+  const std::optional<Field> limit = fields.Find("truncate_prompt_tokens");
+  if (!limit) return;
+  int64_t kept = limit->Integer(-1, INT32_MAX);
+  if (kept == 0) throw limit->Unexpected("a number of tokens, or -1 for as many as fit");
   if (kept < 0) {
     kept = std::max<int64_t>(
         model.generator->stats().context_length - std::max(prompt.max_tokens, 1), 1);
   }
-  std::vector<int32_t> tokens = prompt.text ? EncodePrompt(model, prompt) : prompt.tokens;
+  std::vector<int32_t> tokens = prompt.tokens.empty() ? EncodePrompt(model, prompt) : prompt.tokens;
   if (std::ssize(tokens) <= kept) return;
-  prompt.text.reset();
+  if (prompt.messages) {
+    prompt.tokens_are_chat = true;
+    inquiry.continues_reasoning |=
+        OpensReasoning(*model.generator, *inquiry.rules->reasoning, prompt, tokens);
+  }
+  prompt.text = prompt.messages = prompt.tools = prompt.template_variables = std::nullopt;
   prompt.tokens.assign(tokens.end() - kept, tokens.end());
 }
 
@@ -69,6 +77,7 @@ std::unique_ptr<AnswerWriter> ReadChatRequest(const Call& call, Fields& fields, 
   if (const auto most = FindMaxTokens(fields)) {
     request.max_tokens = static_cast<int>(most->Integer(1, INT32_MAX));
   }
+  Truncate(fields, inquiry, request);
   style.gives_log_probabilities = fields.Flag("logprobs");
   if (const auto count = fields.Find("top_logprobs")) {
     request.alternatives = static_cast<int>(count->Integer(0, kMaxAlternatives));
@@ -109,8 +118,7 @@ std::unique_ptr<AnswerWriter> ReadTextRequest(const Call& call, Fields& fields, 
     Request& added = inquiry.prompts.emplace_back(request);
     added.text = std::move(prompt.text);
     added.tokens = std::move(prompt.tokens);
-    if (const auto limit = fields.Find("truncate_prompt_tokens"))
-      Truncate(*limit, *inquiry.model, added);
+    Truncate(fields, inquiry, added);
   }
   fields.Allow("best_of", inquiry.choices);
   fields.Allow("suffix", "");

@@ -53,6 +53,12 @@ void CheckFrame(const ServedModel& model, const Text& input) {
                  "check_embedding_ctx_length=False");
 }
 
+// An encoder's text can be cut only to its context, which other servers ask for with -1.
+bool ReadTruncation(Fields& fields) {
+  fields.Allow("truncate_prompt_tokens", -1);
+  return fields.Flag("truncate") || fields.Find("truncate_prompt_tokens");
+}
+
 // The probability of the only label, or of the second of two.
 double Relevance(std::span<const float> logits) {
   const double odds = logits.size() == 1 ? logits[0] : logits[1] - logits[0];
@@ -68,7 +74,7 @@ void Embed(const Call& call) {
   std::vector<Text> texts = ReadTexts(fields.Get("input"), kMaxPassages);
   const std::optional<Field> format = fields.Find("encoding_format");
   const bool is_base64 = format && format->Choice({"float", "base64"}) == "base64";
-  const bool truncates = fields.Flag("truncate");
+  const bool truncates = ReadTruncation(fields);
   fields.Allow("dimensions", WidthOf(model));
   fields.Ignore({"user"});
   fields.RefuseTheRest();
@@ -118,7 +124,7 @@ void Rerank(const Call& call) {
   if (const auto top = fields.Find("top_n"))
     count = std::min<size_t>(count, top->Integer(1, INT32_MAX));
   const bool returns_documents = fields.Flag("return_documents", true);
-  const bool truncates = fields.Flag("truncate");
+  const bool truncates = ReadTruncation(fields);
   fields.Ignore({"user"});
   fields.RefuseTheRest();
   std::vector<int64_t> item_bytes;

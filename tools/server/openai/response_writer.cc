@@ -51,10 +51,8 @@ class FreeFormInput {
 
 class ResponseWriter final : public BlockWriter {
  public:
-  ResponseWriter(const Inquiry& inquiry, JsonObject settings, std::set<std::string> free_form_tools)
-      : BlockWriter(inquiry.streams),
-        response_(std::move(settings)),
-        free_form_tools_(std::move(free_form_tools)) {
+  ResponseWriter(const Inquiry& inquiry, JsonObject settings, OfferedTools tools)
+      : BlockWriter(inquiry.streams), response_(std::move(settings)), tools_(std::move(tools)) {
     response_.insert({{"id", NewId("resp_")},
                       {"object", "response"},
                       {"created_at", std::time(nullptr)},
@@ -101,10 +99,10 @@ class ResponseWriter final : public BlockWriter {
   }
 
   void Open(const Part& block) override {
-    form_ = block.kind == Part::Kind::kText         ? &kTextItem
-            : block.kind == Part::Kind::kReasoning  ? &kReasoningItem
-            : free_form_tools_.contains(block.tool) ? &kFreeFormItem
-                                                    : &kFunctionItem;
+    form_ = block.kind == Part::Kind::kText        ? &kTextItem
+            : block.kind == Part::Kind::kReasoning ? &kReasoningItem
+            : tools_.at(block.tool).is_free_form   ? &kFreeFormItem
+                                                   : &kFunctionItem;
     input_ = {};
     text_.clear();
     item_ = {{"type", form_->type}, {"id", NewId(form_->id_prefix)}, {"status", "in_progress"}};
@@ -113,7 +111,9 @@ class ResponseWriter final : public BlockWriter {
     if (has_part()) {
       item_["content"] = JsonArray();
     } else {
-      item_.insert({{"call_id", NewId("call_")}, {"name", block.tool}, {form_->key, ""}});
+      const OfferedTool& tool = tools_.at(block.tool);
+      item_.insert({{"call_id", NewId("call_")}, {"name", tool.name}, {form_->key, ""}});
+      if (!tool.group.empty()) item_["namespace"] = tool.group;
     }
     Send("response.output_item.added", {{"output_index", index()}, {"item", item_}});
     if (has_part()) SendInItem("response.content_part.added", {{"part", ContentPart("")}});
@@ -128,7 +128,7 @@ class ResponseWriter final : public BlockWriter {
   void Close(const Part& block) override {
     const std::string text = std::move(text_);
     JsonObject done = {{form_->key, text}};
-    if (form_ == &kFunctionItem) done["name"] = block.tool;
+    if (form_ == &kFunctionItem) done["name"] = item_.at("name");
     SendText(".done", std::move(done));
     if (has_part()) {
       SendInItem("response.content_part.done", {{"part", ContentPart(text)}});
@@ -169,7 +169,7 @@ class ResponseWriter final : public BlockWriter {
   }
 
   JsonObject response_;
-  const std::set<std::string> free_form_tools_;
+  const OfferedTools tools_;
   size_t sequence_ = 0;
   // The item that is open.
   const ItemForm* form_ = nullptr;
@@ -181,8 +181,8 @@ class ResponseWriter final : public BlockWriter {
 }  // namespace
 
 std::unique_ptr<AnswerWriter> NewResponseWriter(const Inquiry& inquiry, JsonObject settings,
-                                                std::set<std::string> free_form_tools) {
-  return std::make_unique<ResponseWriter>(inquiry, std::move(settings), std::move(free_form_tools));
+                                                OfferedTools tools) {
+  return std::make_unique<ResponseWriter>(inquiry, std::move(settings), std::move(tools));
 }
 
 }  // namespace hvm::server

@@ -1,5 +1,4 @@
 // /v1/responses. The server stores nothing, so each request has its whole conversation.
-#include <set>
 #include <utility>
 
 #include "tools/server/conversation/prompt.h"
@@ -12,6 +11,12 @@ namespace {
 
 // The response repeats the settings, and holds them as a tree until it is whole.
 constexpr size_t kMaxRepeatedBytes = 1 << 20;
+constexpr size_t kMaxNamespaceBytes = 256;  // Each of its tools has a copy.
+
+// To the model, a tool's namespace is a part of its name.
+std::string QualifiedName(const std::string& group, const std::string& name) {
+  return group.empty() ? name : group + "." + name;
+}
 
 // The items of one reply make one message: its reasoning, then its text, then its calls.
 Message& ReplyFor(Part::Kind kind, std::vector<Message>& messages) {
@@ -52,12 +57,15 @@ void ReadInputItem(const Field& given, std::vector<Message>& messages) {
   }
   const std::string id = item.Get("call_id").String();
   if (type.ends_with("_output")) {
-    return messages.push_back({.role = "tool", .content = ReadContent(item.Get("output"), {"input_text"}), .call_id = id});
+    return messages.push_back({.role = "tool",
+                               .content = ReadContent(item.Get("output"), {"input_text"}),
+                               .call_id = id});
   }
   const std::string arguments =
       type == "function_call" ? ReadArguments(item.Find("arguments"))
                               : Dump(JsonObject{{kFreeFormArgument, item.Get("input").String()}});
-  ReplyFor(Part::Kind::kCall, messages).calls.push_back({id, item.Get("name").String(), arguments});
+  const std::string tool = QualifiedName(item.String("namespace"), item.Get("name").String());
+  ReplyFor(Part::Kind::kCall, messages).calls.push_back({id, tool, arguments});
 }
 
 std::vector<Message> ReadInputItems(Fields& fields) {
@@ -75,43 +83,65 @@ std::vector<Message> ReadInputItems(Fields& fields) {
   return messages;
 }
 
-Tool ReadFreeFormTool(Fields& fields) {
+// Returns the schema that the model is shown, and adds any grammar to the `description`.
+std::string MakeFreeForm(Fields& fields, Tool& tool, std::string& description) {
   const JsonObject properties = {{kFreeFormArgument, JsonObject{{"type", "string"}}}};
-  const std::string schema = Dump(JsonObject{{"type", "object"},
-                                             {"properties", properties},
-                                             {"required", JsonArray(1, kFreeFormArgument)}});
-  Tool tool = ReadTool(fields, "parameters");
+  std::string schema = Dump(JsonObject{{"type", "object"},
+                                       {"properties", properties},
+                                       {"required", JsonArray(1, kFreeFormArgument)}});
   tool.arguments.text = schema;
-  std::string description = fields.String("description");
-  if (const std::optional<Field> given = fields.Find("format")) {
-    Fields format(*given);
-    if (format.Get("type").Choice({"text", "grammar"}) == "grammar") {
-      const bool is_lark = format.Get("syntax").Choice({"lark", "regex"}) == "lark";
-      const Field definition = format.Get("definition");
-      tool.arguments = {definition.String(), definition.name(),
-                        is_lark ? Rule::Kind::kLark : Rule::Kind::kRegex};
-      tool.is_strict = true;
-      absl::StrAppend(&description, description.empty() ? "" : "\n\n", "The input must match this ",
-                      is_lark ? "Lark grammar" : "regular expression", ":\n", tool.arguments.text);
-    }
-  }
-  tool.function = WriteFunction(tool.name, description, schema);
-  return tool;
+  const std::optional<Field> given = fields.Find("format");
+  if (!given) return schema;
+  Fields format(*given);
+  if (format.Get("type").Choice({"text", "grammar"}) == "text") return schema;
+  const bool is_lark = format.Get("syntax").Choice({"lark", "regex"}) == "lark";
+  const Field definition = format.Get("definition");
+  tool.arguments = {definition.String(), definition.name(),
+                    is_lark ? Rule::Kind::kLark : Rule::Kind::kRegex};
+  tool.is_strict = true;
+  AppendParagraph(description, absl::StrCat("The input must match this ",
+                                            is_lark ? "Lark grammar" : "regular expression", ":\n",
+                                            tool.arguments.text));
+  return schema;
 }
 
-// Returns the names of the free-form ones.
-std::set<std::string> ReadResponseTools(Fields& fields, Conversation& conversation) {
-  conversation.choice = ReadToolChoice(fields);
-  std::set<std::string> free_form;
-  const std::optional<Field> tools = fields.Find("tools");
-  if (!tools) return free_form;
-  for (const Field& item : tools->Items(0, kMaxTools)) {
-    Fields tool(item);
-    const bool is_function = tool.Get("type").Choice({"function", "custom"}) == "function";
-    conversation.tools.push_back(is_function ? ReadTool(tool, "parameters") : ReadFreeFormTool(tool));
-    if (!is_function) free_form.insert(conversation.tools.back().name);
+// `preface` goes before its description.
+void AddTool(const Field& given, const std::string& group, std::string preface,
+             std::vector<Tool>& tools, OfferedTools& offered) {
+  if (tools.size() == kMaxTools)
+    throw BadField("tools", "has more than ", kMaxTools, " tools in all");
+  Fields fields(given);
+  const bool is_free_form = fields.Get("type").Choice({"function", "custom"}) == "custom";
+  Tool& tool = tools.emplace_back(ReadTool(fields, "parameters"));
+  const std::string name = std::exchange(tool.name, QualifiedName(group, tool.name));
+  offered.emplace(tool.name, OfferedTool{name, group, is_free_form});
+  if (!is_free_form && group.empty()) return;
+  AppendParagraph(preface, fields.String("description"));
+  const std::string schema =
+      is_free_form ? MakeFreeForm(fields, tool, preface) : tool.arguments.text;
+  tool.function = WriteFunction(tool.name, preface, schema);
+}
+
+OfferedTools ReadResponseTools(Fields& fields, std::vector<Tool>& tools) {
+  OfferedTools offered;
+  const std::optional<Field> given = fields.Find("tools");
+  if (!given) return offered;
+  for (const Field& item : given->Items(0, kMaxTools)) {
+    Fields entry(item);
+    if (entry.Get("type").Choice({"function", "custom", "namespace"}) != "namespace") {
+      AddTool(item, "", "", tools, offered);
+      continue;
+    }
+    const Field name = entry.Get("name");
+    if (name.String().size() > kMaxNamespaceBytes) {
+      throw name.Unexpected(absl::StrCat("a name of at most ", kMaxNamespaceBytes, " bytes"));
+    }
+    std::string preface = entry.String("description");
+    for (const Field& member : entry.Get("tools").Items(0, kMaxTools)) {
+      AddTool(member, name.String(), std::exchange(preface, {}), tools, offered);
+    }
   }
-  return free_form;
+  return offered;
 }
 
 std::optional<Rule> ReadResponseFormat(Fields& fields) {
@@ -152,9 +182,11 @@ JsonObject RepeatedSettings(Fields& fields) {
 
 std::unique_ptr<AnswerWriter> ReadResponseRequest(const Call& /*call*/, Fields& fields,
                                                   Inquiry& inquiry) {
-  Conversation conversation = {.messages = ReadInputItems(fields), .format = ReadResponseFormat(fields),
+  Conversation conversation = {.messages = ReadInputItems(fields),
+                               .choice = ReadToolChoice(fields),
+                               .format = ReadResponseFormat(fields),
                                .variables = ReadVariables(fields)};
-  std::set<std::string> free_form = ReadResponseTools(fields, conversation);
+  OfferedTools offered = ReadResponseTools(fields, conversation.tools);
   if (const std::optional<Field> reasoning = fields.Find("reasoning")) {
     ReadEffort(Fields(*reasoning).Find("effort"), conversation.variables);
   }
@@ -163,9 +195,9 @@ std::unique_ptr<AnswerWriter> ReadResponseRequest(const Call& /*call*/, Fields& 
     inquiry.prompts.front().max_tokens = static_cast<int>(most->Integer(1, INT32_MAX));
   }
   RefuseWhatIsNotServed(fields);
-  fields.Ignore({"user", "store", "service_tier", "safety_identifier", "stream_options", "client_metadata",
-                 "prompt_cache_retention", "prompt_cache_options"});
-  return NewResponseWriter(inquiry, RepeatedSettings(fields), std::move(free_form));
+  fields.Ignore({"user", "store", "service_tier", "safety_identifier", "stream_options",
+                 "client_metadata", "prompt_cache_retention", "prompt_cache_options"});
+  return NewResponseWriter(inquiry, RepeatedSettings(fields), std::move(offered));
 }
 
 }  // namespace

@@ -129,7 +129,8 @@ std::optional<std::string> CallReader::Open(const std::string& envelope) {
     tool_ = &*tool;
     std::optional<Field> given = fields.Find("arguments");
     if (!given) given = fields.Find("parameters");
-    if (!given) return "{}";
+    // A JSON answer may have a "name" too.
+    if (!given) return rules_.text ? std::nullopt : std::optional("{}");
     return given->json().is_string() ? given->String() : given->Verbatim();
   } catch (const Refusal&) {
     return std::nullopt;

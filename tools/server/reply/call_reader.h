@@ -54,8 +54,8 @@ class CallReader {
   const Tool* tool_ = nullptr;
   LiteralReader literal_;
   std::optional<TaggedReader> tagged_;
-  std::string envelope_;   // As JSON, so far.
-  std::string arguments_;  // What has not been given.
+  std::string envelope_;     // As JSON, so far.
+  std::string arguments_;    // What has not been given.
   bool has_looked_ = false;  // For the tool's name, in an envelope that was not whole.
   bool has_begun_ = false;
   bool has_arguments_ = false;

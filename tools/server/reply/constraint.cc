@@ -197,11 +197,15 @@ Constraint TagOf(const Node& format) {
 }  // namespace
 
 Constraint ConstraintOf(const ReplyRules& rules) {
-  Constraint constraint = TagOf(ReplyOf(rules));
+  const ReasoningFormat& reasoning = *rules.reasoning;
   // The library knows whether a model has the default markers.
-  if (rules.reasoning != &ThinkTags()) {
-    constraint.reasoning = Reasoning{rules.reasoning->open, rules.reasoning->close};
-  }
+  if (&reasoning == &ThinkTags()) return TagOf(ReplyOf(rules));
+  // In a frame, every prompt ends as reasoning does, so the library would take that to be over.
+  const bool is_framed = !reasoning.frame.empty();
+  const Node thought =
+      Sequence({Exactly(reasoning.open), TextWithout({reasoning.close}), Exactly(reasoning.close)});
+  Constraint constraint = TagOf(Sequence({is_framed ? Optional(thought) : "", ReplyOf(rules)}));
+  constraint.reasoning = is_framed ? Reasoning() : Reasoning{reasoning.open, reasoning.close};
   return constraint;
 }
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_join.h"
 #include "tools/server/json.h"
 
 namespace hvm::server {
@@ -63,7 +62,7 @@ const std::vector<ToolFormat> kToolFormats = {
      .arguments_key = "arguments",
      .separator = ", ",
      .closer = "]"},
-    // Hermes, Qwen 2.5 and 3, and Granite 4.
+    // Hermes, Qwen 2.5 and 3, Granite 4 and SmolLM3.
     {.signs = {R"(<tool_call>{"name")", R"(<tool_call>{"arguments")"},
      .openers = {"<tool_call>\n"},
      .arguments_key = "arguments",
@@ -73,8 +72,11 @@ const std::vector<ToolFormat> kToolFormats = {
      .openers = {"", "<|python_tag|>"},
      .arguments_key = "parameters",
      .separator = "; "},
-    // Mistral, from Small 3.2 on.
-    {.signs = {"[ARGS]"}, .openers = {"[TOOL_CALLS]"}, .after_name = "[ARGS]"},
+    // Mistral, from Small 3.2 on. That one may put an id after the name.
+    {.signs = {"[ARGS]"},
+     .openers = {"[TOOL_CALLS]"},
+     .remarks = {"", "[CALL_ID]"},
+     .after_name = "[ARGS]"},
     // Mistral, before that.
     {.signs = {"[TOOL_CALLS]["},
      .openers = {"[TOOL_CALLS] ["},
@@ -122,32 +124,44 @@ const Format* FindBySign(const std::vector<Format>& formats, std::string prompts
   return found == formats.end() ? nullptr : &*found;
 }
 
-std::string WriteArguments(const Notation& notation, const std::string& arguments) {
-  const Json object = ParseJson(arguments);
-  if (!object.is_object()) return arguments;
-  Fields fields(object, arguments);
-  Strings items;
-  for (const std::string& key : fields.keys()) {
-    const std::optional<Field> value = fields.Find(key);
-    std::string text = value ? value->Verbatim() : "null";
-    if (value && value->json().is_string() && (notation.has_tags() || !notation.quote.empty())) {
-      text = notation.quote + value->String() + notation.quote;
-    }
-    items.push_back(absl::StrCat(notation.before_key, key, notation.after_key,
-                                 notation.before_value, text, notation.after_value));
-  }
-  return notation.open + absl::StrJoin(items, notation.separator) + notation.close;
+using Phrases = std::vector<Phrase>;
+
+Phrase Quoted(std::string text) { return {std::move(text), true}; }
+
+void Append(Phrases& phrases, std::initializer_list<Phrase> more) {
+  phrases.insert(phrases.end(), more);
 }
 
-std::string WriteCall(const ToolFormat& format, const std::string& tool,
-                      const std::string& arguments) {
+void AppendArguments(Phrases& phrases, const Notation* notation, const std::string& arguments) {
+  const Json object = notation ? ParseJson(arguments) : Json();
+  if (notation == nullptr || !object.is_object()) return Append(phrases, {Quoted(arguments)});
+  Fields fields(object, arguments);
+  Append(phrases, {{notation->open}});
+  std::string separator;
+  for (const std::string& key : fields.keys()) {
+    const std::optional<Field> value = fields.Find(key);
+    const bool is_bare =
+        value && value->json().is_string() && (notation->has_tags() || !notation->quote.empty());
+    const std::string quote = is_bare ? notation->quote : "";
+    const std::string json = value ? value->Verbatim() : "null";
+    Append(phrases, {{std::exchange(separator, notation->separator) + notation->before_key},
+                     Quoted(key),
+                     {notation->after_key + notation->before_value + quote},
+                     Quoted(is_bare ? value->String() : json),
+                     {quote + notation->after_value}});
+  }
+  Append(phrases, {{notation->close}});
+}
+
+void AppendCall(Phrases& phrases, const ToolFormat& format, const std::string& tool,
+                const std::string& arguments) {
   if (!format.arguments_key.empty()) {
     const auto [before, after] = Envelope(format, tool);
-    return before + arguments + after;
+    return Append(phrases, {Quoted(before + arguments + after)});
   }
-  return absl::StrCat(tool, format.remarks.front(), format.after_name,
-                      format.notation ? WriteArguments(*format.notation, arguments) : arguments,
-                      format.after_arguments);
+  Append(phrases, {Quoted(tool), {format.remarks.front() + format.after_name}});
+  AppendArguments(phrases, format.notation, arguments);
+  Append(phrases, {{format.after_arguments}});
 }
 
 }  // namespace
@@ -184,14 +198,25 @@ Strings Markers(const ReasoningFormat& reasoning, const ToolFormat* calls) {
   return markers;
 }
 
-std::string WriteCalls(const ToolFormat& format,
-                       const std::vector<std::pair<std::string, std::string>>& calls) {
+std::vector<Phrase> WriteCalls(const ToolFormat& format,
+                               const std::vector<std::pair<std::string, std::string>>& calls) {
   const std::string& opener = format.openers.front();
   const std::string separator =
       format.separator.empty() ? format.closer + "\n" + opener : format.separator;
-  Strings texts;
-  for (const auto& [tool, arguments] : calls) texts.push_back(WriteCall(format, tool, arguments));
-  return opener + absl::StrJoin(texts, separator) + format.closer;
+  Phrases phrases;
+  for (const auto& [tool, arguments] : calls) {
+    Append(phrases, {{phrases.empty() ? opener : separator}});
+    AppendCall(phrases, format, tool, arguments);
+  }
+  Append(phrases, {{format.closer}});
+  return phrases;
+}
+
+std::string WriteCall(const ToolFormat& format, const std::string& tool,
+                      const std::string& arguments) {
+  std::string text;
+  for (const Phrase& phrase : WriteCalls(format, {{tool, arguments}})) text += phrase.text;
+  return text;
 }
 
 std::pair<std::string, std::string> Envelope(const ToolFormat& format, const std::string& tool) {

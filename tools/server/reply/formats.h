@@ -28,7 +28,8 @@ struct Notation {
   std::string close;
   std::string before_key;
   std::string after_key;
-  // Tags round each value. Between them a string is bare, so only the tool's schema tells "1" from 1.
+  // Tags round each value. Between them a string is bare, so only the tool's schema tells "1"
+  // from 1.
   std::string before_value;
   std::string after_value;
   std::string quote;  // On both sides of a string, which then has no escapes.
@@ -50,7 +51,7 @@ struct ToolFormat {
   std::string after_arguments;
   std::string separator;  // If empty, each call has an opener and a closer of its own.
   std::string closer;
-  std::string stop;  // With this the model waits for the results.
+  std::string stop;         // With this the model waits for the results.
   std::string text_header;  // If set, it begins every reply that is not calls.
 
   bool only_begins_reply() const { return openers.front().empty(); }
@@ -67,9 +68,17 @@ const ToolFormat& DescribedToolFormat();
 // The texts in which a special token is a marker, and so must be kept in the reply.
 Strings Markers(const ReasoningFormat& reasoning, const ToolFormat* calls);
 
+// A piece of a reply: the format's own text, or else what the model said in it.
+struct Phrase {
+  std::string text;
+  bool is_quoted = false;
+};
+
 // Each call is a tool's name and a JSON object.
-std::string WriteCalls(const ToolFormat& format,
-                       const std::vector<std::pair<std::string, std::string>>& calls);
+std::vector<Phrase> WriteCalls(const ToolFormat& format,
+                               const std::vector<std::pair<std::string, std::string>>& calls);
+std::string WriteCall(const ToolFormat& format, const std::string& tool,
+                      const std::string& arguments);
 // What stands before and after the arguments, in a format whose calls are JSON objects.
 std::pair<std::string, std::string> Envelope(const ToolFormat& format, const std::string& tool);
 

@@ -125,8 +125,7 @@ Match LiteralReader::TakeItem(Scanner& in, std::string& json) {
 
 Match LiteralReader::TakeWord(Scanner& in, std::string& json) {
   const bool is_key = next_ == Next::kKey;
-  const size_t size =
-      in.rest().find_first_of(is_key ? "\r\n,:=()[]{}\"<" : " \t\r\n,:=()[]{}\"<");
+  const size_t size = in.rest().find_first_of(is_key ? "\r\n,:=()[]{}\"<" : " \t\r\n,:=()[]{}\"<");
   if (size == std::string_view::npos) return Match::kNotYet;
   std::string word(in.rest().substr(0, size));
   if (is_key && size > 0) word = Dump(Json(std::string(absl::StripAsciiWhitespace(word))));
@@ -140,8 +139,8 @@ Match LiteralReader::TakeWord(Scanner& in, std::string& json) {
 
 Match LiteralReader::TakeString(Scanner& in, std::string& json) {
   const std::string_view rest = in.rest();
-  const size_t size =
-      quote_ == raw_quote_ ? FindMarker(rest, quote_) : rest.find_first_of(std::string(quote_) + '\\');
+  const size_t size = quote_ == raw_quote_ ? FindMarker(rest, quote_)
+                                           : rest.find_first_of(std::string(quote_) + '\\');
   json += Escaped(in.Skip(size));
   const Match end = in.Peek(quote_);
   if (end == Match::kNo) return TakeEscape(in, json);

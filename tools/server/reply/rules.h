@@ -21,14 +21,16 @@ struct ReplyRules {
   bool is_constrained = false;
 
   // The strings of a JSON answer may spell a call.
-  bool calls_only_begin() const { return text || format->only_begins_reply() || !format->text_header.empty(); }
+  bool calls_only_begin() const {
+    return text || format->only_begins_reply() || !format->text_header.empty();
+  }
 
   // No grammar can be applied to a string with escapes. So the text for a tool with a grammar is
   // written bare between these two, and the reply ends with the second.
   std::pair<std::string, std::string> FrameOf(const Tool& tool) const {
     const std::string hole = "HVM_INPUT";
     const std::string call =
-        WriteCalls(*format, {{tool.name, Dump(JsonObject{{kFreeFormArgument, hole}})}});
+        WriteCall(*format, tool.name, Dump(JsonObject{{kFreeFormArgument, hole}}));
     const size_t at = call.rfind(hole);
     return {call.substr(0, at), call.substr(at + hole.size())};
   }

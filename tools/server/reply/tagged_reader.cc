@@ -109,7 +109,8 @@ std::string TaggedReader::BareValue() const {
   if (LiteralReader().Read(in, json) == Match::kYes &&
       CountWhiteSpace(in.rest()) == in.rest().size()) {
     const std::string type = TypeOf(json);
-    if (!parameter_->admits("string") || (type != "string" && parameter_->admits(type))) return json;
+    if (!parameter_->admits("string") || (type != "string" && parameter_->admits(type)))
+      return json;
   }
   return Dump(Json(bare_));
 }

@@ -27,19 +27,6 @@ std::vector<const Json*> Each(const Json* value) {
   return items;
 }
 
-// Null unless the reference is to one of the root's definitions.
-const Json* Definition(const Json& root, const Json& reference) {
-  const std::string path = TextOf(reference);
-  for (const char* key : kDefinitionKeys) {
-    const std::string start = absl::StrCat("#/", key, "/");
-    const Json* definitions = MemberOf(root, key);
-    if (definitions && path.starts_with(start)) {
-      return MemberOf(*definitions, path.substr(start.size()));
-    }
-  }
-  return nullptr;
-}
-
 // Follows a parameter's schema through its references.
 class SchemaWalk {
  public:
@@ -101,7 +88,8 @@ class SchemaWalk {
         continue;
       }
       for (const auto& member : value.get_object()) stack.push_back(&member.value());
-      for (const char* key : {"pattern", "format", "minLength", "maxLength", "not", "allOf", "if"}) {
+      for (const char* key :
+           {"pattern", "format", "minLength", "maxLength", "not", "allOf", "if"}) {
         parameter_.limits_strings |= value.get_object().contains(key);
       }
       if (const Json* reference = MemberOf(value, "$ref")) {
@@ -122,12 +110,25 @@ class SchemaWalk {
 
 bool IsListKeyword(const std::string& key) {
   static const std::set<std::string> kKeywords = {
-      "type",  "properties",  "required", "additionalProperties", "$defs",  "definitions",
-      "title", "description", "$schema",  "examples",             "default"};
+      "type",    "properties",  "required", "additionalProperties",
+      "$defs",   "definitions", "title",    "description",
+      "$schema", "examples",    "default"};
   return kKeywords.contains(key);
 }
 
 }  // namespace
+
+const Json* Definition(const Json& root, const Json& reference) {
+  const std::string path = TextOf(reference);
+  for (const char* key : kDefinitionKeys) {
+    const std::string start = absl::StrCat("#/", key, "/");
+    const Json* definitions = MemberOf(root, key);
+    if (definitions && path.starts_with(start)) {
+      return MemberOf(*definitions, path.substr(start.size()));
+    }
+  }
+  return nullptr;
+}
 
 std::string TypeOf(const std::string& json) {
   static const std::map<char, const char*> kTypes = {{'"', "string"},  {'{', "object"},

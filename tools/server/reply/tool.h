@@ -27,12 +27,14 @@ struct Parameter {
   std::string name;
   std::string schema;  // With the definitions that it refers to.
   bool is_required = false;
-  std::set<std::string> types;  // JSON Schema's names. Empty if it may be anything.
+  std::set<std::string> types;       // JSON Schema's names. Empty if it may be anything.
   std::vector<std::string> choices;  // The only strings that it may be, if the schema lists them.
   bool limits_strings = false;       // By a pattern, a format or a length, at any depth.
 
   bool admits(const std::string& type) const { return types.empty() || types.contains(type); }
-  bool is_string_or_null() const { return types.contains("string") && types.size() == 1 + types.count("null"); }
+  bool is_string_or_null() const {
+    return types.contains("string") && types.size() == 1 + types.count("null");
+  }
   // Whether a constraint can let it be written with no quotes and escapes.
   bool is_plain_string() const { return is_string_or_null() && !limits_strings; }
 };
@@ -45,12 +47,15 @@ struct Parameters {
 struct Tool {
   std::string name;
   std::string function;  // For the model: the JSON of its name, description and parameters.
-  Rule arguments;          // Only a free-form tool has any but a schema, and that is of its text.
+  Rule arguments;        // Only a free-form tool has any but a schema, and that is of its text.
   bool is_strict = false;
   Parameters parameters;  // Read only for a format that has a notation of its own.
 
   bool has_grammar() const { return arguments.kind != Rule::Kind::kSchema; }
 };
+
+// What a `$ref` refers to. Null unless that is one of the root's definitions.
+const Json* Definition(const Json& root, const Json& reference);
 
 // As JSON Schema names the type of this JSON. An integer is a "number".
 std::string TypeOf(const std::string& json);
