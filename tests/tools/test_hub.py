@@ -272,8 +272,8 @@ def test_compilers_that_start_together_share_a_download(hvm, hub):
 def test_weights_are_not_fetched_in_vain(hvm, hub):
     hvm.ok(*COMPILE, MODEL, "--random-weights")
     hub.commit = "b" * 40
-    recorded.write("llama", hub.folder, hidden_act="relu2")
-    assert "relu2" in hvm.error(*COMPILE, MODEL)
+    recorded.write("llama", hub.folder, hidden_act="mish")
+    assert "mish" in hvm.error(*COMPILE, MODEL)
     assert hub.storage_requests == []
 
 
