@@ -158,8 +158,8 @@ class GpuCandidates : public testing::Test {
     }
   }
 
-  // `subject` has constant sizes. The choice is for its depthwise convolution, or else its last
-  // group.
+  // `subject` has constant sizes. The choice is for its depthwise convolution or its first
+  // gathered matmul, or else its last group.
   void ExpectAllToMatch(const Case& subject, const std::function<Names(const Names&)>& select,
                         DType dtype = DType::kF16) {
     schedule::Target target = toolchain::ParseTargets(options_.targets).value().front();
@@ -169,8 +169,10 @@ class GpuCandidates : public testing::Test {
     const Model held(untuned.path());  // Or the driver would rebuild its context each time.
     const auto graph = passes::Optimize(untuned.graph(), {.sm = 90});
     const std::vector<fusion::Group> groups = fusion::Fuse(*graph);
-    const auto conv = std::ranges::find(groups, "conv", [](auto& one) { return one.root->op; });
-    const fusion::Fused fused(conv == groups.end() ? groups.back() : *conv);
+    const auto first = std::ranges::find_if(groups, [](const fusion::Group& one) {
+      return one.root->op == "conv" || one.root->op == "gathered_matmul";
+    });
+    const fusion::Fused fused(first == groups.end() ? groups.back() : *first);
     const schedule::cuda::Space space = schedule::cuda::SpaceOf(fused, target).value();
     Names names;
     for (const auto& candidate : space.candidates({})) names.push_back(candidate.name);
@@ -223,6 +225,11 @@ TEST_F(GpuCandidates, OfNormedMatmul) {
   ExpectAllToMatch(Normed(27, 1352, 88), Containing("normed 32x64, 2x2x2 warps"), DType::kBF16);
   // So many columns that a block makes two tiles.
   ExpectAllToMatch(Normed(9, 72, 2120), Containing("normed 16x16, 1x1x4 warps"), DType::kBF16);
+}
+// Its experts' rows fill a tile, half of one, and a quarter.
+TEST_F(GpuCandidates, OfGroupedMatmul) {
+  ExpectAllToMatch(FindCase("grouped_int8_experts"), Containing("wgmma 128x256, 8x1"),
+                   DType::kBF16);
 }
 TEST_F(GpuCandidates, KeepANormWhereTheyDoNotAbsorbIt) {
   Case normed = FindCase("normed_gate");

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "compiler/ops/custom.h"
+#include "compiler/ops/experts.h"
 #include "compiler/ops/recurrence.h"
 #include "compiler/passes/optimize.h"
 #include "compiler/schedule/cuda/matmul/cublas_lt.h"
@@ -37,6 +38,13 @@ Case LstmCase() {
                        {{2, 1, 3, 160}},
                        {.shape = {5, 3}, .dtype = DType::kBool}},
           .build = build};
+}
+
+Case RouteCase() {
+  const auto build = [](const Values& x) {
+    return ops::Route(x[0], nullptr, {.chosen = 2}).weights;
+  };
+  return {.name = "route", .operands = {{{3, 40}}}, .build = build};
 }
 
 Case CustomCase() {
@@ -109,7 +117,6 @@ TEST_P(Cubins, CoverEveryTemplate) {
       {"padded_attention", DType::kF16},
       {"int4_linear", DType::kBF16},
       {"tall_int4_linear", DType::kF16},
-      {"grouped_int8_experts", DType::kBF16},
       {"inverted_bottleneck", DType::kF16},
       {"narrow_groups", DType::kF16},
       {"column_sum", DType::kF32},
@@ -135,6 +142,7 @@ TEST_P(Cubins, CoverEveryTemplate) {
     inspect(PagedTrial(subject, options).path());
   }
   for (const int i : {0, 1}) inspect(ScanTrial(ScanCases().at(i), options).path());
+  inspect(Trial(RouteCase(), DType::kF32, options).path());
   inspect(SampleTrial(17'001, options).path());
   inspect(Trial(CustomCase(), DType::kBF16, options).path());
   inspect(WithCublasLt(options).path());
@@ -154,6 +162,7 @@ TEST_P(Cubins, CoverEveryTemplate) {
     inspect(Trial(large, DType::kF16, options).path());
     const Case thin = QuantizedLinear("thin", weights::kInt8, {}, 1, 2048, 3200, {});
     inspect(Trial(thin, DType::kBF16, options).path());
+    inspect(Trial(FindCase("grouped_int8_experts"), DType::kBF16, options).path());
     inspect(Trial(FindCase("expert_layer"), DType::kBF16, options).path());
     inspect(WithNormedMatmul(options).path());
   } else {

@@ -166,9 +166,9 @@ std::vector<Case> ExpertCases() {
       MixtureCase("int4_experts", DType::kF16, {pair, 36, 72, 136, grouped, weights::kInt4},
                   {{{"m", 1}}, {{"m", 0}}, {{"m", 2}}}),
       MixtureCase("grouped_experts", DType::kF16,
-                  {150, 7, 72, 20, {.chosen = 2, .normalizes = false}}, {{}}),
+                  {60, 35, 72, 20, {.chosen = 2, .normalizes = false}}, {{}}),
       MixtureCase("grouped_int8_experts", DType::kBF16,
-                  {29, 35, 72, 24, {.chosen = 3}, weights::kInt8}, {{}}),
+                  {100, 7, 72, 24, {.chosen = 3}, weights::kInt8}, {{}}),
   };
 }
 

@@ -10,7 +10,9 @@ namespace {
 int ChooseLanes(const fusion::Fused& fused, const ir::Dim& count, const Gpu& gpu) {
   int lanes = std::min(8, 16 / ByteSize(fused.output().storage.dtype));
   const ir::Value& output = fused.output();
-  if (ir::Contains(fused.root().compute->body, ir::ExprNode::Kind::kReduce)) {
+  // A group with an offer has another kernel for its smallest sizes.
+  if (ir::Contains(fused.root().compute->body, ir::ExprNode::Kind::kReduce) &&
+      !fused.group().offer) {
     while (lanes > 1 && ir::Typical(count) / lanes < int64_t{128} * gpu.multiprocessors) lanes /= 2;
   } else if (output.rank() > 0 &&
              ir::ProveMultiple(output.dim(output.storage.order.back()), lanes)) {

@@ -27,7 +27,7 @@ class QuantizedMatmul {
       ring_.FillRows(l, l);
       CommitCopies();
     }
-    ShareSums(MainLoop());
+    MultiplyRows<P::kTileM>();
     HVM_NO_UNROLL
     for (int turn = 0; turn < Stores::kTurns; turn += kStoresAtOnce) {
       const auto finish = MakeArray<kStoresAtOnce>([&](int i) { return StartStore(turn + i); });
@@ -40,7 +40,8 @@ class QuantizedMatmul {
   using Index = typename P::Index;
   using Ring = QuantizedRing<P>;
   using Block = typename Ring::Block;
-  using WarpSums = Sums<Ring::kPanels * kPanelWidth, P::kTileM>;
+  template <int kRows>
+  using WarpSums = Sums<Ring::kPanels * kPanelWidth, kRows>;
   static constexpr Core kCore = Core(P::kCore);
   static constexpr bool kWarpgroups = kCore == Core::kWarpgroupMma;
   static constexpr int kThreads = 32 * Ring::kWarps;
@@ -48,13 +49,24 @@ class QuantizedMatmul {
   // A warpgroup's last product goes on into the next round, and holds its stage.
   static constexpr int kAhead = P::kStages - (kWarpgroups ? 2 : 1);
   static_assert(kAhead <= kRounds);
+  static constexpr int kFewestRows = 32;  // Of a wgmma.
 
   static constexpr int kPitch = layout::TransposedSumPitch(P::kTileN);
   using Stores = cover<P::kTileM, P::kTileN / P::kLanes, kThreads>;
   static constexpr int kStoresAtOnce = Stores::kTurns < 4 ? Stores::kTurns : 4;
 
-  HVM_INLINE WarpSums MainLoop() const {
-    WarpSums sums;
+  // An expert's last tile is often nearly empty, and then takes narrower products.
+  template <int kRows>
+  HVM_INLINE void MultiplyRows() const {
+    if constexpr (kGathers<P> && kRows / 2 >= kFewestRows) {
+      if (ring_.end() - ring_.m() <= kRows / 2) return MultiplyRows<kRows / 2>();
+    }
+    ShareSums(MainLoop<kRows>());
+  }
+
+  template <int kRows>
+  HVM_INLINE WarpSums<kRows> MainLoop() const {
+    WarpSums<kRows> sums;
     HVM_NO_UNROLL
     for (u32 round = 0; round < kRounds; ++round) {
       WaitForCopies<kAhead - 1>();
@@ -77,8 +89,8 @@ class QuantizedMatmul {
   }
 
   // Calls `refill` once the tensor cores have work to do.
-  template <typename Refill>
-  HVM_INLINE void Multiply(WarpSums& sums, int stage, Refill refill) const
+  template <int kRows, typename Refill>
+  HVM_INLINE void Multiply(WarpSums<kRows>& sums, int stage, Refill refill) const
     requires(kCore != Core::kFma)
   {
     const auto rows = ring_.RowsIn(stage);
@@ -89,13 +101,13 @@ class QuantizedMatmul {
       if constexpr (kWarpgroups) {
         BeginWarpgroupMmas();
         HVM_LANES(Ring::kPanels) {
-          WarpgroupMmaHeld<T, P::kTileM>(sums.blocks[l], left[l], rows.Chunk(0, 2 * slice));
+          WarpgroupMmaHeld<T, kRows>(sums.blocks[l], left[l], rows.Chunk(0, 2 * slice));
         }
         CommitWarpgroupMmas();
         WaitForWarpgroupMmas<1>();
       } else {
         HVM_UNROLL
-        for (int j = 0; j < P::kTileM / 8; j += 2) {
+        for (int j = 0; j < kRows / 8; j += 2) {
           const int row = 8 * j + Lane() / 16 * 8 + Lane() % 8;
           const auto right = LoadMatrices<false>(rows.Chunk(row, 2 * slice + Lane() / 8 % 2));
           HVM_LANES(Ring::kPanels) {
@@ -109,8 +121,8 @@ class QuantizedMatmul {
   }
 
   // Four lanes share a channel's weights, and with no tensor core each must unpack them all.
-  template <typename Refill>
-  HVM_INLINE void Multiply(WarpSums& sums, int stage, Refill refill) const
+  template <int kRows, typename Refill>
+  HVM_INLINE void Multiply(WarpSums<kRows>& sums, int stage, Refill refill) const
     requires(kCore == Core::kFma)
   {
     static_assert(Ring::kPanels == 1);
@@ -136,7 +148,8 @@ class QuantizedMatmul {
     return reinterpret_cast<f32*>(SharedMemory()) + (team * P::kTileM + row) * kPitch;
   }
 
-  HVM_INLINE void ShareSums(WarpSums sums) const {
+  template <int kRows>
+  HVM_INLINE void ShareSums(WarpSums<kRows> sums) const {
     SyncBlock();
     sums.ForEachPair([&](int, int column, int row, f32 first, f32 second) {
       Partial(ring_.Team(), row)[ring_.Column() + column] = first;

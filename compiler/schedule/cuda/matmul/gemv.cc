@@ -27,13 +27,15 @@ bool FollowsPagedAttention(const ir::Node& matmul) {
 
 // Each step of a round has its warp.
 struct GemvTile : RingTile {
-  bool normalizes = false;  // Or, if the matmul is gathered, whether it routes.
+  bool normalizes = false;
+  bool routes = false;
   int64_t panel_rounds = 0;
 
+  bool absorbs_offer() const { return normalizes || routes; }
   int threads() const { return 32 * (steps + 1); }
   std::string Name() const {
-    return absl::StrFormat("thin %dx%d, %d warps, %d stages%s", tokens, n, steps, stages,
-                           normalizes ? ", norm" : "");
+    return absl::StrFormat("thin %dx%d, %d warps, %d stages%s%s", tokens, n, steps, stages,
+                           normalizes ? ", norm" : "", routes ? ", top-k" : "");
   }
 };
 
@@ -76,7 +78,11 @@ class Gemv : public WeightRing {
     const double small =
         ColdBytes(sizes) == 0 && !tile.normalizes && !FollowsPagedAttention(fused_.root()) ? 4000
                                                                                            : 0;
-    const double early = teams_ ? 0 : floor - gpu_.MemoryCycles(ColdBytes(sizes));
+    // A router has so few blocks that they fill their rings while the kernel before still runs.
+    const double early = fused_.group().shares_offer && tile.normalizes
+                             ? stream * real(tile.stages) / real(AllRounds(tile))
+                         : teams_ ? 0
+                                  : floor - gpu_.MemoryCycles(ColdBytes(sizes));
     return 2000 + (stream - early) + stalls + small;
   }
 
@@ -89,14 +95,12 @@ class Gemv : public WeightRing {
     writer.AddConstant("kPanelRounds", tile.panel_rounds);
     AddPacing(writer, tile);
     writer.AddConstant("kLanes", lanes);
-    const bool routes = teams_ && tile.normalizes;
-    const bool normalizes = !teams_ && tile.normalizes;
-    writer.AddConstant("kNormalizes", normalizes ? 1 : 0);
+    writer.AddConstant("kNormalizes", tile.normalizes ? 1 : 0);
     writer.AddSize("M", view_.m);
     problem_->AddB(writer);
-    if (routes) codegen::AddRouter(writer, *fused_.group().offer->root);
-    if (teams_ && !routes) codegen::AddGathering(writer, fused_.root());
-    if (normalizes) {
+    if (tile.routes) codegen::AddRouter(writer, *fused_.group().offer->root);
+    if (teams_ && !tile.routes) codegen::AddGathering(writer, fused_.root());
+    if (tile.normalizes) {
       const fusion::NormView norm(fused_);
       writer.AddType("Summary", norm.centers ? "Moments<f32>" : "MeanSquare<f32>");
       writer.AddReal("kEpsilon", norm.epsilon);
@@ -112,10 +116,10 @@ class Gemv : public WeightRing {
     AddWrite(writer, lanes);
     Launch launch =
         FinishLaunch(writer, weights_.header, "Gemv(problem).Run()",
-                     {Grid(tile) + (routes ? 1 : 0), tile.threads(),
+                     {Grid(tile) + (tile.routes ? 1 : 0), tile.threads(),
                       std::max(SharedBytes(tile), view_.experts * ByteSize(DType::kI32)), 2},
                      gpu_, schedule);
-    launch.absorbs_offer = tile.normalizes;
+    launch.absorbs_offer = tile.absorbs_offer();
     return launch;
   }
 
@@ -139,12 +143,12 @@ class Gemv : public WeightRing {
 
   // The deepest rings in kSharedBytes and in half of that.
   void AddRings(GemvTile tile, std::vector<GemvTile>& tiles) const {
-    const bool normalizes = !teams_ && CanNormalize(tile);
-    tile.normalizes = normalizes || (teams_ && fused_.group().offer != nullptr);
+    tile.normalizes = !teams_ && CanNormalize(tile);
+    tile.routes = teams_ && fused_.group().offer != nullptr;
     const bool wide = tile.tokens == kMaxGemvTokens;
     const int64_t panels =
         CeilDiv(Rounds(tile) * TokenBytesInRound(tile), wide ? kWidePanelBytes : kPanelBytes);
-    tile.panel_rounds = normalizes ? Rounds(tile) : CeilDiv(Rounds(tile), panels);
+    tile.panel_rounds = tile.normalizes ? Rounds(tile) : CeilDiv(Rounds(tile), panels);
     const int64_t most = std::min(AllRounds(tile), int64_t{layout::kMaxWeightStages});
     std::set<int64_t> rings;
     for (const int64_t bytes : {wide ? kWideSharedBytes : kSharedBytes, kSharedBytes / 2}) {

@@ -69,7 +69,7 @@ MatmulCandidates RingCandidates(const MatmulProblemPtr& problem, const MatmulSiz
   for (const auto& tile : ring->Tiles(sizes.m)) {
     candidates.push_back({tile.Name(), ring->Cycles(tile, sizes),
                           [=](Schedule& schedule) { return ring->Build(tile, schedule); },
-                          tile.normalizes});
+                          tile.absorbs_offer()});
   }
   return candidates;
 }

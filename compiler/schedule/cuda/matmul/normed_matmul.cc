@@ -10,8 +10,8 @@ namespace {
 struct NormedTile : RingTile {
   int warp_tokens;
   int warp_columns;
-  bool normalizes = true;
 
+  static bool absorbs_offer() { return true; }
   int warps() const { return tokens / warp_tokens * (n / warp_columns) * steps; }
   std::string Name() const {
     return absl::StrFormat("normed %dx%d, %dx%dx%d warps, %d stages, norm", tokens, n,
