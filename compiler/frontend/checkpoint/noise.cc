@@ -43,11 +43,11 @@ ir::ConstantPtr Everywhere(double value, const ir::TensorType& type) {
 
 }  // namespace
 
-ir::ConstantPtr Noise(const std::string& name, const ir::TensorType& type) {
+ir::ConstantPtr Noise(const std::string& name, const ir::TensorType& type, float gain) {
   const bool matrix = type.shape.size() > 1;
   const float middle = matrix || name.ends_with("bias") ? 0 : 1;
   const float reach =
-      matrix ? std::sqrt(3.0F / static_cast<float>(type.shape.back().offset())) : 0.1F;
+      matrix ? gain * std::sqrt(3.0F / static_cast<float>(type.shape.back().offset())) : 0.1F;
   // A mixture has thousands of small matrices, for which the longer run would take most of the
   // time.
   const int64_t period =
@@ -60,7 +60,7 @@ ir::ConstantPtr Noise(const std::string& name, const ir::TensorType& type) {
 }
 
 ir::ConstantPtr QuantizedNoise(const std::string& name, const ir::TensorType& type,
-                               const Scheme& scheme, DType stored) {
+                               const Scheme& scheme, DType stored, float gain) {
   const weights::Code& code = scheme.code;
   const float zero = !scheme.has_zero_points ? 0 : code.is_signed ? 1 : 8;
   // Those codes whose negatives are codes too, so that the weights' mean is 0.
@@ -84,8 +84,8 @@ ir::ConstantPtr QuantizedNoise(const std::string& name, const ir::TensorType& ty
        .block = block,
        .scales = Everywhere(1, {scheme.scale_type.value_or(stored), grid}),
        .zero_points = scheme.has_zero_points ? Everywhere(zero, {DType::kF16, grid}) : nullptr,
-       .factor = static_cast<float>(
-           std::sqrt(static_cast<double>(codes.size()) / squares / static_cast<double>(inputs)))});
+       .factor = gain * static_cast<float>(std::sqrt(static_cast<double>(codes.size()) / squares /
+                                                     static_cast<double>(inputs)))});
 }
 
 }  // namespace hvm::hf

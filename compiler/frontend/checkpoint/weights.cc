@@ -156,11 +156,15 @@ ir::ConstantPtr Weights::Invent(const std::string& name, const ir::Shape& shape,
   const bool is_linear = shape.size() == 2 && !module.ends_with("bias") && !is_router &&
                          (is_expert || layout == Layout::kOutputsFirst);
   const std::optional<Scheme> scheme = is_linear ? quantization_.SchemeOf(module) : std::nullopt;
-  if (!scheme) return Noise(name, {dtype_, shape});
+  // Attention over noise gives all tokens much the same. Unless the experts outweigh it, the tokens
+  // grow alike from layer to layer, and end up choosing the same experts.
+  const float gain = is_expert ? 2.5F : 1;
+  if (!scheme) return Noise(name, {dtype_, shape}, gain);
   if (layout == Layout::kOutputsFirst)
-    return QuantizedNoise(name, {dequantized_, shape}, *scheme, dtype_);
+    return QuantizedNoise(name, {dequantized_, shape}, *scheme, dtype_, gain);
   return weights::Converted(
-      QuantizedNoise(name, {dequantized_, {shape[1], shape[0]}}, *scheme, dtype_), dequantized_,
+      QuantizedNoise(name, {dequantized_, {shape[1], shape[0]}}, *scheme, dtype_, gain),
+      dequantized_,
       /*transposed=*/true);
 }
 

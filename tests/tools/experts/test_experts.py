@@ -119,11 +119,12 @@ def test_quantising_reaches_the_experts_and_spares_the_router(hvm, target):
 
 
 def test_random_weights_spread_the_tokens_over_the_experts(hvm):
-    hvm.ok("compile", recorded.write("mixtral"), *OUTPUT, "--random-weights")
+    # It takes depth for the tokens to grow alike.
+    source = recorded.write("mixtral", num_hidden_layers=12)
+    hvm.ok("compile", source, *OUTPUT, "--random-weights")
     prompt = ",".join(map(str, range(96)))
     hvm.ok("run", "m.hvm", "--prompt-ids", prompt, "--max-tokens=1", "--dump=dump")
     tables = sorted(Path("dump").rglob("*route*.out3.npy"))
-    assert len(tables) == 2
-    for starts in tables:
-        rows = np.diff(np.load(starts))
-        assert rows.sum() == 2 * 96 and rows.min() > rows.mean() / 3
+    rows = np.diff([np.load(starts) for starts in tables])
+    assert rows.sum(axis=1).tolist() == [2 * 96] * 12
+    assert rows.min() > 0 and rows[6:].std() < rows.mean() / 3
