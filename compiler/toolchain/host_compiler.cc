@@ -1,8 +1,10 @@
 #include "compiler/toolchain/host_compiler.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <utility>
 
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
@@ -40,6 +42,23 @@ Words FeatureFlags(const std::vector<std::string>& features) {
   return flags;
 }
 
+// GCC copies an array in 16-byte pieces, and a wider load of what it has just stored then stalls.
+// That can triple the time of an epilogue. From version 12 it can be told to move whole vectors.
+Words WideMoveFlags(const std::string& version, const std::vector<std::string>& features) {
+  constexpr int kFirstGcc = 12;
+  // It introduces itself as "c++ (Debian 12.2.0-14) 12.2.0".
+  const std::pair<std::string, std::string> parts =
+      absl::StrSplit(version, absl::MaxSplits(") ", 1));
+  int major = 0;
+  const auto has = [&](const char* feature) { return std::ranges::count(features, feature) > 0; };
+  if (!absl::SimpleAtoi(parts.second.substr(0, parts.second.find('.')), &major) ||
+      major < kFirstGcc || !has("avx")) {
+    return {};
+  }
+  const std::string bits = has("avx512f") ? "512" : "256";
+  return {"-mmove-max=" + bits, "-mstore-max=" + bits};
+}
+
 class HostCompiler : public Toolchain {
  public:
   HostCompiler(Words command, std::string version, const std::vector<std::string>& features)
@@ -47,9 +66,11 @@ class HostCompiler : public Toolchain {
         version_(std::move(version)),
         features_(features),
         flags_(Split(kCompileFlags) + FeatureFlags(features)) {
-    // Otherwise it ignores the pragma in RoundedMul.
     if (version_.find("clang") != std::string::npos) {
+      // Otherwise it ignores the pragma in RoundedMul.
       flags_.emplace_back("-ffp-contract=fast-honor-pragmas");
+    } else {
+      flags_ = flags_ + WideMoveFlags(version_, features);
     }
   }
 

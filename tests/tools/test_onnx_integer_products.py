@@ -28,7 +28,7 @@ def check_exactly(hvm, device, graph, constants, feeds, *flags):
 
 def has_matmul_template(hvm):
     launches = hvm.json("inspect", "model.hvm")["launches"]
-    products = [launch for launch in launches if launch["anchor"].endswith("matmul")]
+    products = [launch for launch in launches if (launch["anchor"] or "").endswith("matmul")]
     return products and not any(one["schedule"].startswith("elementwise") for one in products)
 
 

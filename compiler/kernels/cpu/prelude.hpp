@@ -33,7 +33,9 @@ HVM_INLINE Pack<T, N> LoadPack(const T* from) {
 
 template <int N, typename T>
 HVM_INLINE Pack<T, N> LoadPackIf(bool present, const T* from) {
-  return present ? LoadPack<N>(from) : Pack<T, N>{};
+  // Zeros that were just stored, in narrow pieces, would stall a wide load.
+  static constexpr T kZeros[N] = {};
+  return LoadPack<N>(present ? from : kZeros);
 }
 
 template <typename T, int N>

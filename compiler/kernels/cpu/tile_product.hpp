@@ -79,7 +79,7 @@ class TileProduct {
 
 #pragma GCC unroll 1
     for (int run = 0; run < a.runs; ++run) {
-#pragma GCC unroll 1
+#pragma GCC unroll 4
       for (i64 k = 0; k < a.depth; ++k, b += kWidth, upcoming += kLineWords) {
         __builtin_prefetch(upcoming, 0, 2);
 #pragma GCC unroll 32

@@ -37,14 +37,14 @@ struct Tile {
 };
 
 // The sums take three quarters of the registers: 6 rows of 2 out of 16, or 6 of 4 out of 32.
-// A narrower and taller tile is for an N that it fits better.
+// A tile of another width is for an N that it fits better, such as 24.
 Tile ChooseTile(const Dim& n, const Registers& registers) {
   int vectors = registers.count / 8;
   if (const auto columns = n.constant()) {
     const auto padded = [&](int count) { return Typical(ir::RoundUp(n, count * registers.lanes)); };
     const int fewest = *columns <= registers.lanes ? 1 : 2;
-    for (int fewer = vectors - 1; fewer >= fewest; --fewer) {
-      if (8 * padded(fewer) <= 7 * padded(vectors)) vectors = fewer;
+    for (int other = 3; other >= fewest; --other) {
+      if (8 * padded(other) <= 7 * padded(vectors)) vectors = other;
     }
   }
   return {std::min(kMaxTileRows, registers.count * 3 / 4 / vectors), vectors,
