@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import shutil
-import sys
 import tempfile
 import zipfile
 from collections.abc import Callable
@@ -28,7 +27,7 @@ KOKORO_FEATURES = (
 class Published:
     fetch: Callable[[Path], object]
     inputs: Callable[[np.random.Generator], Tensors]
-    tolerance: float = 1e-4  # Of the relative L2 error.
+    checked_inputs: Callable[[np.random.Generator], Tensors] | None = None  # If not the timed ones.
     unchecked: tuple[str, ...] = ()  # Outputs on which ONNX Runtime differs from itself.
 
 
@@ -38,17 +37,7 @@ def from_hub(repository: str, name: str, path: Path) -> None:
 
 def from_rapidocr(name: str, path: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        call(
-            sys.executable,
-            "-m",
-            "pip",
-            "download",
-            "--no-deps",
-            "-d",
-            folder,
-            RAPIDOCR,
-            timeout=600,
-        )
+        call(*script("pip"), "download", "--no-deps", "-d", folder, RAPIDOCR, timeout=600)
         with zipfile.ZipFile(next(Path(folder).iterdir())) as wheel:
             path.write_bytes(wheel.read(f"rapidocr_onnxruntime/models/{name}_infer.onnx"))
 
@@ -96,8 +85,8 @@ def kokoro_inputs(random: np.random.Generator) -> Tensors:
     }
 
 
-def sentence(random: np.random.Generator) -> Tensors:
-    ids = random.integers(TOKEN_IDS, 20 * TOKEN_IDS, (1, 128))
+def sentence(random: np.random.Generator, tokens: int = 128) -> Tensors:
+    ids = random.integers(TOKEN_IDS, 20 * TOKEN_IDS, (1, tokens))
     return {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": 0 * ids}
 
 
@@ -122,6 +111,9 @@ MODELS = {
     "minilm-int8": Published(
         functools.partial(from_hub, "Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
         sentence,
+        # It rounds its activations to bytes. Among many tokens one soon falls the other way, and
+        # that grows to several percent, as it does in ONNX Runtime after a change of one ulp.
+        checked_inputs=functools.partial(sentence, tokens=8),
     ),
     "resnet18": Published(export_resnet18, image("images", 1, 3, 224, 224)),
 }

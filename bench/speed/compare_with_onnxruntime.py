@@ -17,32 +17,34 @@ from bench.published_models import MODELS
 from tests.support import oracle
 
 TIMEOUT = 600
+TOLERANCE = 1e-4  # Of the relative L2 error.
 
 
-def write_case(name: str, model: Path, inputs: Path, answers: Path) -> None:
+def write_case(name: str, model: Path, timed: Path, checked: Path, answers: Path) -> None:
     published = MODELS[name]
     if not model.exists():
         published.fetch(model)
-    tensors = published.inputs(np.random.default_rng(0))
-    oracle.save(inputs, tensors)
+    oracle.save(timed, published.inputs(np.random.default_rng(0)))
+    tensors = (published.checked_inputs or published.inputs)(np.random.default_rng(0))
+    oracle.save(checked, tensors)
     outputs = oracle.Oracle(model).run(tensors)
     oracle.save(answers, {key: outputs[key] for key in outputs.keys() - published.unchecked})
 
 
 def compare(name: str, args: argparse.Namespace) -> str:
-    model, file, inputs, answers = (
+    model, file, timed, checked, answers = (
         args.folder / f"{name}.{suffix}"
-        for suffix in ("onnx", f"{args.target}.hvm", "given.npz", "answers.npz")
+        for suffix in ("onnx", f"{args.target}.hvm", "timed.npz", "checked.npz", "answers.npz")
     )
     if not answers.exists():
-        write_case(name, model, inputs, answers)
+        write_case(name, model, timed, checked, answers)
     call(args.program, "compile", model, "-o", file, f"--target={args.target}", timeout=TIMEOUT)
-    flags = ["--input", inputs, "--expect", answers, f"--tolerance={MODELS[name].tolerance}"]
+    flags = ["--input", checked, "--expect", answers, f"--tolerance={TOLERANCE}"]
     report = json.loads(call(args.program, "verify", file, *flags, "--json", timeout=TIMEOUT))
     row = f"| {name} | {max(output['relative_l2'] for output in report['outputs']):.1e} |"
     if args.target != "cpu":
         return row
-    ours, theirs = race_onnxruntime(args.program, file, model, inputs, args.threads)
+    ours, theirs = race_onnxruntime(args.program, file, model, timed, args.threads)
     return f"{row} {ours:.2f} | {theirs:.2f} | {ours / theirs:.2f} |"
 
 

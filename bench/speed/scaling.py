@@ -1,10 +1,11 @@
-"""Shows how compiling grows with a model's layers, and tokenising with a text's length.
+"""Shows how work grows with a model's layers, a Concat's or a Split's parts, and a text's length.
 
 Prints processor time and peak memory.
 """
 
 import argparse
 import json
+import os
 import random
 import re
 import subprocess
@@ -83,11 +84,29 @@ def write_decoder(folder: Path, layers: int) -> list[object]:
     return [folder, "--random-weights"]
 
 
-def output_of(*command: object) -> list[float]:
-    done = subprocess.run([str(word) for word in command], capture_output=True, text=True)
+def write_parts(folder: Path, operator: str, count: int) -> Path:
+    names = ", ".join(f"x{i}" for i in range(count))
+    parts = ", ".join(f"float[rows, {WIDTH}] x{i}" for i in range(count))
+    whole = f"float[rows, {count * WIDTH}] y"
+    graph = {
+        "Concat": f"({parts}) => ({whole}) {{ y = Concat<axis = 1>({names}) }}",
+        "Split": f"({whole}) => ({parts}) {{ {names} = Split<axis = 1>(y) }}",
+    }[operator]
+    model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : 17]> parts {graph}')
+    onnx.save(model, folder / "model.onnx")
+    return folder / "model.onnx"
+
+
+def text_of(*command: object, **variables: str) -> str:
+    words = [str(word) for word in command]
+    done = subprocess.run(words, capture_output=True, text=True, env=os.environ | variables)
     if done.returncode != 0:
         sys.exit(done.stderr)
-    return [float(word) for word in done.stdout.splitlines()[-1].split()]
+    return done.stdout
+
+
+def output_of(*command: object, **variables: str) -> list[float]:
+    return [float(word) for word in text_of(*command, **variables).splitlines()[-1].split()]
 
 
 def cell(runs: Sequence[Sequence[float]]) -> str:
@@ -112,6 +131,21 @@ def compile_rows(options: argparse.Namespace, folder: Path) -> Iterator[list[str
                 measure = [sys.executable, "-S", "-c", MEASURE, *command]
                 row.append(cell([output_of(*measure) for _ in range(1 + options.runs)][1:]))
             yield row
+
+
+def parts_rows(options: argparse.Namespace, folder: Path) -> Iterator[list[str]]:
+    """For the CPU, from an empty kernel cache. A run has one row and one thread."""
+    program, file = options.bin / "hidet-vm", folder / "model.hvm"
+    for operator in ("Concat", "Split"):
+        row = [operator]
+        for count in options.parts:
+            command = [program, "compile", write_parts(folder, operator, count), "-o", file]
+            measure = [sys.executable, "-S", "-c", MEASURE, *command, "--target=cpu"]
+            seconds = output_of(*measure, XDG_CACHE_HOME=tempfile.mkdtemp(dir=folder))[0]
+            flags = ["--dim=rows=1", "--threads=1", "--seconds=0.2", "--json"]
+            run = json.loads(text_of(program, "bench", file, *flags))["median_ms"]
+            row.append(f"{seconds:.2g} s to compile, {1000 * run:.0f} us to run")
+        yield row
 
 
 def texts() -> dict[str, Callable[[int], str]]:
@@ -143,17 +177,21 @@ def tokenize_rows(options: argparse.Namespace, folder: Path) -> Iterator[list[st
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("job", choices=["compile", "tokenize"])
+    parser.add_argument("job", choices=["compile", "parts", "tokenize"])
     parser.add_argument("--bin", type=Path, default=ROOT / "build/bin")
     parser.add_argument("--runs", type=int, default=3, help="the least of so many is shown")
     parser.add_argument("--targets", nargs="+", default=["cpu", "sm_90a"])
     parser.add_argument("--layers", nargs="+", type=int, default=[12, 120])
+    parser.add_argument("--parts", nargs="+", type=int, default=[100, 1000])
     parser.add_argument("--bytes", nargs="+", type=int, default=[10**5, 10**7])
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         if options.job == "compile":
             heads = ["Model", "Target", *(f"{count} layers" for count in options.layers)]
             table(heads, compile_rows(options, Path(folder)))
+        elif options.job == "parts":
+            heads = ["Operator", *(f"{count} parts" for count in options.parts)]
+            table(heads, parts_rows(options, Path(folder)))
         else:
             heads = ["Tokenizer", "Text", *(f"{size / 1e6:g} MB" for size in options.bytes)]
             table(heads, tokenize_rows(options, Path(folder)))

@@ -12,6 +12,9 @@ using ir::Dim;
 
 // About how many elements a task reads: a few microseconds' worth.
 constexpr int64_t kTaskReads = 16384;
+// Each lane makes its own look-ups. With more than bicubic sampling has, as in a binary search,
+// vectors gain little and take the host's compiler seconds.
+constexpr int kMaxVectorLookUps = 16;
 
 // The axes of the output's storage, shared among {volumes, planes, lines, columns}.
 struct Rows {
@@ -60,6 +63,26 @@ int64_t TypicalReads(const fusion::Fused& fused, const Dim& count) {
   return reads;
 }
 
+bool Varies(const ir::Expr& expr, const Dim& variable) {
+  bool varies = false;
+  const auto mentions = [&](const Dim& index) { return ir::Mentions(index, variable); };
+  ir::ForEachPart(expr, [&](const ir::Expr& part) {
+    varies = varies || mentions(part->dim) || std::ranges::any_of(part->position, mentions);
+  });
+  return varies;
+}
+
+// How many indices an element takes from data that differs from one column to the next.
+int LookUps(const fusion::Fused& fused, const Rows& layout) {
+  const ir::Position at = ir::NewPosition(layout.Extents());
+  if (at.back().constant()) return 0;
+  int count = 0;
+  ir::ForEachPart(fused.ElementAt(layout.Stored(at)).value, [&](const ir::Expr& part) {
+    if (part->kind == ir::ExprNode::Kind::kBind && Varies(part->args[0], at.back())) ++count;
+  });
+  return count;
+}
+
 }  // namespace
 
 Schedule ScheduleElementwise(const fusion::Fused& fused) {
@@ -70,7 +93,7 @@ Schedule ScheduleElementwise(const fusion::Fused& fused) {
   const Dim block = ir::RoundUp(kTaskReads / TypicalReads(fused, rows * columns), kMaxLanes);
   const Dim block_rows = ir::Max(block / columns, 1);
 
-  Problem problem(fused);
+  Problem problem(fused, LookUps(fused, layout) > kMaxVectorLookUps ? 1 : kMaxLanes);
   problem.AddConstant("kBlockColumns", *block.constant());
   problem.AddSize("Rows", rows);
   problem.AddSize("Planes", shape[1]);
