@@ -16,12 +16,15 @@ QUESTIONS = [
 ]
 # Both in one process, since most of the time goes to imports.
 PROGRAM = """
-import json, sys, lm_eval
+import json, sys, lm_eval.tasks
 
 task, models = map(json.loads, sys.argv[1:])
 scores = {}
+manager = lm_eval.tasks.TaskManager(include_defaults=False)  # Its own are thousands of files.
 for model, arguments in models.items():
-    run = lm_eval.simple_evaluate(model, arguments, [dict(task)], device="cpu", bootstrap_iters=0)
+    run = lm_eval.simple_evaluate(
+        model, arguments, [dict(task)], device="cpu", bootstrap_iters=0, task_manager=manager
+    )
     answers = [answer for sample in run["samples"]["quiz"] for answer in sample["filtered_resps"]]
     scores[model] = {"accuracy": run["results"]["quiz"]["acc,none"], "answers": answers}
 print(json.dumps(scores))
