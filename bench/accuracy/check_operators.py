@@ -49,7 +49,7 @@ def main() -> int:
     deadline = time.monotonic() + args.timeout
     pending, wrong, left = set(names), 0, 0
     context = multiprocessing.get_context("spawn")  # Importing the samples starts CUDA.
-    with context.Pool(args.jobs, maxtasksperchild=OPERATORS_A_PROCESS) as pool:
+    with context.Pool(min(args.jobs, len(names)), maxtasksperchild=OPERATORS_A_PROCESS) as pool:
         results = pool.imap_unordered(check, [(name, args) for name in names])
         try:
             while pending:
