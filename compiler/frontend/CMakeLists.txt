@@ -56,6 +56,7 @@ hvm_library(hvm_hf
     layers/norm.cc
     layers/recurrent.cc
     layers/rope.cc
+    layers/texts.cc
     ${models}
   DEPS hvm_json hvm_mapped_file hvm_ops hvm_schema hvm_weights OpenSSL::Crypto
     PkgConfig::pcre2 ${CMAKE_DL_LIBS})

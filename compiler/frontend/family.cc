@@ -29,7 +29,8 @@ Family FindFamily(const Json& model_type, const std::string& otherwise = "") {
       family.unneeded.insert(family.unneeded.end(), {"rotary_emb.inv_freq", "position_ids"});
       return family;
     }
-    (family.encoder.encode != nullptr ? encoders : decoders).insert(family.model_type);
+    (family.encoder.encode && family.decoder == nullptr ? encoders : decoders)
+        .insert(family.model_type);
   }
   model_type.Fail(absl::StrCat("which is not supported. The decoders are ",
                                absl::StrJoin(decoders, ", "), "; the encoders are ",
@@ -66,8 +67,14 @@ int64_t Architecture::Context() const {
   return family.context != nullptr ? family.context(settings) : RopeContext(settings);
 }
 
-Architecture Identify(const Json& config) {
-  const Family family = FindFamily(config["model_type"]);
+Architecture Identify(const Json& config, bool embeds) {
+  Family family = FindFamily(config["model_type"]);
+  if (embeds && !family.embedder_class.empty()) {
+    if (config["is_causal"]) config["is_causal"].Refuse();
+    family.decoder = nullptr;
+    family.classes.push_back(family.embedder_class);
+    family.unneeded.emplace_back("lm_head");
+  }
   for (const Json& name : config["architectures"].Items()) {
     if (std::ranges::count(family.classes, name.Text()) > 0) continue;
     name.Fail(absl::StrCat("which is not supported. A ", family.model_type, " is compiled as ",

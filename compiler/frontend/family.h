@@ -1,22 +1,23 @@
 // What a file of models/ defines. The build lists that folder, so a new family needs no other edit.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
 
 #include "compiler/frontend/layers/module.h"
-#include "compiler/frontend/layers/step.h"
+#include "compiler/frontend/layers/texts.h"
 
 namespace hvm::hf {
 
-// An encoder's stages. Hidden states are [batch, sequence, hidden].
 struct EncoderBody {
-  ir::Value* (*embed)(const Module& model, ir::Value* ids);
-  // `bias` is f32[batch, 1, 1, sequence], and hides the padding from attention.
-  ir::Value* (*encode)(const Module& model, ir::Value* x, ir::Value* bias);
-  // The head of its ForSequenceClassification, on the first token's state.
-  ir::Value* (*classify)(const Module& model, ir::Value* first, int64_t labels);
+  // Each token's last hidden state, as [batch, sequence, hidden] or with those two axes as one.
+  std::function<ir::Value*(const Module& model, Texts& texts)> encode;
+  // The head of its ForSequenceClassification, on the pooled states.
+  ir::Value* (*classify)(const Module& model, ir::Value* pooled, int64_t labels) = nullptr;
+  // Whether that head takes the mean of the tokens. If not, it takes the first.
+  bool (*classifies_mean)(const Json& config) = nullptr;
 };
 
 struct Family {
@@ -38,11 +39,13 @@ struct Family {
   // The most tokens in a sequence, if that is not RopeContext.
   int64_t (*context)(const Json& config) = nullptr;
 
-  // A family has one of these three.
+  // A family has one of these three. A decoder may have an encoder too, which is its layers without
+  // the head, for checkpoints that sentence-transformers runs as `embedder_class`.
   ir::Value* (*decoder)(const Module& model, Step& step) = nullptr;  // As a Body.
   EncoderBody encoder = {};
   // For a model with a vision tower, the model_type that its text_config has by default.
   std::string text_model;
+  std::string embedder_class;
 };
 
 // models/NAME.cc defines NAME::Families().
@@ -62,7 +65,8 @@ struct Architecture {
   int64_t Context() const;
 };
 
-// Refuses a model_type or a class that no family has.
-Architecture Identify(const Json& config);
+// Refuses a model_type or a class that no family has. A decoder that `embeds`, and can, is given as
+// an encoder.
+Architecture Identify(const Json& config, bool embeds = false);
 
 }  // namespace hvm::hf

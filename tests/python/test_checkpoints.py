@@ -122,8 +122,8 @@ def test_an_adapter_that_cannot_be_merged_is_named(hvm, setting):
     assert f"adapter_config.json: '{next(iter(setting))}' is" in hvm.error(*COMPILE, adapter)
 
 
-def encoder_folder(name):
-    folder = recorded.write(name, "base")
+def encoder_folder(name, **settings):
+    folder = recorded.write(name, "base", **settings)
     words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *string.ascii_lowercase]
     transformers.BertTokenizer({word: i for i, word in enumerate(words)}).save_pretrained(folder)
     return str(folder)
@@ -167,6 +167,32 @@ def test_an_older_embedders_limit_overrides_the_tokenizers(hvm):
     check_embedding(hvm, folder)
 
 
+def test_a_decoder_embeds_by_its_last_token_on_whichever_side_the_padding_is(hvm):
+    stages = [modules.Transformer(encoder_folder("qwen3")), modules.Pooling(64, "lasttoken")]
+    model = sentence_transformers.SentenceTransformer(modules=stages)
+    model.save("saved", create_model_card=False)
+    check_embedding(hvm, "saved")
+
+    texts = ["a b", LONG_TEXT]
+    for side in ("left", "right"):
+        batch = model.tokenizer(texts, padding=True, padding_side=side)
+        inputs = {name: np.int32(batch[name]) for name in ("input_ids", "attention_mask")}
+        actual = hvm.run("m.hvm", inputs)["embedding"]
+        np.testing.assert_allclose(actual, model.encode(texts), atol=1e-4)
+
+
+def test_an_embedder_may_attend_both_ways_and_end_in_dense_layers(hvm):
+    stages = [
+        modules.Transformer(encoder_folder("gemma3", use_bidirectional_attention=True)),
+        modules.Pooling(64),
+        modules.Dense(64, 96),
+        modules.Dense(96, 48, bias=False, activation_function=torch.nn.Identity()),
+        modules.Normalize(),
+    ]
+    sentence_transformers.SentenceTransformer(modules=stages).save("saved", create_model_card=False)
+    check_embedding(hvm, "saved")
+
+
 def test_an_embedder_may_be_saved_as_an_adapter(hvm):
     model = sentence_transformers.SentenceTransformer(embedder())
     model.add_adapter(peft.LoraConfig(task_type="FEATURE_EXTRACTION", init_lora_weights=False))
@@ -188,7 +214,7 @@ def test_a_saved_cross_encoder_keeps_its_prompt_and_limit(hvm):
 @pytest.mark.parametrize(
     ("file", "setting"),
     [
-        ("1_Pooling/config.json", {"pooling_mode": "lasttoken"}),
+        ("1_Pooling/config.json", {"pooling_mode": "weightedmean"}),
         ("1_Pooling/config.json", {"include_prompt": False}),
         ("2_Normalize/config.json", {"module_input_name": "token_embeddings"}),
         ("sentence_bert_config.json", {"do_lower_case": True}),

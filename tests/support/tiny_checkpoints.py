@@ -28,6 +28,7 @@ GROUPED = SIZES | {"num_key_value_heads": 2, "head_dim": 16}
 WINDOWED = GROUPED | {"sliding_window": 20}
 GPT2 = {"vocab_size": VOCABULARY, "n_embd": 64, "n_inner": 96, "n_layer": 2, "n_head": 4}
 DISTILBERT = {"vocab_size": VOCABULARY, "dim": 64, "hidden_dim": 96, "n_layers": 2, "n_heads": 4}
+MODERNBERT = SIZES | {"local_attention": 16, "pad_token_id": 0}
 STRETCH = {"factor": 4.0, "original_max_position_embeddings": 64}
 LLAMA3 = STRETCH | {"rope_type": "llama3", "low_freq_factor": 1.0, "high_freq_factor": 4.0}
 YARN = STRETCH | {"rope_type": "yarn"}
@@ -111,6 +112,10 @@ FAMILIES = {
     "roberta": classifier("roberta", "Roberta", SIZES),
     "xlm-roberta": family("xlm-roberta", SIZES),
     "distilbert": classifier("distilbert", "DistilBert", DISTILBERT),
+    "mpnet": classifier("mpnet", "MPNet", SIZES),
+    "modernbert": classifier(
+        "modernbert", "ModernBert", MODERNBERT | {"classifier_pooling": "mean"}
+    ),
     "phi3": family(
         "phi3", WINDOWED, partial_rotary_factor=0.75, rope_scaling=LONG_ROPE, pad_token_id=0
     ),
@@ -177,12 +182,20 @@ FAMILIES = {
         "granitemoehybrid", GROUPED | GRANITE_4, num_local_experts=0, use_cache=False
     ),
     "gpt2-scales": family("gpt2", GPT2, n_head=1, scale_attn_by_inverse_layer_idx=True),
+    "modernbert-biases": family(
+        "modernbert",
+        MODERNBERT,
+        norm_bias=True,
+        attention_bias=True,
+        mlp_bias=True,
+        local_rope_theta=1e2,
+    ),
     "bert-embedding": family("bert", SIZES, hidden_act="gelu_new"),
 }
 
 
 def is_encoder(config: Config) -> bool:
-    return "bert" in config["model_type"]
+    return "bert" in config["model_type"] or config["model_type"] == "mpnet"
 
 
 def weight(name: str, shape: Sequence[int]) -> NDArray[np.float32]:

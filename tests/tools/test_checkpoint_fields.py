@@ -24,6 +24,9 @@ IRRELEVANT = {
     "how Mamba is initialised or run": "chunk_size mamba_chunk_size mamba_ssm_cache_dtype"
     " time_step_floor time_step_max time_step_min use_mamba_kernels",
     "the tokenizer's to say": "bos_token_id",
+    "ModernBERT's training and tokenizer": "cls_token_id decoder_bias deterministic_flash_attn"
+    " embedding_dropout initializer_cutoff_factor mlp_dropout sep_token_id sparse_prediction"
+    " sparse_pred_ignore_index",
     "the names of labels": "label2id",
     "a head that is refused": "summary_activation summary_first_dropout summary_proj_to_labels"
     " summary_type summary_use_proj",
@@ -82,7 +85,7 @@ def test_a_config_field_is_read_or_irrelevant(hvm, model_type):
     fields = {field.name for field in dataclasses.fields(transformers.CONFIG_MAPPING[model_type])}
     fields -= words(IRRELEVANT)
     fields -= IRRELEVANT_TO_ENCODERS if tiny.is_encoder(config) else IRRELEVANT_TO_DECODERS
-    if model_type in ("bert", "distilbert"):
+    if model_type in ("bert", "distilbert", "modernbert", "mpnet"):
         fields.remove("pad_token_id")  # Only RoBERTa counts positions by it.
     if model_type == "nemotron_h":
         fields -= words(UNREAD_BY_NEMOTRON)

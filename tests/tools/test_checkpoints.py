@@ -91,8 +91,8 @@ def test_a_weight_is_read_or_known_to_be_unneeded(hvm, name, unneeded, foreign):
     assert f"the tensor '{foreign}' of" in refusal(hvm, folder)
 
 
-def test_an_embedder_that_is_built_on_a_decoder_does_not_generate(hvm):
-    folder = recorded.write("qwen3", architectures=["Qwen3ForCausalLM"])
+def test_an_embedder_that_is_built_on_another_decoder_does_not_generate(hvm):
+    folder = recorded.write("granite", architectures=["GraniteForCausalLM"])
     (folder / "modules.json").write_text("[]")
     assert "makes this decoder an embedder" in refusal(hvm, folder)
 

@@ -63,8 +63,10 @@ schema::LanguageModel AddDecoder(const Sources& sources, const Architecture& arc
   const Json& settings = architecture.settings;
   if (const Json causal = settings["is_causal"]; causal && !causal.Flag()) causal.Refuse();
   if (sources.named.Has("modules.json")) {
-    throw ir::GraphError(sources.named.Path("modules.json") +
-                         " makes this decoder an embedder or a reranker, which is not supported");
+    throw ir::GraphError(
+        sources.named.Path("modules.json") +
+        " makes this decoder an embedder or a reranker, which is not supported for " +
+        architecture.family.model_type);
   }
   schema::LanguageModel model = AddBody(architecture, root, checkpoint);
   const Json config = sources.base.Read("config.json");
@@ -190,7 +192,7 @@ Checkpoint Import(const std::string& name, const ImportOptions& options) {
 
   if (!base.Fetch("config.json")) base.FailToFind(absl::StrCat("config.json", kNeedsConfig));
   const Json config = base.Read("config.json");
-  Architecture architecture = Identify(config);
+  Architecture architecture = Identify(config, named.Has("modules.json"));
   if (adapter) adapter->Amend(architecture);
   TellOfOmissions(architecture, options.reporter);
   const Quantization quantization(config);

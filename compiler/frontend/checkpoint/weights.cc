@@ -16,8 +16,8 @@ namespace hvm::hf {
 namespace {
 
 // What classes put before their base model's names, which checkpoints may have or not.
-constexpr std::array kPrefixes = {"model.",      "transformer.",    "bert.",    "roberta.",
-                                  "distilbert.", "language_model.", "backbone."};
+constexpr std::array kPrefixes = {"model.",      "transformer.", "bert.",           "roberta.",
+                                  "distilbert.", "mpnet.",       "language_model.", "backbone."};
 
 std::string CanonicalName(std::string_view name) {
   const auto starts_name = [&](const char* prefix) { return name.starts_with(prefix); };

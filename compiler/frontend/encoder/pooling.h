@@ -6,7 +6,9 @@
 
 namespace hvm::hf {
 
-// f32[batch, sequence, hidden] and a bool[batch, sequence] mask to f32[batch, N].
-ir::Value* Pool(const SentenceModel& model, ir::Value* x, ir::Value* mask);
+// [batch, sequence, hidden] and a bool[batch, sequence] mask to f32[batch, hidden].
+ir::Value* Pool(Pooling pooling, ir::Value* x, ir::Value* mask);
+// Likewise by all of the model's modules, to f32[batch, N].
+ir::Value* Embedding(const SentenceModel& model, ir::Value* x, ir::Value* mask);
 
 }  // namespace hvm::hf

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "compiler/ops/elementwise.h"
+
 namespace hvm::hf {
 namespace {
 
@@ -19,7 +21,7 @@ constexpr auto kPoolingModes = std::to_array<PoolingMode>({
     {"mean", "pooling_mode_mean_tokens", Pooling::kMean},
     {"mean_sqrt_len_tokens", "pooling_mode_mean_sqrt_len_tokens", Pooling::kMeanSqrtLength},
     {"weightedmean", "pooling_mode_weightedmean_tokens", std::nullopt},
-    {"lasttoken", "pooling_mode_lasttoken", std::nullopt},
+    {"lasttoken", "pooling_mode_lasttoken", Pooling::kLast},
 });
 
 void RefuseUnless(const Json& setting, const std::string& expected) {
@@ -66,6 +68,34 @@ void ReadPooling(const Json& config, SentenceModel& model) {
   if (model.poolings.empty()) model.poolings = {Pooling::kMean};
 }
 
+Activation DenseActivation(const Json& name) {
+  const std::map<std::string, Activation> classes = {
+      {"linear.Identity", [](ir::Value* x) { return x; }},
+      {"activation.Tanh", ops::Tanh},
+      {"activation.ReLU", ops::Relu},
+      {"activation.GELU", ops::Gelu},
+      {"activation.Sigmoid", ops::Sigmoid}};
+  if (!name) return ops::Tanh;
+  for (const auto& [path, activation] : classes) {
+    if (name.Text() == "torch.nn.modules." + path) return activation;
+  }
+  name.Refuse();
+}
+
+SentenceModel::Dense ReadDense(Source& source, const Json& config, const std::string& file) {
+  config.RefuseOthers({"in_features", "out_features", "bias", "activation_function",
+                       "module_input_name", "module_output_name"});
+  const std::map<std::string, StoredTensor> tensors = ReadSafetensors(source, file);
+  const auto tensor = [&](const std::string& name) {
+    if (!tensors.contains(name)) throw ir::GraphError(source.Path(file) + " has no " + name);
+    return tensors.at(name);
+  };
+  const bool bias = !config["bias"] || config["bias"].Flag();
+  return {config["out_features"].Size(), tensor("linear.weight"),
+          bias ? std::optional(tensor("linear.bias")) : std::nullopt,
+          DenseActivation(config["activation_function"])};
+}
+
 // The name of one of the library's own classes, without its package.
 std::string KindOf(const Json& module) {
   const std::string type = module["type"].Text();
@@ -86,11 +116,13 @@ void ReadModules(Source& source, bool scores, SentenceModel& model) {
       ReadTransformer(source, scores, model);
     } else if (i == 1 && kind == "Pooling" && !scores) {
       ReadPooling(source.Read(config_of(modules[i])), model);
-    } else if (i > 1 && kind == "Normalize") {
+    } else if (i > 1 && (kind == "Normalize" || kind == "Dense")) {
       const Json config = source.ReadIfPresent(config_of(modules[i]));
       RefuseUnless(config["module_input_name"], "sentence_embedding");
       RefuseUnless(config["module_output_name"], "sentence_embedding");
-      model.normalizes = true;
+      const std::string weights = source.FileName(modules[i]["path"]) + "/model.safetensors";
+      model.stages.emplace_back();
+      if (kind == "Dense") model.stages.back() = ReadDense(source, config, weights);
     } else {
       modules[i]["type"].Refuse();
     }

@@ -93,6 +93,7 @@ Value* AttendHeads(const Module& self, Value* qkv, Step& step, const AttentionOp
   Value* y = step.Attend(q, k, v,
                          {.scale = options.scale.value_or(1 / std::sqrt(heads.size)),
                           .window = options.window,
+                          .causal = options.causal,
                           .soft_cap = options.soft_cap,
                           .sinks = sinks});
   return ops::Reshape(y, {qkv->dim(0), heads.queries * heads.size});
@@ -114,17 +115,19 @@ Value* BidirectionalAttention(const Module& query, const Module& key, const Modu
   return ops::MergeHeads(ops::Attend(q, k, v, bias, 1 / std::sqrt(head_size), /*causal=*/false));
 }
 
+bool Slides(const Module& layer, bool by_rule) {
+  const Json types = layer.config()["layer_types"];
+  if (!types) return by_rule;
+  const std::vector<Json> items = types.Items();
+  if (std::ssize(items) != layer.config()["num_hidden_layers"].Size())
+    types.Fail("not one for each layer");
+  const Json& type = items[layer.layer()];
+  if (type.Text() != "sliding_attention" && type.Text() != "full_attention") type.Refuse();
+  return type.Text() == "sliding_attention";
+}
+
 int64_t Window(const Module& layer, bool slides) {
-  const Json& config = layer.config();
-  if (const Json types = config["layer_types"]) {
-    const std::vector<Json> items = types.Items();
-    if (std::ssize(items) != config["num_hidden_layers"].Size())
-      types.Fail("not one for each layer");
-    const Json& type = items[layer.layer()];
-    slides = type.Text() == "sliding_attention";
-    if (!slides && type.Text() != "full_attention") type.Refuse();
-  }
-  return slides ? config["sliding_window"].Size() : 0;
+  return Slides(layer, slides) ? layer.config()["sliding_window"].Size() : 0;
 }
 
 }  // namespace hvm::hf

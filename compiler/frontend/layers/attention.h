@@ -33,7 +33,8 @@ struct AttentionOptions {
   ir::Value* rope = nullptr;         // From RopeAngles. Null leaves the heads as they are.
   std::optional<double> scale;       // Of the scores. By default, 1 / sqrt(head size).
   ir::Value* query_scale = nullptr;  // f32[T, 1, 1], a further factor for each token.
-  int64_t window = 0;                // These two are as in Attending.
+  int64_t window = 0;                // These three are as in Attending.
+  bool causal = true;
   double soft_cap = 0;
   bool sinks = false;  // Whether the module has them, as a weight of that name.
   bool gated =
@@ -55,8 +56,10 @@ ir::Value* AttendHeads(const Module& self, ir::Value* qkv, Step& step,
 ir::Value* BidirectionalAttention(const Module& query, const Module& key, const Module& value,
                                   ir::Value* x, ir::Value* bias);
 
-// sliding_window for a layer that slides, and otherwise 0. `slides` is the family's rule, which
-// layer_types overrides.
+// Whether a layer has a sliding window. `by_rule` is the family's answer, which layer_types
+// overrides.
+bool Slides(const Module& layer, bool by_rule);
+// sliding_window for a layer that slides, and otherwise 0.
 int64_t Window(const Module& layer, bool slides);
 
 }  // namespace hvm::hf

@@ -24,11 +24,11 @@ Value* Weigh(Value* normalized, Value* weight, Gain gain) {
 
 }  // namespace
 
-Value* LayerNorm(const Module& self, Value* x, double epsilon) {
+Value* LayerNorm(const Module& self, Value* x, double epsilon, bool bias) {
   self.Enter(*x->graph);
   Value* y = ops::Normalize(x, epsilon, true);
   y = ops::Mul(y, self.Parameter(*x->graph, "weight", {x->dim(-1)}));
-  return ops::Add(y, self.Parameter(*x->graph, "bias", {x->dim(-1)}));
+  return bias ? ops::Add(y, self.Parameter(*x->graph, "bias", {x->dim(-1)})) : y;
 }
 
 Value* RmsNorm(const Module& self, Value* x, Gain gain) {

@@ -15,7 +15,7 @@ enum class Gain : uint8_t {
   kLessOne,  // Gemma's.
 };
 
-ir::Value* LayerNorm(const Module& self, ir::Value* x, double epsilon);
+ir::Value* LayerNorm(const Module& self, ir::Value* x, double epsilon, bool bias = true);
 
 // These take their epsilon from rms_norm_eps.
 ir::Value* RmsNorm(const Module& self, ir::Value* x, Gain gain = Gain::kWhole);

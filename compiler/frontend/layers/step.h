@@ -13,6 +13,7 @@ namespace hvm::hf {
 struct Attending {
   double scale = 1;     // Of the scores.
   int64_t window = 0;   // The most keys that a token sees, its own included. 0 is full attention.
+  bool causal = true;   // If not, which only Texts allows, the window reaches as far both ways.
   double soft_cap = 0;  // Unless 0, a scaled score s becomes soft_cap * tanh(s / soft_cap).
   // f32[heads], or null: the score of one more key, whose value is zero.
   ir::Value* sinks = nullptr;
@@ -26,7 +27,7 @@ class Step {
   virtual ir::Value* tokens() const = 0;     // i32[T]
   virtual ir::Value* positions() const = 0;  // i32[T]
 
-  // Causal attention to the sequence so far. Each call is a layer with keys and values of its own,
+  // Attention to the sequence so far. Each call is a layer with keys and values of its own,
   // unless it has the very `k` and `v` and the window of an earlier call, whose cache it then
   // shares.
   //   q [T, heads, D]   k [T, kv_heads, D]   v [T, kv_heads, D]   ->   [T, heads, D]

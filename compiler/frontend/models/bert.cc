@@ -1,7 +1,6 @@
 // BERT, and RoBERTa, which numbers its positions otherwise and names its head otherwise.
 #include "compiler/frontend/models/prelude.h"
 #include "compiler/ops/constants.h"
-#include "compiler/ops/reduce.h"
 #include "schema/language_model.h"
 
 namespace hvm::hf::bert {
@@ -24,23 +23,6 @@ Value* Embeddings(const Module& self, Value* ids, Value* types, Value* positions
   return Norm(self, x);
 }
 
-Value* BertEmbeddings(const Module& model, Value* ids) {
-  Value* zero = ops::ScalarLike(ids, 0);
-  Value* types = model.config()["type_vocab_size"].Size() > 1
-                     ? ids->graph->AddInput(schema::encoder::kTokenTypeIds, ids->type)
-                     : zero;
-  return Embeddings(model["embeddings"], ids, types,
-                    ops::Range(zero, ops::ScalarLike(ids, 1), ids->dim(1)));
-}
-
-// Positions count from after the padding token's id, and do not count that token.
-Value* RobertaEmbeddings(const Module& model, Value* ids) {
-  Value* padding = ops::ScalarLike(ids, model.config()["pad_token_id"].Real());
-  Value* counted = ops::Cast(ops::Not(ops::Equal(ids, padding)), ids->dtype());
-  Value* positions = Add(ops::Mul(ops::CumSum(counted, 1, false, false), counted), padding);
-  return Embeddings(model["embeddings"], ids, ops::ScalarLike(ids, 0), positions);
-}
-
 int64_t RobertaContext(const Json& config) {
   const int64_t rows = config["max_position_embeddings"].Size();
   const Json padding = config["pad_token_id"];
@@ -50,6 +32,8 @@ int64_t RobertaContext(const Json& config) {
 }
 
 Value* Encode(const Module& model, Value* x, Value* bias) {
+  const Json positions = model.config()["position_embedding_type"];
+  if (positions && positions.Text() != "absolute") positions.Refuse();
   const Activation activation = FindActivation(model.config()["hidden_act"]);
   for (const Module& layer : model.Layers("encoder.layer")) {
     const Module self = layer["attention.self"];
@@ -59,6 +43,21 @@ Value* Encode(const Module& model, Value* x, Value* bias) {
     x = Norm(layer["output"], Add(x, Dense(layer["output"], y)));
   }
   return x;
+}
+
+Value* Bert(const Module& model, Texts& texts) {
+  Value* ids = texts.ids();
+  Value* types = model.config()["type_vocab_size"].Size() > 1
+                     ? ids->graph->AddInput(schema::encoder::kTokenTypeIds, ids->type)
+                     : ops::ScalarLike(ids, 0);
+  Value* x = Embeddings(model["embeddings"], ids, types, texts.Places());
+  return Encode(model, x, texts.padding_bias());
+}
+
+Value* Roberta(const Module& model, Texts& texts) {
+  Value* positions = texts.PlacesPast(model.config()["pad_token_id"].Integer());
+  Value* x = Embeddings(model["embeddings"], texts.ids(), ops::ScalarLike(positions, 0), positions);
+  return Encode(model, x, texts.padding_bias());
 }
 
 Value* BertHead(const Module& model, Value* first, int64_t labels) {
@@ -78,14 +77,14 @@ constexpr const char* kDefaults = R"({
 }  // namespace
 
 std::vector<Family> Families() {
-  const EncoderBody roberta{RobertaEmbeddings, Encode, RobertaHead};
+  const EncoderBody roberta{Roberta, RobertaHead};
   return {{.model_type = "bert",
            .classes = {"BertModel", "BertForMaskedLM", "BertForPreTraining",
                        "BertForSequenceClassification"},
            .defaults = {kDefaults},
            .embedding = "word_embeddings",
            .unneeded = {"pooler", "cls"},
-           .encoder = {BertEmbeddings, Encode, BertHead}},
+           .encoder = {Bert, BertHead}},
           {.model_type = "roberta",
            .classes = {"RobertaModel", "RobertaForMaskedLM", "RobertaForSequenceClassification"},
            .defaults = {kDefaults, R"({"vocab_size": 50265})"},

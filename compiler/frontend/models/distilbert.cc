@@ -1,6 +1,5 @@
 // DistilBERT: BERT with no token types, under other names.
 #include "compiler/frontend/models/prelude.h"
-#include "compiler/ops/constants.h"
 
 namespace hvm::hf::distilbert {
 namespace {
@@ -11,21 +10,19 @@ Value* Dense(const Module& self, Value* x, const char* size = "hidden_size") {
   return Linear(self, x, self.config()[size].Size(), true);
 }
 
-Value* Embeddings(const Module& model, Value* ids) {
-  const Module self = model["embeddings"];
-  Value* x = EmbedTokens(self["word_embeddings"], ids);
-  Value* zero = ops::ScalarLike(ids, 0);
-  Value* positions = ops::Range(zero, ops::ScalarLike(ids, 1), ids->dim(1));
-  x = Add(x, Embed(self["position_embeddings"], positions,
-                   model.config()["max_position_embeddings"].Size()));
-  return Norm(self["LayerNorm"], x);
+Value* Embeddings(const Module& self, const Texts& texts) {
+  const int64_t rows = self.config()["max_position_embeddings"].Size();
+  Value* x = EmbedTokens(self["word_embeddings"], texts.ids());
+  return Norm(self["LayerNorm"], Add(x, Embed(self["position_embeddings"], texts.Places(), rows)));
 }
 
-Value* Encode(const Module& model, Value* x, Value* bias) {
+Value* Encode(const Module& model, Texts& texts) {
+  Value* x = Embeddings(model["embeddings"], texts);
   const Activation activation = FindActivation(model.config()["activation"]);
   for (const Module& layer : model.Layers("transformer.layer")) {
     const Module self = layer["attention"];
-    Value* y = BidirectionalAttention(self["q_lin"], self["k_lin"], self["v_lin"], x, bias);
+    Value* y = BidirectionalAttention(self["q_lin"], self["k_lin"], self["v_lin"], x,
+                                      texts.padding_bias());
     x = Norm(layer["sa_layer_norm"], Add(x, Dense(self["out_lin"], y)));
     y = activation(Dense(layer["ffn.lin1"], x, "hidden_dim"));
     x = Norm(layer["output_layer_norm"], Add(x, Dense(layer["ffn.lin2"], y)));
@@ -54,7 +51,7 @@ std::vector<Family> Families() {
                        {"num_hidden_layers", "n_layers"}},
            .embedding = "word_embeddings",
            .unneeded = {"vocab_transform", "vocab_layer_norm", "vocab_projector"},
-           .encoder = {Embeddings, Encode, Head}}};
+           .encoder = {Encode, Head}}};
 }
 
 }  // namespace hvm::hf::distilbert

@@ -9,9 +9,9 @@ namespace {
 
 Value* Norm(const Module& self, Value* x) { return RmsNorm(self, x, Gain::kLessOne); }
 
+Json Bidirectional(const Module& model) { return model.config()["use_bidirectional_attention"]; }
+
 Value* ScaledEmbedding(const Module& model, Step& step) {
-  const Json bidirectional = model.config()["use_bidirectional_attention"];
-  if (bidirectional.Flag()) bidirectional.Refuse();
   // Gemma was trained with the factor in the model's own type.
   return Scale(EmbedTokens(model["embed_tokens"], step.tokens()),
                std::sqrt(model.config()["hidden_size"].Size()), model.parameters().stored());
@@ -24,6 +24,7 @@ AttentionOptions Biases(const Json& config) {
 
 Value* Gemma(const Module& model, Step& step) {
   const Json& config = model.config();
+  if (Bidirectional(model).Flag()) Bidirectional(model).Refuse();
   Activation activation = FindActivation(config["hidden_act"]);
   // The first Gemma's files say "gelu" and mean its tanh form.
   if (config["hidden_act"].Text() == "gelu") activation = ops::GeluTanh;
@@ -47,6 +48,7 @@ Value* Sandwiched(const Module& model, Step& step, AttentionOptions attention,
   Value* x = ScaledEmbedding(model, step);
   for (const Module& layer : model.Layers("layers")) {
     attention.window = Window(layer, (layer.layer() + 1) % period != 0);
+    if (attention.window > 0 && !attention.causal) attention.window = attention.window / 2 + 1;
     attention.rope = attention.window > 0 ? ropes.local : ropes.global;
     Value* y =
         SelfAttention(layer["self_attn"], Norm(layer["input_layernorm"], x), step, attention);
@@ -55,8 +57,13 @@ Value* Sandwiched(const Module& model, Step& step, AttentionOptions attention,
                  {.activation = FindActivation(config["hidden_activation"])});
     x = Add(x, Norm(layer["post_feedforward_layernorm"], y));
   }
-  return SoftCap(LmHead(model, Norm(model["norm"], step.OutputRows(x))),
-                 config["final_logit_softcapping"]);
+  return Norm(model["norm"], step.OutputRows(x));
+}
+
+template <Value* (*Trunk)(const Module&, Step&)>
+Value* WithCappedHead(const Module& model, Step& step) {
+  if (Bidirectional(model).Flag()) Bidirectional(model).Refuse();
+  return SoftCap(LmHead(model, Trunk(model, step)), model.config()["final_logit_softcapping"]);
 }
 
 Value* Gemma2(const Module& model, Step& step) {
@@ -71,6 +78,7 @@ Value* Gemma3(const Module& model, Step& step) {
   if (config["attn_logit_softcapping"].RealOr(0) != 0) config["attn_logit_softcapping"].Refuse();
   AttentionOptions attention = Biases(config);
   attention.head_norms = Gain::kLessOne;
+  attention.causal = !Bidirectional(model).Flag();  // EmbeddingGemma is not.
   const RopePair ropes =
       RopeAnglesByLayerType(config, config["rope_local_base_freq"], step.positions());
   return Sandwiched(model, step, attention, ropes, config["sliding_window_pattern"].Size());
@@ -101,11 +109,13 @@ std::vector<Family> Families() {
           {.model_type = "gemma2",
            .classes = {"Gemma2ForCausalLM"},
            .defaults = {kGemma, kGemma2},
-           .decoder = Gemma2},
+           .decoder = WithCappedHead<Gemma2>},
           {.model_type = "gemma3_text",
            .classes = {"Gemma3ForCausalLM"},
            .defaults = {kGemma, kGemma2, kGemma3},
-           .decoder = Gemma3},
+           .decoder = WithCappedHead<Gemma3>,
+           .encoder = {Gemma3},
+           .embedder_class = "Gemma3TextModel"},
           {.model_type = "gemma3",
            .classes = {"Gemma3ForConditionalGeneration", "Gemma3ForCausalLM"},
            .defaults = {R"({"tie_word_embeddings": true})"},

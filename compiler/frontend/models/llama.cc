@@ -15,7 +15,7 @@ Value* Llama(const Module& model, Step& step) {
     x = Add(x, GatedMlp(layer["mlp"], RmsNorm(layer["post_attention_layernorm"], x),
                         {.bias = config["mlp_bias"].Flag()}));
   }
-  return LmHead(model, RmsNorm(model["norm"], step.OutputRows(x)));
+  return RmsNorm(model["norm"], step.OutputRows(x));
 }
 
 constexpr const char* kDefaults = R"({
@@ -29,7 +29,9 @@ std::vector<Family> Families() {
   return {{.model_type = "llama",
            .classes = {"LlamaForCausalLM", "LLaMAForCausalLM"},
            .defaults = {kDefaults},
-           .decoder = Llama}};
+           .decoder = WithLmHead<Llama>,
+           .encoder = {Llama},
+           .embedder_class = "LlamaModel"}};
 }
 
 }  // namespace hvm::hf::llama

@@ -24,7 +24,7 @@ Value* Stack(const Module& model, Step& step, Value* query_scale,
                    {.rope = rope, .query_scale = query_scale, .window = Window(layer, slides)}));
     x = Add(x, feed_forward(layer, RmsNorm(layer["post_attention_layernorm"], x)));
   }
-  return LmHead(model, RmsNorm(model["norm"], step.OutputRows(x)));
+  return RmsNorm(model["norm"], step.OutputRows(x));
 }
 
 Value* Mistral(const Module& model, Step& step) { return Stack(model, step, nullptr); }
@@ -67,19 +67,21 @@ std::vector<Family> Families() {
   return {{.model_type = "mistral",
            .classes = {"MistralForCausalLM"},
            .defaults = {kDefaults},
-           .decoder = Mistral},
+           .decoder = WithLmHead<Mistral>,
+           .encoder = {Mistral},
+           .embedder_class = "MistralModel"},
           {.model_type = "mixtral",
            .classes = {"MixtralForCausalLM"},
            .defaults = {kDefaults, kMixtral},
-           .decoder = Mixtral},
+           .decoder = WithLmHead<Mixtral>},
           {.model_type = "ministral",
            .classes = {"MinistralForCausalLM", "MistralForCausalLM"},
            .defaults = {kDefaults},
-           .decoder = Mistral},
+           .decoder = WithLmHead<Mistral>},
           {.model_type = "ministral3",
            .classes = {"Ministral3ForCausalLM"},
            .defaults = {kDefaults, kMinistral3},
-           .decoder = Ministral3},
+           .decoder = WithLmHead<Ministral3>},
           {.model_type = "mistral3",
            .classes = {"Mistral3ForConditionalGeneration"},
            .defaults = {R"({"tie_word_embeddings": true})"},

@@ -16,4 +16,10 @@ namespace hvm::hf {
 using ir::Value;
 using ops::Add;
 
+// A decoder's body, from its layers and its last norm.
+template <Value* (*Trunk)(const Module&, Step&)>
+Value* WithLmHead(const Module& model, Step& step) {
+  return LmHead(model, Trunk(model, step));
+}
+
 }  // namespace hvm::hf

@@ -50,7 +50,7 @@ Value* Qwen(const Module& model, Step& step, AttentionOptions attention,
                                       QwenMixture(config, mlp == Mlp::kWithSharedExpert))
                    : GatedMlp(layer["mlp"], y));
   }
-  return LmHead(model, RmsNorm(model["norm"], step.OutputRows(x)));
+  return RmsNorm(model["norm"], step.OutputRows(x));
 }
 
 Value* Qwen2(const Module& model, Step& step) {
@@ -96,19 +96,23 @@ std::vector<Family> Families() {
   return {{.model_type = "qwen2",
            .classes = {"Qwen2ForCausalLM"},
            .defaults = {kDefaults},
-           .decoder = Qwen2},
+           .decoder = WithLmHead<Qwen2>,
+           .encoder = {Qwen2},
+           .embedder_class = "Qwen2Model"},
           {.model_type = "qwen3",
            .classes = {"Qwen3ForCausalLM"},
            .defaults = {kDefaults, R"({"head_dim": 128})"},
-           .decoder = Qwen3},
+           .decoder = WithLmHead<Qwen3>,
+           .encoder = {Qwen3},
+           .embedder_class = "Qwen3Model"},
           {.model_type = "qwen2_moe",
            .classes = {"Qwen2MoeForCausalLM"},
            .defaults = {kDefaults, kQwen2Moe},
-           .decoder = Qwen2Moe},
+           .decoder = WithLmHead<Qwen2Moe>},
           {.model_type = "qwen3_moe",
            .classes = {"Qwen3MoeForCausalLM"},
            .defaults = {kDefaults, kQwen3Moe},
-           .decoder = Qwen3Moe}};
+           .decoder = WithLmHead<Qwen3Moe>}};
 }
 
 }  // namespace hvm::hf::qwen
