@@ -1,30 +1,30 @@
 hvm_library(hvm_optimize
   SOURCES
-    bound_attention.cc
-    boundary.cc
-    choose_formats.cc
-    choose_layouts.cc
-    choose_precisions.cc
-    choose_recurrences.cc
-    convolution_operands.cc
-    fold_scales.cc
-    formulas.cc
-    lower_byte_matmuls.cc
-    lower_convolutions.cc
-    lower_transposed_convolution.cc
+    algebra/fold_scales.cc
+    algebra/merge_matmuls.cc
+    algebra/pair_gates.cc
+    algebra/share_subexpressions.cc
+    algebra/simplify.cc
+    algebra/store_long_views.cc
+    lowering/bound_attention.cc
+    lowering/choose_recurrences.cc
+    lowering/convolution_operands.cc
+    lowering/lower_byte_matmuls.cc
+    lowering/lower_convolutions.cc
+    lowering/lower_transposed_convolution.cc
+    lowering/normalize_channels_last.cc
     match.cc
-    merge_matmuls.cc
     name_values.cc
-    normalize_channels_last.cc
     optimize.cc
-    pair_gates.cc
     prevent_fusion.cc
-    recognize_attention.cc
-    recognize_gelu.cc
-    recognize_norms.cc
-    recognize_softmax.cc
-    share_subexpressions.cc
-    simplify.cc
-    store_long_views.cc
-    tied_weights.cc
+    recognition/formulas.cc
+    recognition/recognize_attention.cc
+    recognition/recognize_gelu.cc
+    recognition/recognize_norms.cc
+    recognition/recognize_softmax.cc
+    storage/boundary.cc
+    storage/choose_formats.cc
+    storage/choose_layouts.cc
+    storage/choose_precisions.cc
+    storage/tied_weights.cc
   DEPS hvm_ops)

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "absl/strings/str_cat.h"
-#include "compiler/passes/tied_weights.h"
+#include "compiler/passes/storage/tied_weights.h"
 #include "compiler/schedule/cpu/templates.h"
 #include "compiler/schedule/cuda/schedule.h"
 

@@ -8,7 +8,7 @@
 #include "compiler/ir/validate.h"
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/paged_attention.h"
-#include "compiler/passes/share_subexpressions.h"
+#include "compiler/passes/algebra/share_subexpressions.h"
 
 namespace hvm::ir {
 namespace {

@@ -4,10 +4,10 @@
 #include "compiler/ops/reduce.h"
 #include "compiler/ops/views.h"
 #include "compiler/ops/window.h"
-#include "compiler/passes/fold_scales.h"
-#include "compiler/passes/merge_matmuls.h"
-#include "compiler/passes/share_subexpressions.h"
-#include "compiler/passes/simplify.h"
+#include "compiler/passes/algebra/fold_scales.h"
+#include "compiler/passes/algebra/merge_matmuls.h"
+#include "compiler/passes/algebra/share_subexpressions.h"
+#include "compiler/passes/algebra/simplify.h"
 #include "tests/compiler/passes/pass_test.h"
 
 namespace hvm::ops {

@@ -1,11 +1,11 @@
-#include "compiler/passes/choose_formats.h"
+#include "compiler/passes/storage/choose_formats.h"
 
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/anchors.h"
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/views.h"
-#include "compiler/passes/fold_scales.h"
-#include "compiler/passes/merge_matmuls.h"
+#include "compiler/passes/algebra/fold_scales.h"
+#include "compiler/passes/algebra/merge_matmuls.h"
 #include "compiler/weights/quantize.h"
 #include "tests/compiler/passes/pass_test.h"
 

@@ -4,11 +4,11 @@
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/reduce.h"
 #include "compiler/ops/views.h"
-#include "compiler/passes/recognize_attention.h"
-#include "compiler/passes/recognize_gelu.h"
-#include "compiler/passes/recognize_norms.h"
-#include "compiler/passes/recognize_softmax.h"
-#include "compiler/passes/simplify.h"
+#include "compiler/passes/algebra/simplify.h"
+#include "compiler/passes/recognition/recognize_attention.h"
+#include "compiler/passes/recognition/recognize_gelu.h"
+#include "compiler/passes/recognition/recognize_norms.h"
+#include "compiler/passes/recognition/recognize_softmax.h"
 #include "tests/compiler/passes/pass_test.h"
 
 namespace hvm::ops {

@@ -1,4 +1,4 @@
-#include "compiler/passes/choose_layouts.h"
+#include "compiler/passes/storage/choose_layouts.h"
 
 #include <algorithm>
 #include <map>
@@ -8,8 +8,8 @@
 #include <utility>
 #include <vector>
 
-#include "compiler/passes/boundary.h"
 #include "compiler/passes/match.h"
+#include "compiler/passes/storage/boundary.h"
 
 namespace hvm::passes {
 namespace {

@@ -1,4 +1,4 @@
-#include "compiler/passes/convolution_operands.h"
+#include "compiler/passes/lowering/convolution_operands.h"
 
 #include "compiler/ops/assemble.h"
 #include "compiler/ops/axes.h"

@@ -1,4 +1,4 @@
-#include "compiler/passes/boundary.h"
+#include "compiler/passes/storage/boundary.h"
 
 #include <algorithm>
 #include <map>

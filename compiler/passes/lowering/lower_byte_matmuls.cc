@@ -1,4 +1,4 @@
-#include "compiler/passes/lower_byte_matmuls.h"
+#include "compiler/passes/lowering/lower_byte_matmuls.h"
 
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/anchors.h"

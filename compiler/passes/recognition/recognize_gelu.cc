@@ -1,4 +1,4 @@
-#include "compiler/passes/recognize_gelu.h"
+#include "compiler/passes/recognition/recognize_gelu.h"
 
 #include <algorithm>
 #include <cmath>

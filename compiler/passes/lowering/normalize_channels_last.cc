@@ -1,4 +1,4 @@
-#include "compiler/passes/normalize_channels_last.h"
+#include "compiler/passes/lowering/normalize_channels_last.h"
 
 #include <algorithm>
 #include <numeric>
@@ -8,9 +8,9 @@
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/anchors.h"
 #include "compiler/ops/views.h"
-#include "compiler/passes/choose_layouts.h"
-#include "compiler/passes/formulas.h"
 #include "compiler/passes/match.h"
+#include "compiler/passes/recognition/formulas.h"
+#include "compiler/passes/storage/choose_layouts.h"
 
 namespace hvm::passes {
 namespace {

@@ -1,4 +1,4 @@
-#include "compiler/passes/formulas.h"
+#include "compiler/passes/recognition/formulas.h"
 
 #include <cstring>
 

@@ -1,4 +1,4 @@
-#include "compiler/passes/fold_scales.h"
+#include "compiler/passes/algebra/fold_scales.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "compiler/passes/recognize_norms.h"
+#include "compiler/passes/recognition/recognize_norms.h"
 
 #include <algorithm>
 #include <optional>

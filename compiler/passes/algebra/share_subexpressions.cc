@@ -1,4 +1,4 @@
-#include "compiler/passes/share_subexpressions.h"
+#include "compiler/passes/algebra/share_subexpressions.h"
 
 #include <algorithm>
 #include <bit>

@@ -1,4 +1,4 @@
-#include "compiler/passes/recognize_softmax.h"
+#include "compiler/passes/recognition/recognize_softmax.h"
 
 #include <optional>
 #include <string>

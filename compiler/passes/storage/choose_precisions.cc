@@ -1,4 +1,4 @@
-#include "compiler/passes/choose_precisions.h"
+#include "compiler/passes/storage/choose_precisions.h"
 
 #include <algorithm>
 #include <cmath>
@@ -9,8 +9,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "compiler/ir/evaluator/block.h"
-#include "compiler/passes/boundary.h"
 #include "compiler/passes/match.h"
+#include "compiler/passes/storage/boundary.h"
 #include "compiler/weights/channels.h"
 #include "compiler/weights/stack.h"
 

@@ -1,4 +1,4 @@
-#include "compiler/passes/choose_formats.h"
+#include "compiler/passes/storage/choose_formats.h"
 
 #include <algorithm>
 #include <map>

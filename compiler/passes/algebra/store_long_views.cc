@@ -1,4 +1,4 @@
-#include "compiler/passes/store_long_views.h"
+#include "compiler/passes/algebra/store_long_views.h"
 
 #include <map>
 

@@ -1,4 +1,4 @@
-#include "compiler/passes/merge_matmuls.h"
+#include "compiler/passes/algebra/merge_matmuls.h"
 
 #include <algorithm>
 #include <map>

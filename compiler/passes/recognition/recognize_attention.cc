@@ -1,4 +1,4 @@
-#include "compiler/passes/recognize_attention.h"
+#include "compiler/passes/recognition/recognize_attention.h"
 
 #include <algorithm>
 #include <cmath>
@@ -10,8 +10,8 @@
 #include "compiler/ops/constants.h"
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/views.h"
-#include "compiler/passes/formulas.h"
 #include "compiler/passes/match.h"
+#include "compiler/passes/recognition/formulas.h"
 
 namespace hvm::passes {
 namespace {

@@ -1,4 +1,4 @@
-#include "compiler/passes/pair_gates.h"
+#include "compiler/passes/algebra/pair_gates.h"
 
 #include <algorithm>
 #include <map>

@@ -1,4 +1,4 @@
-#include "compiler/passes/bound_attention.h"
+#include "compiler/passes/lowering/bound_attention.h"
 
 #include <utility>
 

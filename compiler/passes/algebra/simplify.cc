@@ -1,4 +1,4 @@
-#include "compiler/passes/simplify.h"
+#include "compiler/passes/algebra/simplify.h"
 
 #include <algorithm>
 #include <optional>
@@ -8,8 +8,8 @@
 #include "compiler/ir/rewrite.h"
 #include "compiler/ops/elementwise.h"
 #include "compiler/ops/views.h"
-#include "compiler/passes/formulas.h"
 #include "compiler/passes/match.h"
+#include "compiler/passes/recognition/formulas.h"
 
 namespace hvm::passes {
 namespace {

@@ -1,4 +1,4 @@
-#include "compiler/passes/tied_weights.h"
+#include "compiler/passes/storage/tied_weights.h"
 
 #include <map>
 

@@ -1,4 +1,4 @@
-#include "compiler/passes/choose_recurrences.h"
+#include "compiler/passes/lowering/choose_recurrences.h"
 
 #include "compiler/ir/rewrite.h"
 

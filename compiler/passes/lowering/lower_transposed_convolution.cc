@@ -1,11 +1,11 @@
-#include "compiler/passes/lower_transposed_convolution.h"
+#include "compiler/passes/lowering/lower_transposed_convolution.h"
 
 #include <vector>
 
 #include "compiler/ops/anchors.h"
 #include "compiler/ops/views.h"
 #include "compiler/ops/window.h"
-#include "compiler/passes/convolution_operands.h"
+#include "compiler/passes/lowering/convolution_operands.h"
 #include "compiler/passes/match.h"
 
 namespace hvm::passes {

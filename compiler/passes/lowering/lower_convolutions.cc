@@ -1,4 +1,4 @@
-#include "compiler/passes/lower_convolutions.h"
+#include "compiler/passes/lowering/lower_convolutions.h"
 
 #include <algorithm>
 #include <utility>
@@ -11,8 +11,8 @@
 #include "compiler/ops/constants.h"
 #include "compiler/ops/views.h"
 #include "compiler/ops/window.h"
-#include "compiler/passes/convolution_operands.h"
-#include "compiler/passes/lower_transposed_convolution.h"
+#include "compiler/passes/lowering/convolution_operands.h"
+#include "compiler/passes/lowering/lower_transposed_convolution.h"
 #include "compiler/passes/match.h"
 
 namespace hvm::passes {
