@@ -112,7 +112,7 @@ REFUSED = {
     "`type` at #": {"type": "text"},
     "`format` at #": strings(format="regex"),
     "`pattern` at # has a lookahead": strings(pattern="^(?!a)"),
-    "`pattern` at # has more than": strings(pattern="^((a{99}){99}){99}$"),
+    "`pattern` at # has more than": strings(pattern="^(.{99} ){99}$"),
     "bytes in a `pattern`": strings(pattern="a" * 5000),
     "`minLength`": strings(minLength=10**9),
     "`minItems`": {"type": "array", "minItems": 10**9},

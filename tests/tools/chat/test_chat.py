@@ -150,7 +150,7 @@ def ask(hvm, model, *flags, status=0):
 def test_each_kind_of_constraint(hvm, noise):
     schema = '{"type": "array", "items": {"type": "boolean"}, "minItems": 2, "maxItems": 2}'
     Path("schema.json").write_text("\ufeff" + schema)
-    for given in ("schema.json", schema):
+    for given in ("schema.json", "\n " + schema):
         answer = json.loads(ask(hvm, noise, "--json-schema", given).stdout)
         assert list(map(type, answer)) == [bool, bool]
     braces = f"--logit-bias={ord('{')}=500,{ord('}')}=1000"

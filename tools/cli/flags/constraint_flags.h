@@ -23,8 +23,9 @@ inline void AddConstraints(CLI::App& command, std::optional<Constraint>& constra
           "Answer with a JSON object"),
       add_text("--json-schema", "FILE|JSON", "Answer with JSON that fits this schema",
                [](const std::string& given) {
-                 return Constraint::JsonSchema(
-                     given.starts_with('{') ? given : ReadFlagFile("--json-schema", given));
+                 const bool is_json = given.find_first_not_of(" \t\r\n") == given.find('{');
+                 return Constraint::JsonSchema(is_json ? given
+                                                       : ReadFlagFile("--json-schema", given));
                }),
       add_text("--regex", "PATTERN", "Answer with a match of this regular expression",
                Constraint::Regex),

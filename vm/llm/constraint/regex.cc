@@ -23,6 +23,7 @@ using Terms = RegexTerm::Sequence;
 constexpr int64_t kXGrammarUnrolls = 128;
 constexpr int64_t kMostUnrolled = 1024;
 constexpr int64_t kMostPositions = 10'000;
+constexpr int64_t kWidePositions = 4;
 constexpr int64_t kRangesAPosition = 16;
 // More repeats of a narrow class than this are counted, where they can be.
 constexpr int64_t kMostUncounted = 16;
@@ -58,13 +59,17 @@ std::string Repeated(const std::string& atom, Count repeats) {
 
 int64_t Positions(const std::vector<Terms>& alternatives);
 
+// A wide class has states for the bytes of UTF-8.
+int64_t Positions(const CharacterSet& set) {
+  return (IsWide(set) ? kWidePositions : 1) + std::ssize(set.ranges()) / kRangesAPosition;
+}
+
 // About the size of the automaton.
 int64_t Positions(const RegexTerm& term) {
   const auto [min, max] = term.repeats;
   const int64_t copies = max == Count::kUnbounded ? min + 1 : max;
-  const int64_t each = term.characters
-                           ? 1 + std::ssize(term.characters->ranges()) / kRangesAPosition
-                           : std::max<int64_t>(Positions(term.alternatives), 1);
+  const int64_t each = term.characters ? Positions(*term.characters)
+                                       : std::max<int64_t>(Positions(term.alternatives), 1);
   return each * (copies > kMostUnrolled ? 2 : copies);
 }
 
@@ -225,7 +230,7 @@ absl::StatusOr<Gbnf> RegexToGbnf(std::string_view regex, const RegexOptions& opt
   }
   if (fitted.empty()) return Invalid("cannot be kept within `minLength` and `maxLength`");
   if (Positions(fitted) > kMostPositions) {
-    return Invalid("has more than ", kMostPositions, " characters once its repeats are unrolled");
+    return Invalid("has more than ", kMostPositions, " states once its repeats are unrolled");
   }
   Gbnf gbnf;
   for (Terms& terms : fitted)
