@@ -46,7 +46,7 @@ CLI::Option* AddSession(CLI::App& command, SessionFlags& flags, const char* mode
 
 // For run and bench.
 void AddSessionOrSource(CLI::App& command, SessionFlags& flags, BuildFlags& build) {
-  AddSession(command, flags, "An .hvm file, or a hub name, folder or .onnx file to compile")
+  AddSession(command, flags, "An .hvm file, or a hub name, folder, .onnx or .gguf to compile")
       ->group(kForTensors);
   AddDims(command, flags.dims, DimForm::kRange)
       ->group(kForTensors)
@@ -68,7 +68,7 @@ CLI::Option* AddPromptIds(CLI::App& command, std::vector<int32_t>& ids) {
 
 CLI::App& AddCompile(CLI::App& app, CompileFlags& flags) {
   CLI::App& command = *app.add_subcommand("compile", "Compile a model into one .hvm file");
-  command.add_option("source", flags.source, "An .onnx file, a checkpoint folder or a hub name")
+  command.add_option("source", flags.source, "A hub name, a folder, or an .onnx or .gguf file")
       ->required();
   command
       .add_option("-o,--output", flags.output,

@@ -122,7 +122,7 @@ inline void AddServeFlags(CLI::App& command, server::Options& options) {
   command
       .add_option_function<std::vector<std::string>>(
           "models", add_models,
-          ".hvm files, or hub names, folders or .onnx files to compile; NAME=MODEL renames one")
+          ".hvm files, or hub names, folders, .onnx or .gguf to compile; NAME=MODEL renames one")
       ->required();
   command.add_option("--host", http.host, "The address to listen on")->capture_default_str();
   command.add_option("--port", http.port, "0 takes a free one")
