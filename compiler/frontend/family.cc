@@ -52,6 +52,17 @@ Architecture WithSpareModules(Architecture architecture) {
   return architecture;
 }
 
+// Many embedders take their decoder's causal mask away, some by code of which no setting tells.
+void RefuseUnfollowedMasks(const Family& family, const Json& config) {
+  if (const Json code = config["auto_map"]["AutoModel"]) {
+    code.Fail(
+        "which is its own code, and is never run; if that leaves attention causal, remove it");
+  }
+  if (config["is_causal"]) config["is_causal"].Refuse();
+  const Json both_ways = config["use_bidirectional_attention"];
+  if (both_ways.is_set() && family.model_type != "gemma3_text") both_ways.Refuse();
+}
+
 int64_t LabelCount(const Json& config) {
   const bool classifies = std::ranges::any_of(
       config["architectures"].Items(),
@@ -70,7 +81,7 @@ int64_t Architecture::Context() const {
 Architecture Identify(const Json& config, bool embeds) {
   Family family = FindFamily(config["model_type"]);
   if (embeds && !family.embedder_class.empty()) {
-    if (config["is_causal"]) config["is_causal"].Refuse();
+    RefuseUnfollowedMasks(family, config);
     family.decoder = nullptr;
     family.classes.push_back(family.embedder_class);
     family.unneeded.emplace_back("lm_head");

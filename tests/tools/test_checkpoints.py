@@ -97,6 +97,20 @@ def test_an_embedder_that_is_built_on_another_decoder_does_not_generate(hvm):
     assert "makes this decoder an embedder" in refusal(hvm, folder)
 
 
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"auto_map": {"AutoModel": "modeling_qwen.Qwen2Model"}},
+        {"use_bidirectional_attention": True},
+        {"is_causal": False},
+    ],
+)
+def test_an_embedder_that_may_have_lost_its_causal_mask_is_refused(hvm, setting):
+    folder = recorded.write("qwen2", **setting)
+    (folder / "modules.json").write_text("[]")
+    assert f"'{next(iter(setting))}" in refusal(hvm, folder)
+
+
 def test_long_rope_ends_the_context_where_its_angles_would_change(hvm):
     folder = recorded.write(
         "phi3", max_position_embeddings=8192, original_max_position_embeddings=8
