@@ -52,7 +52,7 @@ std::map<std::string_view, Traits> TraitsByName() {
        {.roles = {kFactor}, .range = kRescaled, .channels = Channels{.weight = 0, .result = 1}}},
       {"direct_conv",
        {.anchor = Anchor::kConvolution,
-        .roles = {kRowFactor, kFactor},
+        .roles = {kRowFactor, kRightFactor},
         .range = kRescaled,
         .writes_rows = true}},
       {"conv_transpose", {.roles = {kFactor}, .range = kRescaled}},

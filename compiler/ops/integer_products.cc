@@ -71,7 +71,8 @@ Value* IntegerMatmul(const Levels& a, const Levels& b) {
 
 Value* IntegerConv(const Levels& x, const Levels& w, const Window& window, int64_t groups) {
   const ir::Shape filter = Part(w.levels->shape(), 1);
-  if (filter[0] == 1 && ir::ProveLessEqual(ir::ElementCount(filter), kExactInFloats / 2)) {
+  if (groups > 1 && filter[0] == 1 &&
+      ir::ProveLessEqual(ir::ElementCount(filter), kExactInFloats / 2)) {
     // With one channel to a group there is no matmul, and floats have the depthwise templates.
     return WholeSums(
         Conv(Cast(Centred(x), DType::kF32), Cast(Centred(w), DType::kF32), window, groups));

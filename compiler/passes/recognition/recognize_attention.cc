@@ -25,6 +25,8 @@ constexpr int kMaxDepth = 10;
 // Any ordinary score that is added to this is lost in rounding.
 constexpr double kAbsorbing = -1e30;
 constexpr double kLowestF16 = -65504;
+// Queries that are scaled down by more could lose their digits in f16.
+constexpr double kMaxScaleRatio = 256;
 
 // scale * row_scales * product + bias. The two tensors broadcast to the scores, and may be null.
 // The bias is f32.
@@ -198,15 +200,27 @@ class Matcher {
     return std::nullopt;
   }
 
-  // A factor that is the same along each row of the product can go to the queries.
+  // A factor that is the same along each row of the product can go to the queries. They may be in
+  // f16, so they take only its ratio to the largest, which cannot make them overflow.
   static std::optional<Scores> WithRowScales(Scores scores, const Node& node, int scaled) {
     Value* factor = node.operands[1 - scaled];
-    if (scores.bias != nullptr || scores.row_scales != nullptr ||
+    if (scores.bias != nullptr || scores.row_scales != nullptr || !factor->constant ||
         (factor->rank() > 0 && factor->dim(-1) != 1) ||
         node.result()->shape() != scores.product->result()->shape()) {
       return std::nullopt;
     }
-    scores.row_scales = node.op == "div" ? ops::Div(ops::ScalarLike(factor, 1), factor) : factor;
+    factor = ops::Cast(factor, DType::kF32);
+    if (node.op == "div") factor = ops::Div(ops::ScalarLike(factor, 1), factor);
+    std::vector<double> sizes;
+    for (const ir::Expr& element : ForceFold(factor)->constant->Elements()) {
+      sizes.push_back(std::abs(element->real));
+      if (!std::isnormal(sizes.back())) return std::nullopt;
+    }
+    if (sizes.empty()) return std::nullopt;
+    const auto [least, most] = std::ranges::minmax(sizes);
+    if (most > kMaxScaleRatio * least) return std::nullopt;
+    scores.scale *= most;
+    scores.row_scales = ops::Div(factor, ops::ScalarLike(factor, most));
     return scores;
   }
 

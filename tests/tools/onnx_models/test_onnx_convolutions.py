@@ -98,6 +98,17 @@ def test_narrow_groups_use_tensor_cores(hvm, device, groups, filters, attributes
     assert device == "cpu" or any(name.startswith("direct") for name in schedules)
 
 
+def test_a_narrow_convolution_whose_filter_a_loop_reads_too(hvm, fake_target):
+    layer = """t = Conv(x, w) trips = Constant<value_int = 1>()
+        kept = Loop<body = body (int64 i, bool go, float[8, 8, 3, 3] a)
+            => (bool on, float[8, 8, 3, 3] b) {
+            on = Identity(go) b = Neg(a)
+        }>(trips, "", w)
+        top = ReduceMax<keepdims = 0>(kept) y = Add(t, top)"""
+    schedules = between_convolutions(hvm, fake_target, layer, 8, {"w": [8, 8, 3, 3]}, [(1, 9, 9)])
+    assert any(name and name.startswith("direct") for name in schedules)
+
+
 def test_a_nan_stays_in_its_group(hvm, device):
     graph = "g (float[1, 64, 3, 3] x) => (float[1, 64, 3, 3] y) { y = Conv<group = 16>(x, w) }"
     flags = [f"--target={device}", *["--dtype=bf16"] * (device != "cpu")]

@@ -62,13 +62,14 @@ def test_a_batch_of_matmuls_of_any_depth(hvm, device):
         ("pads = [1, 0, 2, 1], strides = [2, 1]", 3, [10, 3, 3, 3]),
         ("pads = [2, 2, 2, 2], dilations = [2, 2], group = 2", 24, [6, 12, 3, 3]),
         ("pads = [1, 1, 1, 1], group = 8", 8, [8, 1, 3, 3]),
+        ("pads = [1, 1, 1, 1]", 1, [16, 1, 8, 8]),
     ],
-    ids=["stem", "grouped", "depthwise"],
+    ids=["stem", "grouped", "depthwise", "grey"],
 )
 def test_a_convolution(hvm, device, attributes, channels, filters):
     graph = f"""g (int8[n, {channels}, 7, w] x, int8 p) => (int32[?, ?, ?, ?] y) {{
         y = ConvInteger<{attributes}>(x, f, p, q) }}"""
     constants = {"f": levels("uint8", *filters), "q": np.array(100, "uint8")}
     feed = {"x": levels("int8", 2, channels, 7, 6), "p": np.array(-5, "int8")}
-    check_exactly(hvm, device, graph, constants, [feed], "--dtype=bf16")
+    check_exactly(hvm, device, graph, constants, [feed], "--dtype=bf16", "--quantize=int4")
     assert filters[1] == 1 or has_matmul_template(hvm)

@@ -83,3 +83,11 @@ def test_a_temperature_for_each_head_keeps_attention_one_kernel(hvm, target, sca
     source = write(ATTENTION % ("-1e9", masking))
     compare(hvm, source, feed([[1, 1, 1, 0, 0], [1, 1, 1, 1, 1]]), 1e-5, f"--target={target}")
     assert any("attention" in one["ops"] for one in hvm.json("inspect", "model.hvm")["launches"])
+
+
+def test_a_large_temperature_does_not_make_f16_queries_overflow(hvm):
+    masking = """temperature = Constant<value = float[2, 1, 1] {100, 90}>()
+        scaled = Mul(scores, temperature) bias = Mul(hidden, fill) masked = Add(scaled, bias)"""
+    inputs = feed([[1, 1, 1, 1, 0]])
+    inputs |= {"q": inputs["q"] * 2e3, "k": inputs["k"] * 1e-5}
+    compare(hvm, write(ATTENTION % ("-1e9", masking)), inputs, 1e-2, "--target=cpu", "--dtype=f16")

@@ -57,6 +57,7 @@ class DirectConvolution {
  private:
   using T = typename P::Element;
   using Index = typename P::Index;
+  static_assert(sizeof(T) == 2);
   static constexpr layout::Bundle kBundle = layout::OfBundle(P::kInputs, P::kOutputs, P::kWidth);
   static constexpr int kWarps = P::kWarpsM * P::kWarpsN;
   static constexpr int kStrips = kWarps * P::kWarpStrips;
