@@ -168,6 +168,92 @@ def test_a_free_form_tool_keeps_to_its_grammar(parrots, name):
         assert (tool, bool(re.fullmatch(pattern, text))) == ("shell", True)
 
 
+def call_of(parrots, name, properties, reply, is_strict=True):
+    """The arguments that a forced call gets, when the model means to write `reply`."""
+    if isinstance(reply, dict):
+        reply = formats.replace(FORMATS[name], text="", reasoning="").reply([("f", reply)])
+    function = {"name": "f", "parameters": {"properties": properties}, "strict": is_strict}
+    body = dictating(name, formats.spelled(reply), tool_choice="required")
+    answer = both_ways(chat, parrots, body, [function])
+    assert answer.finish == "tool_calls"
+    return answer.parsed_calls()[0][1]
+
+
+@pytest.mark.parametrize("most", [8, 2000])
+def test_an_escape_is_one_character_of_a_length(parrots, most):
+    text = 'a\n"é"\\\tb'
+    for keywords in ({}, {"minLength": 8}, {"pattern": "^[^x]*$"}):
+        properties = {"t": {"type": "string", "maxLength": most} | keywords}
+        assert call_of(parrots, "hermes", properties, {"t": text}) == {"t": text}
+    lax = {"t": {"type": "string", "maxLength": most}}
+    for name in ("hermes", "qwen_coder", "gemma"):
+        assert call_of(parrots, name, lax, {"t": text * 2}, False) == {"t": text * 2}
+
+
+def test_escapes_keep_to_a_length_and_a_class(parrots):
+    def answer(text, **keywords):
+        fields = formatted(chat, {"type": "string"} | keywords)
+        body = dictating("hermes", formats.spelled(json.dumps(text)), **fields)
+        return json.loads(chat(parrots, body, False, []).text)
+
+    assert answer("\n" * 9, maxLength=5) == "\n" * 5
+    assert answer("a\tb\nc", pattern=r"^[^\n]{0,9}$").startswith("a\tb")
+    assert "\n" not in answer("a\tb\nc", pattern=r"^[^\n]{0,9}$")
+
+
+@pytest.mark.parametrize("inner", [{"type": "integer"}, {"pattern": "a", "type": "integer"}])
+def test_gemmas_keys_are_sorted_at_every_depth(parrots, inner):
+    nested = {"type": "object", "properties": {"Name": inner, "age": inner}}
+    arguments = {"a": {"age": 1, "Name": 2}, "B": {"age": 3, "Name": 4}}
+    reply = formats.replace(FORMATS["gemma"], reasoning="").reply([("f", arguments)])
+    if "pattern" in inner:  # Then the values are JSON.
+        reply = re.sub("(age|Name)", r'"\1"', reply)
+    assert call_of(parrots, "gemma", {"B": nested, "a": nested}, reply) == arguments
+
+
+@pytest.mark.parametrize("name", ["qwen_coder", "glm"])
+def test_a_choice_between_tags_keeps_its_type(parrots, name):
+    level = {"anyOf": [{"type": "string", "enum": ["None", "Low"]}, {"type": "null"}]}
+    assert call_of(parrots, name, {"a": level}, {"a": "None"}) == {"a": "None"}
+    never_null = {"type": "string", "enum": ["nul#", None]}
+    assert call_of(parrots, name, {"a": never_null}, {"a": "null"}) == {"a": "nul#"}
+
+
+def test_a_nested_key_that_needs_quotes_gets_them(parrots):
+    properties = {"o": {"properties": {"xml:lang": {"const": 1}}, "required": ["xml:lang"]}}
+    reply = '<|tool_call>call:f{o:{"xml:lang":1}}<tool_call|>'
+    assert call_of(parrots, "gemma", properties, reply) == {"o": {"xml:lang": 1}}
+
+
+def test_a_number_may_be_too_large_for_a_double(parrots):
+    reply = '<tool_call>\n{"name": "f", "arguments": {"a": 1e999}}\n</tool_call>'
+    assert call_of(parrots, "hermes", {"a": {"type": "number"}}, reply) == {"a": float("inf")}
+
+
+@pytest.mark.parametrize("name", ["hermes", "qwen_coder"])
+def test_a_lax_tool_may_have_an_argument_that_nothing_meets(parrots, name):
+    wrong = {"type": "integer", "enum": ["1", "2"]}
+    properties = {"a": wrong, "b": {"not": {}}, "c": {"type": "array", "items": wrong}}
+    assert call_of(parrots, name, properties, {"a": 1, "c": [2]}, False) == {"a": 1, "c": [2]}
+
+
+def test_a_call_is_forced_among_many_tools(parrots):
+    argument = {"type": "integer", "description": "A number. " * 25}
+    parameters = {"type": "object", "properties": dict.fromkeys("abcdefgh", argument)}
+    functions = [{"name": f"f{i}", "parameters": parameters} for i in range(60)]
+    reply = formats.replace(FORMATS["qwen_coder"], text="").reply([("f59", {"h": 1})])
+    body = dictating("qwen_coder", formats.spelled(reply), tool_choice="required")
+    assert chat(parrots, body, False, functions).parsed_calls() == [("f59", {"h": 1})]
+
+
+def test_a_format_begins_after_reasoning_that_the_template_has_begun(parrots):
+    script = formats.spelled(
+        f" hm.</think>{json.dumps(REPORT, ensure_ascii=False)}", "<think>\nSo,"
+    )
+    answer = chat(parrots, dictating("hermes", script, **formatted(chat, SCHEMA)), False, [])
+    assert (answer.reasoning, json.loads(answer.text)) == ("hm.", REPORT)
+
+
 def refusal(server, path, **fields):
     body = {"model": "qwen_coder", "messages": [QUESTION]} | fields
     return wire.post(server, path, body, 400)["error"]

@@ -1,6 +1,8 @@
 """Every format of calls, however it is cut into tokens, in every protocol."""
 
+import json
 import random
+import subprocess
 
 import pytest
 
@@ -85,3 +87,40 @@ def test_a_free_form_tools_text_streams(parrots):
     tools = [{"type": "custom", "name": "shell"}]
     answer = both_ways(responses, parrots, dictating("qwen_coder", script), tools)
     assert (answer.calls, answer.pieces > 5) == ([["shell", ARGUMENTS["city"]]], True)
+
+
+@pytest.mark.parametrize(
+    ("sign", "thought"),
+    [
+        ("", "<think>Hm.</think>"),
+        ("[THINK][/THINK]", "[THINK]Hm.[/THINK]"),
+        ("<|turn>model", "<|channel>thought\nHm.\n<channel|>"),
+        (
+            "<|start|>assistant<|channel|>",
+            "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant<|channel|>final<|message|>",
+        ),
+    ],
+    ids=["think", "mistral", "gemma", "harmony"],
+)
+def test_the_command_line_takes_reasoning_apart_too(program, model, tmp_path, sign, thought):
+    template = tmp_path / "template"
+    turns = "{% for m in messages %}({{ m.content }}){% endfor %}"
+    template.write_text(sign + turns + formats.spelled(thought + '"No" or yes'))
+
+    def run(*flags):
+        command = [program, "run", model("parrot"), "--chat", f"--chat-template={template}"]
+        command += ["--temperature=0", "--device=cpu", "--threads=1", *flags]
+        done = subprocess.run(command, input="a\nb\n", capture_output=True, text=True, check=True)
+        return done.stdout, done.stderr
+
+    assert run("--prompt=a") == ('"No" or yes\n', "Hm.\n")
+    constraints = ('--json-schema={"type": "string"}', '--choice="No"', '--regex="[A-z]+"')
+    for constraint in constraints:
+        assert run("--prompt=a", constraint) == ('"No"\n', "Hm.\n")
+    second = json.loads(run("--json")[0].splitlines()[1])["prompt_tokens"]
+    assert b'(a)("No" or yes)(b)' in b"".join(spellings(second))
+
+
+def spellings(tokens):
+    known = {id: token for token, id in PARROT.ids.items() if isinstance(token, bytes)}
+    return [known.get(token, b"") for token in tokens]

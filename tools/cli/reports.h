@@ -46,6 +46,7 @@ struct Answer {
   std::vector<int32_t> prompt;
   std::vector<Token> tokens;
   std::string text;
+  std::string content;  // In a chat, the text without its reasoning and markers.
   hvm_finish finish = HVM_FINISH_NOT_YET;
 };
 

@@ -180,7 +180,7 @@ def test_reasoning_stays_out_of_a_constrained_answer(hvm, tmp_path, cue, choice)
     Path("t.jinja").write_text("{% set end = '</think>' %}" + cue)
     done = ask(hvm, "special", *flags, "--chat-template=t.jinja", "--choice", choice)
     assert done.stdout == choice + "\n"
-    assert re.search("<tool_call>.*</think>\n$", done.stderr, re.DOTALL)
+    assert re.search("<tool_call>.*</tool_call>.?\n$", done.stderr)
 
 
 def test_an_answer_is_not_taken_for_reasoning_by_its_looks(hvm, noise):

@@ -4,20 +4,21 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
 #include "tools/cli/chat/interruptions.h"
 #include "tools/cli/printable.h"
+#include "tools/server/conversation/chat_style.h"
+#include "tools/server/reply/constraint.h"
+#include "tools/server/reply/reply_parser.h"
 
 namespace hvm::cli {
 namespace {
-
-constexpr std::string_view kThink = "<think>";
-constexpr std::string_view kThinkEnd = "</think>";
 
 // A pipe gets the text exactly. False if it could not be written.
 bool Show(std::FILE* stream, const std::string& text) {
@@ -25,64 +26,42 @@ bool Show(std::FILE* stream, const std::string& text) {
   return std::fflush(stream) == 0;
 }
 
-// A constraint begins after the reasoning. That goes to standard error, so that standard output has
-// nothing but what the constraint allows.
+// Has the model's markers kept in its text, and a constraint begin after its reasoning.
+std::shared_ptr<const server::ReplyRules> PrepareChat(const Generator& generator, Request& chat) {
+  const server::ReasoningFormat& format = *server::FindChatStyle(generator).reasoning;
+  chat.kept_tokens = server::Markers(format, nullptr);
+  if (chat.constraint) chat.constraint = server::AfterReasoning(format, *chat.constraint);
+  server::ConstrainAfterOpenReasoning(generator, format, chat);
+  return std::make_shared<const server::ReplyRules>(server::ReplyRules{.reasoning = &format});
+}
+
+// Sends a chat's reasoning to standard error, so that standard output has only the answer.
 class ReasoningFilter {
  public:
-  ReasoningFilter(const Generator& generator, const Request& request,
-                  const std::vector<int32_t>& prompt)
-      : generator_(generator) {
-    if (!request.constraint || !request.messages) return;
-    std::string text;
-    for (const int32_t token : prompt) text += generator.TokenBytes(token);
-    const bool is_open = std::string(absl::StripAsciiWhitespace(text)).ends_with(kThink);
-    stage_ = is_open ? Stage::kReasoning : Stage::kOpening;
+  ReasoningFilter(server::ReplyParser parser, bool shows)
+      : parser_(std::move(parser)), shows_(shows) {}
+
+  // What there is of the answer in this much more of the reply.
+  std::string Take(std::string_view text, bool is_last = false) {
+    std::string answer;
+    for (const server::Part& part : parser_.Push(text, is_last)) {
+      if (part.kind == server::Part::Kind::kText) {
+        answer += part.text;
+      } else if (shows_) {
+        Show(stderr, part.text);
+        is_in_line_ = true;
+      }
+    }
+    if ((is_last || !answer.empty()) && std::exchange(is_in_line_, false)) Show(stderr, "\n");
+    return answer;
   }
 
-  // What there is to show of the answer after this token.
-  std::string Take(const Token& token) {
-    if (stage_ == Stage::kAnswer) return token.text;
-    // A marker that is a special token has no text.
-    const std::string bytes = token.text.empty() ? generator_.TokenBytes(token.id) : "";
-    return Add(bytes == kThink || bytes == kThinkEnd ? bytes : token.text, /*ends=*/false);
-  }
-
-  std::string Finish(hvm_finish finish) {
-    std::string rest = Add("", /*ends=*/true);
-    // Reasoning cannot end the answer, so this was none: the model does not know the markers.
-    return stage_ == Stage::kReasoning && finish == HVM_FINISH_END_TOKEN ? held_ : rest;
-  }
+  bool is_reasoning() const { return parser_.is_reasoning(); }
 
  private:
-  enum class Stage : uint8_t { kOpening, kReasoning, kGap, kAnswer };
-
-  std::string Add(const std::string& text, bool ends) {
-    held_ += text;
-    if (stage_ == Stage::kOpening) {
-      if (!ends && held_.size() < kThink.size() && kThink.starts_with(held_)) return "";
-      stage_ = held_.starts_with(kThink) ? Stage::kReasoning : Stage::kAnswer;
-    }
-    if (stage_ == Stage::kReasoning) {
-      const size_t end = held_.find(kThinkEnd);
-      const size_t stop = end == std::string::npos ? held_.size() : end + kThinkEnd.size();
-      Show(stderr, held_.substr(shown_, stop - shown_));
-      shown_ = stop;
-      if (end != std::string::npos || ends) Show(stderr, "\n");
-      if (end == std::string::npos) return "";
-      held_.erase(0, stop);
-      stage_ = Stage::kGap;
-    }
-    if (stage_ == Stage::kGap) {
-      held_.erase(0, held_.find_first_not_of('\n'));
-      if (!held_.empty()) stage_ = Stage::kAnswer;
-    }
-    return std::exchange(held_, "");
-  }
-
-  const Generator& generator_;
-  Stage stage_ = Stage::kAnswer;
-  std::string held_;
-  size_t shown_ = 0;  // Of the reasoning.
+  server::ReplyParser parser_;
+  const bool shows_;
+  bool is_in_line_ = false;
 };
 
 void RemarkOnLength(const Answer& answer, const Request& request, const RunFlags& flags) {
@@ -96,27 +75,43 @@ void RemarkOnLength(const Answer& answer, const Request& request, const RunFlags
 
 }  // namespace
 
-Answer PrintAnswer(const Generator& generator, const Request& request, const RunFlags& flags,
+Answer PrintAnswer(const Generator& generator, Request request, const RunFlags& flags,
                    bool can_interrupt) {
+  const auto rules = request.messages ? PrepareChat(generator, request) : nullptr;
   Generation generation =
       can_interrupt ? Interruptions::Submit(generator, request) : generator.Submit(request);
   Answer answer = {.prompt = generation.prompt()};
-  ReasoningFilter filter(generator, request, answer.prompt);
+  std::optional<ReasoningFilter> filter;
+  if (rules) {
+    const bool is_open = OpensReasoning(generator, *rules->reasoning, request, answer.prompt);
+    filter.emplace(server::ReplyParser(rules, is_open), !flags.json);
+  }
+  const size_t echoes = request.echo == HVM_ECHO_NONE ? 0 : answer.prompt.size();
+  std::string reply;
   while (auto token = can_interrupt ? Interruptions::Next(generation) : generation.Next()) {
     answer.text += token->text;
-    if (!flags.json) {
-      // A model with no tokenizer has no text, so ids are answered with ids.
-      const char* separator = answer.tokens.empty() ? "" : ",";
-      const std::string text = flags.prompt_ids.empty()
-                                   ? filter.Take(*token)
-                                   : absl::StrFormat("%s%d", separator, token->id);
-      if (!Show(stdout, text)) generation.Cancel();
+    std::string text = token->text;
+    if (filter && answer.tokens.size() >= echoes) {
+      reply += text;
+      answer.content += text = filter->Take(text);
     }
+    // A model with no tokenizer has no text, so ids are answered with ids.
+    if (!flags.prompt_ids.empty()) {
+      text = absl::StrFormat("%s%d", answer.tokens.empty() ? "" : ",", token->id);
+    }
+    if (!flags.json && !Show(stdout, text)) generation.Cancel();
     answer.tokens.push_back(*std::move(token));
   }
   answer.finish = generation.finish();
   if (answer.finish == HVM_FINISH_NOT_YET) answer.finish = HVM_FINISH_CANCELLED;
-  Show(stdout, (flags.json ? ToJson(answer) : filter.Finish(answer.finish)) + "\n");
+  std::string rest = filter ? filter->Take("", /*is_last=*/true) : "";
+  // Under a constraint reasoning cannot end a reply, so this was none: it only looked like some.
+  if (filter && filter->is_reasoning() && request.constraint &&
+      answer.finish == HVM_FINISH_END_TOKEN) {
+    rest = reply;
+  }
+  answer.content += rest;
+  Show(stdout, (flags.json ? ToJson(answer) : rest) + "\n");
   RemarkOnLength(answer, request, flags);
   return answer;
 }

@@ -8,7 +8,7 @@
 namespace hvm::cli {
 
 // With `can_interrupt`, an Interruptions must be alive.
-Answer PrintAnswer(const Generator& generator, const Request& request, const RunFlags& flags,
+Answer PrintAnswer(const Generator& generator, Request request, const RunFlags& flags,
                    bool can_interrupt = false);
 
 }  // namespace hvm::cli

@@ -38,8 +38,8 @@ void TakeTurn(const Generator& generator, Request& request, const RunFlags& flag
   request.messages = Messages(longer);
   Answer answer = PrintAnswer(generator, request, flags, can_interrupt);
   ++request.seed;
-  if (answer.finish == HVM_FINISH_CANCELLED && answer.text.empty()) return;
-  longer.push_back({"assistant", std::move(answer.text)});
+  if (answer.finish == HVM_FINISH_CANCELLED && answer.content.empty()) return;
+  longer.push_back({"assistant", std::move(answer.content)});
   messages = std::move(longer);
 }
 

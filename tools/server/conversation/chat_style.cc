@@ -115,4 +115,11 @@ bool OpensReasoning(const Generator& generator, const ReasoningFormat& format, c
   return PromptOf(generator, other, chat.tools, chat.template_variables).ends_with(open);
 }
 
+void ConstrainAfterOpenReasoning(const Generator& generator, const ReasoningFormat& format,
+                                 Request& chat) {
+  if (chat.constraint && OpensReasoning(generator, format, chat, generator.Encode(chat))) {
+    chat.constraint->reasoning = Reasoning{"", format.close};
+  }
+}
+
 }  // namespace hvm::server

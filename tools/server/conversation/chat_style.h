@@ -42,4 +42,8 @@ std::string_view OpenReasoning(const ReasoningFormat& format, std::string_view t
 bool OpensReasoning(const Generator& generator, const ReasoningFormat& format, const Request& chat,
                     const std::vector<int32_t>& prompt);
 
+// If it has, the constraint of `chat` begins after the rest of that reasoning.
+void ConstrainAfterOpenReasoning(const Generator& generator, const ReasoningFormat& format,
+                                 Request& chat);
+
 }  // namespace hvm::server

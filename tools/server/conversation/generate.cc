@@ -85,6 +85,7 @@ class Answer {
   void Submit(const Inquiry& inquiry, Request& prompt) {
     const Generator& generator = *model_.generator;
     prompt.notify = [exchange = call_.exchange] { exchange->Wake(); };
+    if (inquiry.rules) ConstrainAfterOpenReasoning(generator, *inquiry.rules->reasoning, prompt);
     Generation first = SubmitFirst(inquiry, prompt);
     const size_t length = first.prompt().size();
     std::optional<ReplyParser> parser;

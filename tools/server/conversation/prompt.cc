@@ -71,7 +71,7 @@ ReplyRules RulesOf(Conversation& conversation, const ChatStyle& style) {
   size_t bytes_left = kMaxParameterBytes;
   for (Tool& tool : rules.tools) {
     if (!rules.format->notation || tool.has_grammar()) continue;
-    tool.parameters = ReadParameters(tool.arguments, bytes_left);
+    tool.parameters = ReadParameters(tool.arguments, bytes_left, tool.is_strict);
   }
   // A model that has not learnt a format needs the constraint to keep to it.
   rules.is_constrained = rules.text || rules.must_call || (rules.format && !style.calls) ||

@@ -1,9 +1,12 @@
 #include "tools/server/reply/constraint.h"
 
+#include <utf8proc.h>
+
 #include <algorithm>
 #include <span>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "tools/server/reply/scanner.h"
 
@@ -66,7 +69,8 @@ Node TextWithout(const Strings& markers) {
   return Dump(JsonObject{{"type", "any_text"}, {"excludes", words}});
 }
 
-Node NodeOf(const Rule& rule, bool is_strict = true, const char* style = "json") {
+Node NodeOf(const Rule& rule, bool is_strict = true, const char* style = "json",
+            bool sorts_keys = false) {
   if (rule.kind == Rule::Kind::kRegex) return Matching(rule.text);
   if (rule.kind == Rule::Kind::kLark) {
     return Dump(JsonObject{{"type", "grammar"}, {"syntax", "lark"}, {"grammar", rule.text}});
@@ -74,6 +78,7 @@ Node NodeOf(const Rule& rule, bool is_strict = true, const char* style = "json")
   return WithMember(Dump(JsonObject{{"type", "json_schema"},
                                     {"style", style},
                                     {"strict", is_strict},
+                                    {"sort_keys", sorts_keys},
                                     {"name", "`" + rule.field + "`"}}),
                     "json_schema", rule.text);
 }
@@ -82,8 +87,9 @@ Node NodeOf(const Rule& rule, bool is_strict = true, const char* style = "json")
 Node ValueOf(const Notation& notation, const Tool& tool, const Parameter& parameter) {
   const Rule schema = {parameter.schema, tool.arguments.field + ".properties." + parameter.name};
   if (!notation.has_tags()) {
-    const bool has_own_quotes = !notation.quote.empty() && !parameter.limits_strings;
-    return NodeOf(schema, tool.is_strict, has_own_quotes ? "gemma" : "json");
+    const bool has_own_quotes =
+        !notation.quote.empty() && !parameter.limits_strings && !parameter.has_odd_keys;
+    return NodeOf(schema, tool.is_strict, has_own_quotes ? "gemma" : "json", notation.sorts_keys);
   }
   if (!parameter.is_plain_string()) return NodeOf(schema, tool.is_strict);
   if (parameter.choices.empty()) return TextWithout({notation.after_value});
@@ -110,20 +116,30 @@ Node SomeOf(std::span<const Argument> list, const Node& separator) {
   return AnyOf({Sequence(nodes), needs_first ? "" : SomeOf(second, separator)});
 }
 
-// Whether the key could be taken for a part of the notation.
-bool IsOddKey(const Parameter& parameter) {
-  const std::string& key = parameter.name;
-  return key.empty() || key.find_first_of(" \t\r\n,:=()[]{}\"'<>") != std::string::npos;
+// Jinja's `dictsort` compares these.
+std::u32string Lowered(std::string_view key) {
+  std::u32string lowered;
+  while (!key.empty()) {
+    int32_t code = 0;
+    const auto* bytes = reinterpret_cast<const uint8_t*>(key.data());
+    key.remove_prefix(std::max<ptrdiff_t>(utf8proc_iterate(bytes, std::ssize(key), &code), 1));
+    lowered += static_cast<char32_t>(utf8proc_tolower(code));
+  }
+  return lowered;
 }
 
 Node ArgumentsOf(const ToolFormat& format, const Tool& tool) {
   std::vector<Parameter> parameters = tool.parameters.list;
-  if (!tool.parameters.says_all || std::ranges::any_of(parameters, IsOddKey)) {
+  if (!tool.parameters.says_all) {
     const bool is_padded = format.notation && format.notation->has_tags();
-    return Sequence({is_padded ? Loosely("\n") : "", NodeOf(tool.arguments, tool.is_strict)});
+    const bool sorts_keys = format.notation && format.notation->sorts_keys;
+    return Sequence({is_padded ? Loosely("\n") : "",
+                     NodeOf(tool.arguments, tool.is_strict, "json", sorts_keys)});
   }
   const Notation& notation = *format.notation;
-  if (notation.sorts_keys) std::ranges::sort(parameters, {}, &Parameter::name);
+  if (notation.sorts_keys) {
+    std::ranges::sort(parameters, {}, [](const Parameter& p) { return Lowered(p.name); });
+  }
   std::vector<Argument> list;
   for (const Parameter& parameter : parameters) {
     // White space next to a value would be a part of it.
@@ -194,19 +210,51 @@ Constraint TagOf(const Node& format) {
   return Constraint::StructuralTag(WithMember(R"({"type":"structural_tag"})", "format", format));
 }
 
+// In a frame, every prompt ends as reasoning does, so the library would take that to be over.
+Constraint InFrame(const ReasoningFormat& reasoning, const Node& reply) {
+  const Node thought =
+      Sequence({Exactly(reasoning.open), TextWithout({reasoning.close}), Exactly(reasoning.close)});
+  Constraint constraint = TagOf(Sequence({Optional(thought), reply}));
+  constraint.reasoning = Reasoning();
+  return constraint;
+}
+
+Node NodeOf(const Constraint& constraint) {
+  const std::string& text = constraint.text;
+  switch (constraint.kind) {
+    case HVM_CONSTRAINT_REGEX:
+      return Matching(text);
+    case HVM_CONSTRAINT_CHOICES:
+      return OneOfTexts(constraint.choices);
+    case HVM_CONSTRAINT_GRAMMAR: {
+      const char* syntax = absl::StrContains(text, "::=") ? "ebnf" : "lark";
+      return Dump(JsonObject{{"type", "grammar"}, {"syntax", syntax}, {"grammar", text}});
+    }
+    case HVM_CONSTRAINT_JSON:
+      return R"({"type":"json_schema","json_schema":{"type":"object"}})";
+    case HVM_CONSTRAINT_JSON_SCHEMA:
+      ParseJson(text, "the schema");
+      return WithMember(R"({"type":"json_schema"})", "json_schema", text);
+    default:
+      return Fields(ParseJson(text, "the structural tag"), text).Get("format").Verbatim();
+  }
+}
+
 }  // namespace
 
 Constraint ConstraintOf(const ReplyRules& rules) {
   const ReasoningFormat& reasoning = *rules.reasoning;
+  if (!reasoning.frame.empty()) return InFrame(reasoning, ReplyOf(rules));
+  return AfterReasoning(reasoning, TagOf(ReplyOf(rules)));
+}
+
+Constraint AfterReasoning(const ReasoningFormat& reasoning, Constraint text) {
+  if (!reasoning.frame.empty()) {
+    return InFrame(reasoning, Sequence({OneOfTexts(reasoning.text_headers), NodeOf(text)}));
+  }
   // The library knows whether a model has the default markers.
-  if (&reasoning == &ThinkTags()) return TagOf(ReplyOf(rules));
-  // In a frame, every prompt ends as reasoning does, so the library would take that to be over.
-  const bool is_framed = !reasoning.frame.empty();
-  const Node thought =
-      Sequence({Exactly(reasoning.open), TextWithout({reasoning.close}), Exactly(reasoning.close)});
-  Constraint constraint = TagOf(Sequence({is_framed ? Optional(thought) : "", ReplyOf(rules)}));
-  constraint.reasoning = is_framed ? Reasoning() : Reasoning{reasoning.open, reasoning.close};
-  return constraint;
+  if (&reasoning != &ThinkTags()) text.reasoning = Reasoning{reasoning.open, reasoning.close};
+  return text;
 }
 
 Constraint ConstraintOf(const Rule& rule) { return TagOf(NodeOf(rule)); }

@@ -10,6 +10,9 @@ namespace hvm::server {
 // arguments that match its schema. Only a tool that is not strict may have keywords left out.
 Constraint ConstraintOf(const ReplyRules& rules);
 
+// For a reply with no calls, whose text must meet `text`.
+Constraint AfterReasoning(const ReasoningFormat& reasoning, Constraint text);
+
 // For a text that has neither reasoning nor calls.
 Constraint ConstraintOf(const Rule& rule);
 

@@ -14,6 +14,17 @@ constexpr size_t kMaxLiteralDepth = 64;
 
 bool IsJsonText(std::string_view text) { return ParseJsonText(text, "").ok(); }
 
+// A number may be too large for a double, so only two digits in a row are looked at.
+bool IsJsonWord(std::string_view word) {
+  std::string shortened;
+  int digits = 0;
+  for (const char c : word) {
+    digits = absl::ascii_isdigit(c) ? digits + 1 : 0;
+    if (digits <= 2) shortened += c;
+  }
+  return IsJsonText(shortened);
+}
+
 // Whether `digits` hexadecimal digits follow the two characters that begin an escape.
 Match HasHexDigits(std::string_view escape, size_t digits) {
   const std::string_view found = escape.substr(2, digits);
@@ -131,7 +142,7 @@ Match LiteralReader::TakeWord(Scanner& in, std::string& json) {
   if (is_key && size > 0) word = Dump(Json(std::string(absl::StripAsciiWhitespace(word))));
   if (word == "True" || word == "False") absl::AsciiStrToLower(&word);
   if (word == "None") word = "null";
-  if (!IsJsonText(word) || word.starts_with("\uFEFF")) return Match::kNo;
+  if (!(is_key ? IsJsonText : IsJsonWord)(word) || word.starts_with("\uFEFF")) return Match::kNo;
   in.Skip(size);
   Write(word, is_key ? Next::kColon : Next::kComma, json);
   return Match::kYes;

@@ -103,6 +103,7 @@ Match TaggedReader::TakeBare(Scanner& in, std::string& json) {
 }
 
 std::string TaggedReader::BareValue() const {
+  if (std::ranges::count(parameter_->choices, bare_) > 0) return Dump(Json(bare_));
   Scanner in;
   in.Append(bare_ + "\n");
   std::string json;

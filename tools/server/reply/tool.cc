@@ -27,10 +27,16 @@ std::vector<const Json*> Each(const Json* value) {
   return items;
 }
 
+// Whether the key could be taken for a part of a notation.
+bool IsOddKey(std::string_view key) {
+  return key.empty() || key.find_first_of(" \t\r\n,:=()[]{}\"'<>") != key.npos;
+}
+
 // Follows a parameter's schema through its references.
 class SchemaWalk {
  public:
-  SchemaWalk(const Json& root, Parameter& parameter) : root_(root), parameter_(parameter) {}
+  SchemaWalk(const Json& root, bool is_strict, Parameter& parameter)
+      : root_(root), is_strict_(is_strict), parameter_(parameter) {}
 
   // Returns whether every reference was to a definition.
   bool Run(const Json& schema) {
@@ -46,8 +52,14 @@ class SchemaWalk {
   void AddAlternative(const Json& schema) {
     std::vector<const Json*> values = Each(MemberOf(schema, "enum"));
     if (const Json* value = MemberOf(schema, "const")) values = {value};
+    std::set<std::string> types;
+    for (const Json* type : Each(MemberOf(schema, "type"))) {
+      types.insert(TextOf(*type) == "integer" ? "number" : TextOf(*type));
+    }
     for (const Json* value : values) {
-      parameter_.types.insert(TypeOf(Dump(*value)));
+      const std::string type = TypeOf(Dump(*value));
+      if (!types.empty() && !types.contains(type)) continue;
+      parameter_.types.insert(type);
       if (value->is_string()) parameter_.choices.push_back(TextOf(*value));
     }
     if (!values.empty()) return;
@@ -57,11 +69,8 @@ class SchemaWalk {
       std::ranges::copy(Each(MemberOf(schema, key)), std::back_inserter(others));
     }
     if (const Json* reference = MemberOf(schema, "$ref")) others = {Definition(root_, *reference)};
-    const std::vector<const Json*> types = Each(MemberOf(schema, "type"));
-    for (const Json* type : types) {
-      parameter_.types.insert(TextOf(*type) == "integer" ? "number" : TextOf(*type));
-      may_be_any_string_ |= TextOf(*type) == "string";
-    }
+    parameter_.types.insert(types.begin(), types.end());
+    may_be_any_string_ |= types.contains("string");
     if (!types.empty()) {
       parameter_.limits_strings |= !others.empty();
       return;
@@ -88,10 +97,7 @@ class SchemaWalk {
         continue;
       }
       for (const auto& member : value.get_object()) stack.push_back(&member.value());
-      for (const char* key :
-           {"pattern", "format", "minLength", "maxLength", "not", "allOf", "if"}) {
-        parameter_.limits_strings |= value.get_object().contains(key);
-      }
+      NoteLimits(value);
       if (const Json* reference = MemberOf(value, "$ref")) {
         const Json* target = Definition(root_, *reference);
         is_followed &= target != nullptr;
@@ -101,7 +107,24 @@ class SchemaWalk {
     return is_followed;
   }
 
+  void NoteLimits(const Json& schema) {
+    const auto has = [&](const char* key) { return MemberOf(schema, key) != nullptr; };
+    parameter_.limits_strings |= has("pattern") || has("format") || has("not") || has("allOf") ||
+                                 has("if") ||
+                                 (is_strict_ && (has("minLength") || has("maxLength")));
+    const Json* names = MemberOf(schema, "propertyNames");
+    parameter_.has_odd_keys |=
+        has("patternProperties") || (names != nullptr && *names != JsonObject{{"type", "string"}});
+    for (const auto& member : schema.get_object()) {
+      parameter_.has_odd_keys |= IsOddKey(member.key());
+    }
+    for (const Json* name : Each(MemberOf(schema, "required"))) {
+      parameter_.has_odd_keys |= name->is_string() && IsOddKey(TextOf(*name));
+    }
+  }
+
   const Json& root_;
+  const bool is_strict_;
   Parameter& parameter_;
   int alternatives_ = 0;
   bool may_be_anything_ = false;
@@ -138,7 +161,7 @@ std::string TypeOf(const std::string& json) {
   return found == kTypes.end() ? "number" : found->second;
 }
 
-Parameters ReadParameters(const Rule& schema, size_t& bytes_left) {
+Parameters ReadParameters(const Rule& schema, size_t& bytes_left, bool is_strict) {
   const Json root = ParseJson(schema.text);
   const Json* listed = MemberOf(root, "properties");
   if (listed == nullptr || !listed->is_object()) return {};
@@ -165,7 +188,8 @@ Parameters ReadParameters(const Rule& schema, size_t& bytes_left) {
       throw BadField(schema.field, "is too large, with the other tools' schemas; offer fewer");
     }
     bytes_left -= parameter.schema.size();
-    parameters.says_all &= SchemaWalk(root, parameter).Run(given->json());
+    parameters.says_all &=
+        SchemaWalk(root, is_strict, parameter).Run(given->json()) && !IsOddKey(name);
     parameters.list.push_back(std::move(parameter));
   }
   parameters.says_all &= required.empty();

@@ -30,6 +30,7 @@ struct Parameter {
   std::set<std::string> types;       // JSON Schema's names. Empty if it may be anything.
   std::vector<std::string> choices;  // The only strings that it may be, if the schema lists them.
   bool limits_strings = false;       // By a pattern, a format or a length, at any depth.
+  bool has_odd_keys = false;         // Any, at any depth, that needs quotes.
 
   bool admits(const std::string& type) const { return types.empty() || types.contains(type); }
   bool is_string_or_null() const {
@@ -41,7 +42,7 @@ struct Parameter {
 
 struct Parameters {
   std::vector<Parameter> list;
-  bool says_all = false;  // The schema asks nothing more than the list does.
+  bool says_all = false;  // The schema asks nothing more than the list does, and no name is odd.
 };
 
 struct Tool {
@@ -61,7 +62,8 @@ const Json* Definition(const Json& root, const Json& reference);
 std::string TypeOf(const std::string& json);
 
 // Takes any JSON: what is not understood says nothing. Each parameter's copy of the definitions is
-// taken from `bytes_left`, and the request is refused when that runs out.
-Parameters ReadParameters(const Rule& schema, size_t& bytes_left);
+// taken from `bytes_left`, and the request is refused when that runs out. Unless `is_strict`, a
+// length is no limit.
+Parameters ReadParameters(const Rule& schema, size_t& bytes_left, bool is_strict = true);
 
 }  // namespace hvm::server

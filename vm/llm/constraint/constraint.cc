@@ -26,7 +26,9 @@ constexpr size_t kMaxGrammarBytes = 64 << 10;
 constexpr size_t kMaxRegexBytes = 16 << 10;
 constexpr size_t kMaxChoices = 5000;
 constexpr size_t kMaxMarkerBytes = 256;
-constexpr size_t kMaxTagBytes = 4 << 20;
+// A format of calls may repeat each argument's schema several times.
+constexpr size_t kMaxGivenTagBytes = 8 << 20;
+constexpr size_t kMaxTagBytes = 16 << 20;
 // Enough to indent, and too little for a small model to lose its way in.
 constexpr int64_t kMostWhiteSpace = 16;
 
@@ -144,6 +146,7 @@ class TagRewriter {
     const Value style = is_old_xml ? Value::String("qwen_xml") : format["style"];
     HVM_ASSIGN_OR_RETURN(SchemaOptions options, OptionsOfStyle(style.text()));
     options.is_strict = !IsNoValue(format["strict"]);
+    options.sorts_keys = style.text() == "gemma" || format["sort_keys"].truth();
     HVM_ASSIGN_OR_RETURN(const Value schema,
                          EnforceableSchema(format["json_schema"], options, translation_));
     const int64_t asked = format["max_whitespace_cnt"].integer();
@@ -190,7 +193,9 @@ Value ReasoningFormat(const Constraint::Reasoning& reasoning) {
 }  // namespace
 
 absl::StatusOr<StructuralTag> ToStructuralTag(const Constraint& constraint) {
-  HVM_RETURN_IF_ERROR(CheckText(constraint.text, kMaxConstraintBytes, "its text"));
+  const bool is_tag = constraint.kind == Constraint::Kind::kStructuralTag;
+  HVM_RETURN_IF_ERROR(
+      CheckText(constraint.text, is_tag ? kMaxGivenTagBytes : kMaxConstraintBytes, "its text"));
   // A text does not hold its own hash.
   TagRewriter rewriter(absl::StrCat("hole", std::hash<std::string>()(constraint.text), "x"));
   HVM_ASSIGN_OR_RETURN(Value format, FormatOf(constraint, rewriter));

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "vm/text/unicode.h"
 
 namespace hvm::vm::llm {
 namespace {
@@ -40,6 +41,15 @@ Subschemas SchemasOfItem(const Subschemas& all, size_t index) {
   return schemas;
 }
 
+// Of one item or property. Only a plain `false` is surely meant to forbid it.
+Value MemberSchema(const Container& container, const Subschemas& schemas) {
+  const Value schema = container.rewrite(schemas);
+  const bool is_waived =
+      IsNoValue(schema) && container.is_lax && container.objections.status().ok() &&
+      std::ranges::none_of(schemas, [](const Subschema& s) { return IsNoValue(*s.value); });
+  return is_waived ? JsonObject({}) : schema;
+}
+
 class ObjectRewriter {
  public:
   explicit ObjectRewriter(const Container& object) : object_(object), all_(object.all) {
@@ -58,6 +68,7 @@ class ObjectRewriter {
       if (schema.Has("propertyNames")) name_schemas_.push_back(schema.At("propertyNames"));
       if (!schema["patternProperties"].entries().empty()) patterned_.push_back(&schema);
     }
+    if (object.sorts_keys) std::ranges::sort(names_, {}, text::Lowercase);
   }
 
   Value Run() {
@@ -68,7 +79,7 @@ class ObjectRewriter {
     for (const std::string_view name : names_) {
       const bool is_required = required_.contains(name);
       if (object_.is_probe && !is_required) continue;
-      const Value value = AllowsName(name) ? object_.rewrite(SchemasOf(name)) : NoValue();
+      const Value value = AllowsName(name) ? MemberSchema(object_, SchemasOf(name)) : NoValue();
       if (IsNoValue(value) && (is_required || !object_.objections.status().ok())) return NoValue();
       if (IsNoValue(value)) continue;
       properties.emplace_back(Value::String(name), value);
@@ -212,7 +223,7 @@ Value ArraySchema(const Container& array) {
     const Subschemas schemas = SchemasOfItem(array.all, index);
     // Whoever gives a tuple and says nothing of further items means none.
     const bool ends_tuple = index > 0 && schemas.empty() && count.min <= index;
-    const Value item = ends_tuple ? NoValue() : array.rewrite(schemas);
+    const Value item = ends_tuple ? NoValue() : MemberSchema(array, schemas);
     if (IsNoValue(item)) {
       count.max = index;
     } else if (index < tuple) {

@@ -18,6 +18,8 @@ struct Container {
   Objections& objections;
   std::deque<text::Value>& kept;  // Schemas that are made here, whose addresses must stay theirs.
   bool is_probe;                  // Whether only NoValue matters of the result.
+  bool is_lax;                    // Whether a value that nothing could be may be anything.
+  bool sorts_keys;
 };
 
 text::Value ArraySchema(const Container& array);

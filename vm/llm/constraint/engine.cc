@@ -82,6 +82,59 @@ class HoleFiller final : public xgrammar::GrammarMutator {
   std::map<std::string, int32_t> rules_;
 };
 
+// The letters that a rule of one class marks, as kEscapeMarks describes.
+std::vector<xgrammar::GrammarBuilder::CharacterClassElement> MarkedEscapes(
+    const xgrammar::Grammar& grammar, int32_t body) {
+  using enum xgrammar::GrammarBuilder::GrammarExprType;
+  auto expression = grammar->GetGrammarExpr(body);
+  for (const auto wrapper : {kChoices, kSequence}) {
+    if (expression.type != wrapper || expression.size() != 1) return {};
+    expression = grammar->GetGrammarExpr(expression[0]);
+  }
+  if (expression.type != kCharacterClass || expression[0] == 0) return {};
+  std::vector<xgrammar::GrammarBuilder::CharacterClassElement> letters;
+  for (int i = 1; i + 1 < expression.size(); i += 2) {
+    const int32_t letter = expression[i] - static_cast<int32_t>(kEscapeMarks);
+    if (letter > 0 && letter < 0x80 && expression[i] == expression[i + 1]) {
+      letters.push_back({letter, letter});
+    }
+  }
+  return letters;
+}
+
+// XGrammar chooses its quick way of counting by a rule's body, and then follows only the rule's
+// automaton. So the automata get the escapes, and the bodies stay classes. `compiled` has no masks
+// yet, and is left as it is, since XGrammar's cache shares it.
+xgrammar::CompiledGrammar WithCountedEscapes(const xgrammar::CompiledGrammar& compiled) {
+  xgrammar::Grammar grammar(
+      std::make_shared<xgrammar::Grammar::Impl>(*compiled->grammar.ImplPtr()));
+  auto builder = xgrammar::GrammarBuilder::FromMutableGrammar(&grammar);
+  std::map<int32_t, int32_t> bodies;
+  for (int32_t rule = 0; rule < grammar->NumRules(); ++rule) {
+    const int32_t body = grammar->GetRule(rule).body_expr_id;
+    const auto letters = MarkedEscapes(grammar, body);
+    if (letters.empty()) continue;
+    bodies[rule] = body;
+    const int32_t bare = grammar->GetGrammarExpr(body)[0];
+    const int32_t escape =
+        builder.AddSequence({builder.AddByteString("\\"), builder.AddCharacterClass(letters)});
+    builder.UpdateRuleBody(rule, builder.AddChoices({bare, escape}));
+  }
+  if (bodies.empty()) return compiled;
+  xgrammar::GrammarFSMBuilder::Apply(&grammar);
+  for (const auto& [rule, body] : bodies) builder.UpdateRuleBody(rule, body);
+  xgrammar::GrammarFSMHasher::Apply(&grammar);
+
+  auto copy = std::make_shared<xgrammar::CompiledGrammar::Impl>();
+  copy->grammar = grammar;
+  copy->tokenizer_info = compiled->tokenizer_info;
+  copy->enable_dynamic_compilation = compiled->enable_dynamic_compilation;
+  copy->rule_level_cache = compiled->rule_level_cache;
+  copy->tag_dispatch_rule_id_to_second_slicing_bitset =
+      compiled->tag_dispatch_rule_id_to_second_slicing_bitset;
+  return xgrammar::CompiledGrammar(copy);
+}
+
 }  // namespace
 
 // A grammar that is compiled once, by the first thread that needs it.
@@ -110,8 +163,8 @@ class LazyGrammar {
       return std::visit([](const auto& each) { return Invalid(each.what()); }, *error);
     }
     const auto& grammar = std::get<xgrammar::Grammar>(read);
-    return compiler_.CompileGrammar(tag_.expressions.empty() ? grammar
-                                                             : HoleFiller(tag_).Apply(grammar));
+    if (tag_.expressions.empty()) return compiler_.CompileGrammar(grammar);
+    return WithCountedEscapes(compiler_.CompileGrammar(HoleFiller(tag_).Apply(grammar)));
   }
 
   const StructuralTag tag_;

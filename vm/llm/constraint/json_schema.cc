@@ -67,8 +67,13 @@ class SchemaRewriter {
     Conjunction all;
     Include(root_, all, 0);
     all.has_reference = false;
-    const Value schema = Rewrite(all, 0, 0);
+    Value schema = Rewrite(all, 0, 0);
     HVM_RETURN_IF_ERROR(objections_.status());
+    if (IsNoValue(schema) && !options_.is_strict) {
+      const bool is_object = AllowedTypes(all.parts) == kJsonObject;
+      schema = JsonObject({{"type", is_object ? Value::String("object") : Value()},
+                           {"additionalProperties", is_object ? Value::Bool(true) : Value()}});
+    }
     if (IsNoValue(schema)) return Invalid("no value is valid under the schema");
     text::Dict entries = schema.entries();
     entries.emplace_back(Value::String("$defs"), Value::Of(std::move(definitions_)));
@@ -222,12 +227,19 @@ class SchemaRewriter {
       for (const Subschema& schema : schemas) Include(schema, conjunction, depth + 1);
       return Rewrite(conjunction, level + 1, depth + 1);
     };
-    const Container container = {all,   inner,    enclosure(level + 1), translation_, objections_,
-                                 kept_, is_probe_};
+    const Container container = {all,
+                                 inner,
+                                 enclosure(level + 1),
+                                 translation_,
+                                 objections_,
+                                 kept_,
+                                 is_probe_,
+                                 !options_.is_strict && !is_probe_,
+                                 options_.sorts_keys};
     text::List branches;
     if (types & kJsonObject) branches.push_back(ObjectSchema(container));
     if (types & kJsonArray) branches.push_back(ArraySchema(container));
-    if (const Count length = CountOf(all, "minLength", "maxLength");
+    if (const Count length = container.is_lax ? Count{} : CountOf(all, "minLength", "maxLength");
         (types & kJsonString) != 0 && length.min <= length.max) {
       branches.push_back(
           is_probe_ ? JsonObject({})

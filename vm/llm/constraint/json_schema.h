@@ -10,8 +10,10 @@
 namespace hvm::vm::llm {
 
 struct SchemaOptions {
-  // Otherwise, a keyword that cannot be enforced is left out.
+  // Otherwise, a keyword that cannot be enforced is left out, as are the lengths of strings and
+  // whatever no value could meet.
   bool is_strict = true;
+  bool sorts_keys = false;  // At every depth, as Jinja's `dictsort` does.
   // The values at fewer levels than this, of which the root's is 0, have no quotes or escapes.
   int levels_in_tags = 0;
   Enclosure tags = Enclosure::kTags;

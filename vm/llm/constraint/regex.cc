@@ -81,16 +81,22 @@ int64_t Positions(const std::vector<Terms>& alternatives) {
   return std::min(positions, kMostPositions + 1);
 }
 
+// What may follow a backslash in a JSON string, but for `u`.
+std::string EscapeLetters(const CharacterSet& set) {
+  constexpr std::string_view kEscaped = "\"\\\b\f\n\r\t";
+  std::string letters;
+  for (size_t i = 0; i < kEscaped.size(); ++i) {
+    if (set.Has(kEscaped[i])) letters += "\"\\bfnrt"[i];
+  }
+  return letters;
+}
+
 std::string CharacterRegex(const CharacterSet& set, Enclosure enclosure) {
   const CharacterSet bare = Bare(set, enclosure);
   std::vector<std::string> spellings;
   if (bare.size() > 0) spellings.push_back(bare.ToRegex());
   if (enclosure == Enclosure::kQuotes) {
-    constexpr std::string_view kEscaped = "\"\\\b\f\n\r\t";
-    std::string letters;
-    for (size_t i = 0; i < kEscaped.size(); ++i) {
-      if (set.Has(kEscaped[i])) letters += "\"\\bfnrt"[i];
-    }
+    const std::string letters = EscapeLetters(set);
     if (!letters.empty()) spellings.push_back(R"(\\)" + CharacterSet::Of(letters).ToRegex());
     if (spellings.empty()) spellings.push_back(R"(\\u)" + text::Hex(set.ranges()[0].first, 4));
   }
@@ -137,7 +143,7 @@ class GbnfWriter {
     absl::StrAppend(&gbnf_, " ", element);
   }
 
-  // Adds `next` too. An escape cannot be counted, so it has none.
+  // Adds `next` too.
   bool AddCounted(const RegexTerm& term, const RegexTerm* next) {
     if (!term.characters || term.repeats.max == Count::kUnbounded) return false;
     CharacterSet set = Bare(*term.characters, enclosure_);
@@ -156,7 +162,15 @@ class GbnfWriter {
     } else if (enclosure_ == Enclosure::kNone) {
       return false;
     }
-    Add(absl::StrCat(set.ToNegatedGbnf(), "{", term.repeats.min, ",", term.repeats.max, "} ",
+    const std::string letters =
+        enclosure_ == Enclosure::kQuotes ? EscapeLetters(*term.characters) : "";
+    // With every surrogate excluded, the marks add no states.
+    if (!letters.empty()) set = set - CharacterSet{{0xD800, 0xDFFF}};
+    std::string negated = set.ToNegatedGbnf();
+    for (const char letter : letters) {
+      negated.insert(negated.size() - 1, "\\u" + text::Hex(kEscapeMarks + letter, 4));
+    }
+    Add(absl::StrCat(negated, "{", term.repeats.min, ",", term.repeats.max, "} ",
                      GbnfLiteral(end)));
     return true;
   }

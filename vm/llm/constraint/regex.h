@@ -38,6 +38,11 @@ struct RegexOptions {
 // The alternatives of a GBNF rule.
 using Gbnf = std::vector<std::string>;
 
+// XGrammar counts quickly only the repeats of a negated class, which cannot spell an escape. So
+// such a class names each escape that it has by excluding a surrogate: this one plus the escape's
+// letter. The engine adds those escapes once the grammar is compiled.
+inline constexpr char32_t kEscapeMarks = 0xDC00;
+
 // It gives only texts that `regex` matches, in ECMAScript and in Python alike. An error is a phrase
 // about the expression, such as "has a lookahead". It adds about the automaton's size to `states`.
 absl::StatusOr<Gbnf> RegexToGbnf(std::string_view regex, const RegexOptions& options,
