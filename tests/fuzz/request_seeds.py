@@ -134,7 +134,8 @@ def replies():
         "<|start|>assistant<|channel|>commentary to=functions.f json<|message|>{}<|call|>",
         "<|turn>model<|tool_call>call:": "<|channel>thought\na<channel|>"
         '<|tool_call>call:f{s:<|"|>a<|"|>,n:[{b:null}]}<tool_call|>',
-        "<|tool_call_start|>": "<|tool_call_start|>[f(s='\\x41', n=(True,)), fg()]<|tool_call_end|>",
+        "<|tool_call_start|>": "<|tool_call_start|>[f(s='\\x41', n=(True,)), fg()]"
+        "<|tool_call_end|>",
     }
     for (signs, text), cuts in itertools.product(texts.items(), ("0", "13")):
         yield signs, text, cuts, schema
