@@ -18,6 +18,7 @@ hvm_library(hvm_optimize
     optimize.cc
     prevent_fusion.cc
     recognition/formulas.cc
+    recognition/recognize_atan2.cc
     recognition/recognize_attention.cc
     recognition/recognize_gelu.cc
     recognition/recognize_norms.cc

@@ -14,6 +14,7 @@
 #include "compiler/passes/lowering/normalize_channels_last.h"
 #include "compiler/passes/name_values.h"
 #include "compiler/passes/prevent_fusion.h"
+#include "compiler/passes/recognition/recognize_atan2.h"
 #include "compiler/passes/recognition/recognize_attention.h"
 #include "compiler/passes/recognition/recognize_gelu.h"
 #include "compiler/passes/recognition/recognize_norms.h"
@@ -38,6 +39,7 @@ std::unique_ptr<ir::Graph> Optimize(const ir::Graph& graph, const Options& optio
   NameValues(*result);
   keep("share_subexpressions", ShareSubexpressions(*result));
   keep("recognize_norms", RecognizeNorms(*result));
+  keep("recognize_atan2", RecognizeAtan2(*result));
   keep("recognize_gelu", RecognizeGelu(*result));
   keep("recognize_softmax", RecognizeSoftmax(*result));
   keep("recognize_attention", RecognizeAttention(*result));

@@ -51,3 +51,17 @@ def test_spectrograms(hvm, target):
         mel = MelWeightMatrix(bins, length, rate, low, high)
     }"""
     check(hvm, target, write(graph), [{"x": floats(2, t, 1)} for t in (16, 61)])
+
+
+def test_the_phase_of_silence_is_zero(hvm):
+    graph = """g (float[n] y, float[n] x) => (float[n] angle)
+    <float zero = {0}, float pi = {3.14159265}> {
+        slope = Div(y, x) right = Atan(slope)
+        above = Add(right, pi) below = Sub(right, pi)
+        is_above = Greater(y, zero) left = Where(is_above, above, below)
+        is_left = Less(x, zero) angle = Where(is_left, left, right)
+    }"""
+    hvm.ok("compile", write(graph), "-o", "model.hvm", "--target=cpu")
+    y, x = np.float32([[0, 1, -1, 2, 0, np.nan], [0, 0, -2, -1, 3, 0]])
+    actual = hvm.run("model.hvm", {"y": y, "x": x})["angle"]
+    np.testing.assert_allclose(actual, np.arctan2(y, x), atol=1e-6)
