@@ -141,7 +141,7 @@ TEST_F(CompilerApiTest, ReadsNoFieldBeyondAnEarlierHeadersStruct) {
 TEST_F(CompilerApiTest, RefusesWrongOptionsByName) {
   EXPECT_TRUE(Mentions(Compile("missing.onnx"), "missing.onnx"));
   ASSERT_TRUE(toolchain::WriteFile(path, "").ok());
-  EXPECT_TRUE(Mentions(Compile(path), "is the source"));
+  EXPECT_TRUE(Mentions(Compile(path), "is a source of the model"));
   given.targets = "tpu";
   EXPECT_TRUE(Mentions(Compile(), "'tpu'"));
   given.dim_count = 1;

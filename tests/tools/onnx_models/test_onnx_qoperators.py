@@ -46,6 +46,7 @@ def test_a_statically_quantised_network(hvm):
         activation_type=quantization.QuantType.QUInt8,
         weight_type=quantization.QuantType.QUInt8,
         per_channel=True,
+        reduce_range=True,  # Without VNNI, ONNX Runtime's own sums of full bytes saturate.
     )
     kinds = ["LeakyRelu", "Sigmoid", "Mul", "Add", "Concat", "Softmax"]
     kinds += ["AveragePool", "GlobalAveragePool"]

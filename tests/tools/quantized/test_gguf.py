@@ -1,5 +1,6 @@
 """GGUF files, beside the checkpoints that they stand for. The gguf package writes and unpacks."""
 
+import copy
 import re
 import shutil
 from pathlib import Path
@@ -23,6 +24,7 @@ WIDE = {"hidden_size": 256, "intermediate_size": 256, "num_hidden_layers": 1}
 
 
 def whole(config):
+    config = copy.deepcopy(config)  # transformers writes its defaults into the nested settings.
     return {"head_dim": 16} | transformers.AutoConfig.for_model(**config).to_dict()
 
 
