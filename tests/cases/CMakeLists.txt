@@ -11,7 +11,8 @@ target_link_libraries(cases_test PRIVATE hvm_cases GTest::gtest_main)
 
 function(add_cases_test name suite)
   add_test(NAME ${name} COMMAND cases_test --gtest_filter=${suite}*)
-  set_tests_properties(${name} PROPERTIES
+  # They are long, so they start before the short tests, which then fill the last minutes.
+  set_tests_properties(${name} PROPERTIES COST 50
     ENVIRONMENT "XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/cache;${ARGN}")
 endfunction()
 

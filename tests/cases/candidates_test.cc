@@ -287,9 +287,10 @@ TEST_F(GpuCandidates, OfDepthwise) {
   });
 }
 TEST_F(GpuCandidates, OfDirectConvolution) {
-  ExpectAllToMatch(NarrowGroups(), [](const Names&) {
-    return Names{"direct 16x8 pixels, 1x8 warps, 3 stages",
-                 "direct 4x32 pixels, 2x2 warps, 3 stages"};
+  ExpectAllToMatch(NarrowGroups(), [](const Names& names) {
+    // Their stages depend on the GPU's shared memory.
+    return Names{Containing("direct 16x8 pixels, 1x8 warps")(names).at(0),
+                 Containing("direct 4x32 pixels, 2x2 warps")(names).at(0)};
   });
 }
 TEST_F(GpuCandidates, OfQuantizedMatmul) { ExpectAllToMatch(Quantized(), OneOfEachKind); }
