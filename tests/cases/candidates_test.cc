@@ -287,10 +287,14 @@ TEST_F(GpuCandidates, OfDepthwise) {
   });
 }
 TEST_F(GpuCandidates, OfDirectConvolution) {
-  ExpectAllToMatch(NarrowGroups(), [](const Names& names) {
+  ExpectAllToMatch(NarrowGroups(), [](Names names) {
     // Their stages depend on the GPU's shared memory.
-    return Names{Containing("direct 16x8 pixels, 1x8 warps")(names).at(0),
-                 Containing("direct 4x32 pixels, 2x2 warps")(names).at(0)};
+    std::erase_if(names, [](const std::string& name) {
+      return !name.starts_with("direct 16x8 pixels, 1x8 warps") &&
+             !name.starts_with("direct 4x32 pixels, 2x2 warps");
+    });
+    EXPECT_EQ(names.size(), 2);
+    return names;
   });
 }
 TEST_F(GpuCandidates, OfQuantizedMatmul) { ExpectAllToMatch(Quantized(), OneOfEachKind); }
