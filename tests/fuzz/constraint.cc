@@ -41,13 +41,14 @@ bool HasJsonSyntax(std::string text) {
 
 // Gives the text at the first place where it may end and `picks` are used up, if it gets there.
 std::optional<std::string> Walk(llm::GrammarParser& parser, std::string_view picks) {
-  static const llm::Utf8Filter utf8(ByteTokens());
+  static const llm::Utf8Filter kUtf8(ByteTokens());
   std::vector<int32_t> mask(schema::decoder::MaskWords(kBytes));
   llm::Utf8Filter::Place place = llm::Utf8Filter::kBetweenCharacters;
   for (std::string text; text.size() < kLongestWalk && parser.FillMask(mask).ok();) {
     std::string allowed;
     for (int32_t byte = 0; byte < kBytes; ++byte) {
-      const bool is_allowed = llm::HasToken(mask, byte) && llm::HasToken(utf8.Allowed(place), byte);
+      const bool is_allowed =
+          llm::HasToken(mask, byte) && llm::HasToken(kUtf8.Allowed(place), byte);
       if (is_allowed) allowed += static_cast<char>(byte);
     }
     const bool hurries = text.size() >= picks.size();
@@ -59,7 +60,7 @@ std::optional<std::string> Walk(llm::GrammarParser& parser, std::string_view pic
     text += allowed[pick];
     const auto token = static_cast<uint8_t>(text.back());
     Require(parser.Accept(token).ok());
-    place = utf8.After(place, token);
+    place = kUtf8.After(place, token);
   }
   return std::nullopt;
 }
