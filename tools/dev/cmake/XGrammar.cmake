@@ -49,7 +49,9 @@ target_include_directories(hvm_xgrammar SYSTEM INTERFACE ${xgrammar_folder}/cpp)
 # With XGRAMMAR_LOG_CUSTOMIZE it prints nothing: vm/llm/constraint/engine.cc takes its messages.
 target_compile_definitions(hvm_xgrammar PUBLIC XGRAMMAR_LOG_CUSTOMIZE=1 XGRAMMAR_ENABLE_CPPTRACE=0
   XGRAMMAR_ENABLE_INTERNAL_CHECK=0)
-target_compile_options(hvm_xgrammar PRIVATE -w -ffunction-sections -fdata-sections)
+# A sanitised build checks its memory accesses alone: the other checks are slow to compile.
+target_compile_options(hvm_xgrammar PRIVATE -w -ffunction-sections -fdata-sections
+  -fno-sanitize=undefined,float-cast-overflow)
 
 # Its headers take longer to compile than most of its files, so it is always two units.
 set_target_properties(hvm_xgrammar PROPERTIES CXX_STANDARD 17 EXPORT_COMPILE_COMMANDS OFF
